@@ -1,0 +1,29 @@
+"""Errors that a user can act on. The command line prints each as one line."""
+
+from collections.abc import Collection
+
+
+class InputError(ValueError):
+    """The data or the settings cannot be used as given."""
+
+
+class FitError(InputError):
+    """Training diverged or collapsed."""
+
+
+def require_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"Unknown {name} {value!r}; choose from {', '.join(choices)}.")
+
+
+def require_positive(**values: float | None) -> None:
+    """Checks settings; None stands for a value chosen automatically."""
+    for name, value in values.items():
+        if value is not None and not 0 < value < float("inf"):
+            raise InputError(f"{name} must be a number above 0, not {value}.")
+
+
+def require_share(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 <= value < 1:
+            raise InputError(f"{name} must be at least 0 and below 1, not {value}.")

@@ -1,0 +1,48 @@
+"""Compilation at a fixed matrix precision, and padding that keeps compiled shapes few."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+Array = jax.Array | np.ndarray
+
+
+def precise_jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` with true float32 products: GPUs and TPUs default to 10 or 7 mantissa bits."""
+
+    @functools.wraps(function)
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        with jax.default_matmul_precision("highest"):
+            return function(*args, **kwargs)
+
+    return jax.jit(traced, **options)
+
+
+@precise_jit
+def _inner_products(left: jax.Array, right: jax.Array) -> jax.Array:
+    return left @ right.T
+
+
+def inner_products(left: Array, right: Array) -> np.ndarray:
+    """`left @ right.T`, computed on the default device."""
+    return np.asarray(_inner_products(left, right))
+
+
+def bucket(size: int) -> int:
+    """The padded size for `size`: at least 32, and four steps to each doubling."""
+    step = max(32, 1 << max(size.bit_length() - 3, 0))
+    return max(1, -(-size // step)) * step
+
+
+def pad_to(array: Array, *shape: int, fill: float = 0) -> np.ndarray:
+    """Pads the leading axes at their ends."""
+    target = (*shape, *array.shape[len(shape) :])
+    widths = [(0, want - have) for want, have in zip(target, array.shape, strict=True)]
+    return np.pad(np.asarray(array), widths, constant_values=fill)
+
+
+def blocks(size: int, block: int) -> list[slice]:
+    return [slice(start, min(start + block, size)) for start in range(0, size, block)]

@@ -1,0 +1,81 @@
+"""Work in blocks of rows, on one device or spread over a mesh."""
+
+import contextlib
+import contextvars
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+AXIS = "devices"
+_ACROSS_HOSTS = contextvars.ContextVar("across_hosts", default=False)
+
+
+@contextlib.contextmanager
+def across_hosts() -> Iterator[None]:
+    """Inside, meshes span all processes, which must then make the same calls on the same data."""
+    token = _ACROSS_HOSTS.set(True)
+    try:
+        yield
+    finally:
+        _ACROSS_HOSTS.reset(token)
+
+
+def device_mesh() -> Mesh | None:
+    """A one-axis mesh, or None where there is a single device."""
+    devices = jax.devices() if _ACROSS_HOSTS.get() else jax.local_devices()
+    return Mesh(np.array(devices), (AXIS,)) if len(devices) > 1 else None
+
+
+def side_by_side(jobs: int) -> int:
+    """How many of `jobs` to run under one `vmap`. On a CPU it would only cost memory."""
+    return min(jobs, jax.local_device_count() * (1 if jax.default_backend() == "cpu" else 16))
+
+
+def map_rows(
+    function: Callable[..., Any], rows: Any, block: int, mesh: Mesh | None, *shared: Any
+) -> Any:
+    """`function(rows, *shared)`, a block of rows at a time. Every device gets the whole result.
+
+    `rows` is a pytree with one leading size, and so is the result.
+    """
+    size = len(jax.tree.leaves(rows)[0])
+
+    def local(rows: Any, *shared: Any) -> Any:
+        count = len(jax.tree.leaves(rows)[0])
+        if count <= block:
+            return function(rows, *shared)
+        stacked = jax.tree.map(lambda x: _pad(x, block).reshape(-1, block, *x.shape[1:]), rows)
+        results = jax.lax.map(lambda part: function(part, *shared), stacked)
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:count], results)
+
+    if mesh is None:
+        return local(rows, *shared)
+    sharded = jax.shard_map(
+        lambda *args: jax.lax.all_gather(local(*args), AXIS, tiled=True),
+        mesh=mesh,
+        in_specs=(PartitionSpec(AXIS), *[PartitionSpec()] * len(shared)),
+        out_specs=PartitionSpec(),
+        check_vma=False,
+    )
+    padded = jax.tree.map(lambda x: _pad(x, mesh.size), rows)
+    return jax.tree.map(lambda x: x[:size], sharded(padded, *shared))
+
+
+def _pad(array: jax.Array, multiple: int) -> jax.Array:
+    extra = math.ceil(len(array) / multiple) * multiple - len(array)
+    return jax.numpy.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1))
+
+
+def stack_over(trees: list[Any], mesh: Mesh | None) -> Any:
+    """Stacks pytrees for `vmap`, with the new axis spread over the mesh.
+
+    The last one is repeated until the devices have equal shares.
+    """
+    if mesh is None:
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+    stacked = stack_over(trees + trees[-1:] * (-len(trees) % mesh.size), None)
+    return jax.device_put(stacked, jax.sharding.NamedSharding(mesh, PartitionSpec(AXIS)))
