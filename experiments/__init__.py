@@ -1,0 +1,1 @@
+"""One absl binary for each table or figure: python -m experiments.NAME --help."""

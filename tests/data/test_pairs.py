@@ -1,0 +1,51 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from tma_jax.data import PairLabels
+from tma_jax.data.splits import split_identities
+from tma_jax.errors import InputError
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("label", [1, -1])
+def test_groups_equal_a_literal_list_of_pairs(seed, label):
+    rng = np.random.default_rng(seed)
+    groups = np.r_[np.arange(5), rng.integers(5, size=12)]
+    relation = np.triu(rng.integers(-1, 2, (5, 5)), 1)
+    labels = PairLabels(groups, (relation + relation.T + np.eye(5)).astype(np.int8))
+    expected = [
+        pair
+        for pair in itertools.combinations(range(17), 2)
+        if labels.relation[*groups[list(pair)]] == label
+    ]
+    assert sorted(map(tuple, np.sort(labels.pairs(label, 999, rng)).tolist())) == expected
+    assert set(map(tuple, np.sort(labels.pairs(label, 5, rng)).tolist())) <= set(expected)
+    assert labels.count(label) == len(expected)
+    samples = rng.normal(size=(17, 3))
+    gaps = np.array([samples[i] - samples[j] for i, j in expected]).reshape(-1, 3)
+    np.testing.assert_allclose(labels.scatter(samples, label), gaps.T @ gaps, atol=1e-9)
+
+
+def test_scatter_per_person_is_the_within_class_scatter(rng):
+    people, samples = rng.integers(60, size=150), rng.normal(size=(150, 3))
+    residuals = samples - np.array([samples[people == p].mean(axis=0) for p in people])
+    found = PairLabels.from_identities(people).scatter(samples, 1, per_person=True)
+    np.testing.assert_allclose(found, residuals.T @ residuals, rtol=1e-6)
+
+
+def test_contradictory_or_stray_pairs_are_refused():
+    with pytest.raises(InputError, match="both same and different"):
+        PairLabels.from_pairs(3, np.array([[0, 1], [1, 0]]), np.array([1, -1]))
+    with pytest.raises(InputError, match="between 0 and 2"):
+        PairLabels.from_pairs(3, np.array([[0, -1]]), np.array([1]))
+
+
+def test_splits_are_seeded_and_share_no_identity():
+    people = np.repeat(np.arange(20), 3)
+    train, test = split_identities(people, 0, 0)
+    assert len(train) == len(test) == 30
+    assert not set(people[train]) & set(people[test])
+    np.testing.assert_array_equal(train, split_identities(people, 0, 0)[0])
+    assert set(train) != set(split_identities(people, 0, 1)[0])

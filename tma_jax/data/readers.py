@@ -1,0 +1,151 @@
+"""One entry point for every form of data, and the readers of manifests and feature files."""
+
+import dataclasses
+import re
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tma_jax.data.folders import read_folder
+from tma_jax.data.samples import PARTS, Samples, check_count, checked_features, text_column
+from tma_jax.data.tables import Table, column_name, read_table
+from tma_jax.errors import InputError, require_choice
+
+_LABEL_COLUMNS = ("name", "identity", "camera", "split")
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
+
+
+def read_samples(source: str | Path, layout: str = "auto", *, keep_junk: bool = False) -> Samples:
+    """Reads a folder of images, a CSV manifest, or features as .npz, .mat or CSV.
+
+    Samples with the identity -1 are junk and left out, unless `keep_junk` is set.
+    """
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.is_dir():
+        samples = read_folder(path, layout)
+    elif path.suffix.lower() in (".npz", ".mat"):
+        samples = _read_arrays(path)
+    elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        samples = _read_csv(path)
+    else:
+        raise InputError(f"{path} is not a folder or a .csv, .npz or .mat file.")
+    junk = samples.identities == "-1"
+    if keep_junk or not junk.any():
+        return samples
+    if junk.all():
+        raise InputError(f"Every sample in {path} has the junk identity -1.")
+    note = f"{junk.sum()} junk samples (identity -1) ignored"
+    return dataclasses.replace(samples.take(~junk), notes=(*samples.notes, note))
+
+
+def _assemble(path: Path, size: int, columns: Mapping[str, Any], **content: Any) -> Samples:
+    check_count(size, path)
+    names, identities, cameras, parts = (
+        text_column(columns.get(name), size, f"{name} in {path}") for name in _LABEL_COLUMNS
+    )
+    parts = np.char.lower(parts)
+    for part in set(parts.tolist()) - {""}:
+        require_choice(f"split in {path}:", part, PARTS)
+    for name, column in (("identity", identities), ("camera", cameras)):
+        spellings: dict[str, str] = {}
+        for label in np.unique(column).tolist():
+            if spellings.setdefault(label.casefold(), label) != label:
+                raise InputError(
+                    f"{path}: the {name} values {spellings[label.casefold()]!r} and {label!r} "
+                    "differ only in letter case. Spell them alike, or tell them apart."
+                )
+    if columns.get("name") is None:
+        names = np.arange(size).astype(str)
+    return Samples(names, identities, cameras, parts, **content)
+
+
+def _read_arrays(path: Path) -> Samples:
+    import scipy.io
+    import scipy.sparse
+
+    try:
+        if path.suffix.lower() == ".mat":
+            stored = scipy.io.loadmat(path, simplify_cells=True)
+        else:
+            with np.lib.npyio.NpzFile(path) as archive:
+                stored = dict(archive)
+    except NotImplementedError as error:
+        raise InputError(f"{path} is a version 7.3 file; save it with -v7.") from error
+    except (ValueError, EOFError, zipfile.BadZipFile, scipy.io.matlab.MatReadError) as error:
+        raise InputError(
+            f"Cannot read {path}; it must hold arrays of numbers or of str ({error})."
+        ) from error
+    arrays = {column_name(key): value for key, value in stored.items() if key[:2] != "__"}
+    if "features" not in arrays:
+        raise InputError(f"{path} has no array 'features'; it has {', '.join(arrays) or 'none'}.")
+    features = arrays["features"]
+    features = np.atleast_2d(features.toarray() if scipy.sparse.issparse(features) else features)
+    labelled = {np.size(arrays[name]) for name in _LABEL_COLUMNS if name in arrays}
+    if path.suffix.lower() == ".mat" and labelled == {features.shape[1]} != {len(features)}:
+        features = features.T  # MATLAB's habit: one sample a column.
+    return _assemble(path, len(features), arrays, features=checked_features(features, path))
+
+
+def _is_header(names: list[str]) -> bool:
+    if {"path", *_LABEL_COLUMNS} & set(names):
+        return True
+    # Features with no labels: f0, f1, ..., or the 0, 1, ... that pandas writes.
+    numbered = [re.fullmatch(r"([a-z_]*)(\d+)", name) for name in names if name]
+    counts = [int(match[2]) for match in numbered if match]
+    return len(counts) > 1 and counts == list(range(counts[0], counts[0] + len(counts)))
+
+
+def _read_csv(path: Path) -> Samples:
+    table = read_table(path, _is_header, "a column path, identity or camera, or f0, f1, ...")
+    if not table.rows:
+        raise InputError(f"{path} has no rows below its header.")
+    check_count(len(table.rows), path)
+    columns = {name: table.column(name) for name in _LABEL_COLUMNS}
+    if "id" in table.header and columns["identity"] is None:
+        raise InputError(f"{path}: rename the column 'id' to identity, or to name for a row's id.")
+    listed = table.column("path")
+    if listed is None:
+        return _assemble(path, len(table.rows), columns, features=_numbers(path, table))
+    listed = [name.replace("\\", "/") for name in listed]
+    first_line: dict[Path, int] = {}
+    for name, line in zip(listed, table.lines, strict=True):
+        file = path.parent / name
+        if not file.is_file():
+            raise InputError(f"{path}, line {line}: there is no image {name!r} in {path.parent}.")
+        if first_line.setdefault(file, line) != line:
+            raise InputError(f"{path} lists {name!r} twice: lines {first_line[file]} and {line}.")
+    paths = np.array([str(file) for file in first_line])
+    return _assemble(path, len(listed), columns | {"name": listed}, paths=paths)
+
+
+def _numbers(path: Path, table: Table) -> np.ndarray:
+    # A column with no name is a row index.
+    ignored = ("", "id", "index", "unnamed:_0", *_LABEL_COLUMNS)
+    wanted = [index for index, name in enumerate(table.header) if name not in ignored]
+    if not wanted:
+        raise InputError(f"{path} has neither a column path nor columns of features.")
+    cells = [[row[index] for index in wanted] for row in table.rows]
+    decimal_point = any("." in cell for row in cells for cell in row)
+    features = np.empty((len(cells), len(wanted)))
+    for row, (values, line) in enumerate(zip(cells, table.lines, strict=True)):
+        for column, value in enumerate(values):
+            try:
+                features[row, column] = float(value if decimal_point else value.replace(",", "."))
+            except ValueError:
+                hint = " Use one decimal mark and no thousands separator."
+                raise InputError(
+                    f"{path}, line {line}: {value!r} under {table.header[wanted[column]]!r} "
+                    f"is not a number.{hint if _NUMBER.fullmatch(value) else ''}"
+                ) from None
+    with_comma = [cell for row in cells for cell in row if "," in cell]
+    if with_comma and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in with_comma):
+        raise InputError(
+            f"{path}: the comma in {with_comma[0]!r} may mark decimals or thousands. "
+            "Save the file with decimal points and no thousands separator."
+        )
+    return checked_features(features, path)

@@ -1,0 +1,83 @@
+"""A set of images or feature rows, with what is known about each."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tma_jax.errors import InputError
+
+MAX_SAMPLES = 500_000
+PARTS = ("train", "query", "gallery", "multi_query")
+
+
+@dataclasses.dataclass(frozen=True)
+class Samples:
+    """Parallel arrays of text, one entry a sample; "" is unknown. Made by `read_samples`."""
+
+    names: np.ndarray
+    identities: np.ndarray
+    cameras: np.ndarray
+    parts: np.ndarray  # one of PARTS, where the data brings its own partition
+    paths: np.ndarray | None = None  # image files, or else
+    features: np.ndarray | None = None  # ready-made rows
+    notes: tuple[str, ...] = ()  # what the reader left out
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def take(self, index: np.ndarray) -> "Samples":
+        arrays = {k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return dataclasses.replace(self, **arrays)
+
+    def summary(self) -> str:
+        kind = "feature rows" if self.paths is None else "images"
+        people, cameras = (len(set(v.tolist()) - {""}) for v in (self.identities, self.cameras))
+        found = f"{len(self)} {kind}, {people} identities, {cameras} cameras"
+        return "; ".join([found, *self.notes])
+
+
+def text_column(values: Sequence[Any] | np.ndarray | None, size: int, name: str) -> np.ndarray:
+    """Labels of any type as text. MATLAB and pandas store the label 7 as 7.0, and none as NaN."""
+    if values is None:
+        return np.full(size, "")
+
+    def text(value: Any) -> str:
+        if isinstance(value, float):
+            return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
+        return (value.decode() if isinstance(value, bytes) else str(value)).strip()
+
+    column = np.array([text(value) for value in np.ravel(np.asarray(values)).tolist()], str)
+    if len(column) != size:
+        raise InputError(f"There are {size} samples but {len(column)} values of {name}.")
+    return column
+
+
+def codes(labels: np.ndarray) -> np.ndarray:
+    """Labels as integers from 0 in sorted order; unknown is -1."""
+    values, index = np.unique(labels, return_inverse=True)
+    return index - int("" in values.tolist())
+
+
+def checked_features(features: Any, source: str | Path = "The features") -> np.ndarray:
+    """A finite float32 matrix, or an error that names the rows."""
+    matrix = np.asarray(features)
+    if matrix.ndim != 2 or matrix.size == 0 or matrix.dtype.kind not in "biuf":
+        raise InputError(
+            f"{source}: expected numbers in one row a sample, found {matrix.dtype} "
+            f"of shape {matrix.shape}."
+        )
+    with np.errstate(over="ignore"):
+        matrix = matrix.astype(np.float32, copy=False)
+    bad = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
+    if len(bad):
+        rows = ", ".join(map(str, bad[:10])) + (f" and {len(bad) - 10} more" * (len(bad) > 10))
+        raise InputError(f"{source}: NaN or infinity in rows {rows} (counting from 0).")
+    return matrix
+
+
+def check_count(count: int, source: Path, limit: int = MAX_SAMPLES) -> None:
+    if count > limit:
+        raise InputError(f"{source} holds more than the limit of {limit:,} samples.")

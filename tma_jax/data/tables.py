@@ -1,0 +1,100 @@
+"""CSV files as people save them, in and out."""
+
+import collections
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tma_jax.errors import InputError
+from tma_jax.files import atomic_write
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_ALIASES = {
+    "path": ("paths", "file", "filename", "file_name", "filepath", "file_path", "image_path"),
+    "identity": ("identities", "person", "person_id", "pid", "label", "labels"),
+    "camera": ("cameras", "cam", "cam_id", "camid", "camera_id"),
+    "name": ("names",),
+    "split": ("part",),
+}
+_CANONICAL = {alias: name for name, aliases in _ALIASES.items() for alias in aliases}
+
+
+class Table(NamedTuple):
+    header: list[str]  # as `column_name` spells them
+    rows: list[list[str]]
+    lines: list[int]
+
+    def column(self, name: str) -> list[str] | None:
+        if name not in self.header:
+            return None
+        index = self.header.index(name)
+        return [_unguard(row[index]) for row in self.rows]
+
+
+def column_name(text: str) -> str:
+    name = re.sub(r"[\s_-]+", "_", text.strip().lower())
+    return _CANONICAL.get(name, name)
+
+
+def _records(text: str, separator: str) -> Iterable[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells):
+            yield reader.line_num, cells
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
+    """Reads from the first row that `is_header` accepts; titles above it are passed over."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        top = "\n".join(text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN])
+        headers = [
+            (line, -len(cells), separator)
+            for separator in _SEPARATORS
+            for line, cells in _records(top, separator)
+            if is_header([column_name(cell) for cell in cells])
+        ]
+        if not headers:
+            raise InputError(f"{path} has no header row with {expected}.")
+        header_line, _, separator = min(headers)
+        records = [record for record in _records(text, separator) if record[0] >= header_line]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f"{path} is not a UTF-8 CSV file; save it as one ({error}).") from error
+    header = [column_name(cell) for cell in records[0][1]]
+    for name, count in collections.Counter(header).items():
+        if name and count > 1:
+            raise InputError(f"{path} has {count} columns that mean {name!r}; keep one.")
+    rows, lines = [], []
+    for line, cells in records[1:]:
+        if cells == records[0][1]:  # Joined files repeat their header.
+            continue
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells under {len(header)} column names. "
+                f"Quote values that contain {separator!r}."
+            )
+        rows.append((cells + [""] * len(header))[: len(header)])
+        lines.append(line)
+    return Table(header, rows, lines)
+
+
+def _guard(cell: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _unguard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *([_guard(cell) for cell in row] for row in rows)])
+    with atomic_write(path) as stream:
+        stream.write(text.getvalue().encode())

@@ -1,0 +1,6 @@
+"""Descriptors of images, their cache, and the basis that learners work in."""
+
+from tma_jax.features.cache import sample_features
+from tma_jax.features.extractors import FEATURES, describe_images
+
+__all__ = ["FEATURES", "describe_images", "sample_features"]

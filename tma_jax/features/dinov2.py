@@ -1,0 +1,117 @@
+"""facebook/dinov2-small (Oquab et al., 2023) in JAX, pooled in horizontal stripes."""
+
+import functools
+import hashlib
+import os
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tma_jax.errors import InputError
+from tma_jax.numerics.compiled import precise_jit
+from tma_jax.numerics.proximal import unit_length
+
+IMAGE_SIZE = (224, 84)
+WIDTH = 18_432
+_REPOSITORY, _FILE = "facebook/dinov2-small", "model.safetensors"
+# Stored models and cached features name only "dinov2", so the weights may never vary.
+_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+_PATCH, _HEADS, _BLOCKS, _STRIPES = 14, 6, 12, 8
+_BLOCK_LENGTH = 0.6  # balances the six blocks against LOMO when the two are joined
+_GRID = (IMAGE_SIZE[0] // _PATCH, IMAGE_SIZE[1] // _PATCH)
+_PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+_PIXEL_SCALE = np.array([0.229, 0.224, 0.225], np.float32)
+Weights = dict[str, jax.Array]
+
+
+@functools.cache
+def load_weights() -> Weights:
+    """From the folder in TMA_DINOV2 if that is set, else from the Hugging Face hub."""
+    try:
+        import huggingface_hub
+        import safetensors.numpy
+    except ImportError as error:
+        raise InputError(
+            "DINOv2 features need the dinov2 extra: in the checkout, pip install '.[dinov2]'."
+        ) from error
+    try:
+        folder = os.environ.get("TMA_DINOV2")
+        file = (
+            Path(folder, _FILE) if folder else huggingface_hub.hf_hub_download(_REPOSITORY, _FILE)
+        )
+        content = Path(file).read_bytes()
+    except Exception as error:  # The hub's client has no common base for its network errors.
+        raise InputError(
+            f"Cannot get the DINOv2 weights ({type(error).__name__}). Download {_FILE} from "
+            f"https://huggingface.co/{_REPOSITORY} and set TMA_DINOV2 to its folder."
+        ) from error
+    if hashlib.sha256(content).hexdigest() != _SHA256:
+        raise InputError(f"{file} is not the {_FILE} of {_REPOSITORY}; download it again.")
+    return {name: jnp.asarray(array) for name, array in safetensors.numpy.load(content).items()}
+
+
+def _bicubic(source: int, target: int) -> np.ndarray:
+    """The resampling matrix the network was trained with: a = -0.75 and no antialiasing."""
+    centres = (np.arange(target) + 0.5) * source / target - 0.5
+    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
+    x = np.abs(taps - centres[:, None])
+    weights = np.where(x <= 1, (1.25 * x - 2.25) * x * x + 1, -0.75 * (((x - 5) * x + 8) * x - 4))
+    matrix = np.zeros((target, source), np.float32)
+    np.add.at(matrix, (np.arange(target)[:, None], taps.clip(0, source - 1).astype(int)), weights)
+    return matrix
+
+
+def _norm(weights: Weights, name: str, tokens: jax.Array) -> jax.Array:
+    standard = jax.nn.standardize(tokens, epsilon=1e-6, algorithm="stable")
+    return standard * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+
+def _embed(weights: Weights, images: jax.Array) -> jax.Array:
+    pixels = (images.astype(jnp.float32) / 255 - _PIXEL_MEAN) / _PIXEL_SCALE
+    patches = pixels.reshape(len(images), _GRID[0], _PATCH, _GRID[1], _PATCH, 3)
+    name = "embeddings.patch_embeddings.projection"
+    tokens = jnp.einsum("nayBxc,dcyx->naBd", patches, weights[f"{name}.weight"])
+    positions = weights["embeddings.position_embeddings"][0]
+    side, width = round((len(positions) - 1) ** 0.5), positions.shape[1]
+    down, across = (_bicubic(side, size) for size in _GRID)
+    tokens += weights[f"{name}.bias"] + jnp.einsum(
+        "ay,bx,yxd->abd", down, across, positions[1:].reshape(side, side, width)
+    )
+    first = jnp.tile(weights["embeddings.cls_token"] + positions[0], (len(images), 1, 1))
+    return jnp.concatenate([first, tokens.reshape(len(images), -1, width)], axis=1)
+
+
+def _block(weights: Weights, name: str, tokens: jax.Array) -> jax.Array:
+    def linear(layer: str, inputs: jax.Array) -> jax.Array:
+        return inputs @ weights[f"{name}.{layer}.weight"].T + weights[f"{name}.{layer}.bias"]
+
+    normal = _norm(weights, f"{name}.norm1", tokens)
+    query, key, value = (
+        linear(f"attention.attention.{role}", normal).reshape(*tokens.shape[:2], _HEADS, -1)
+        for role in ("query", "key", "value")
+    )
+    attended = jax.nn.dot_product_attention(query, key, value).reshape(tokens.shape)
+    tokens += weights[f"{name}.layer_scale1.lambda1"] * linear("attention.output.dense", attended)
+    hidden = jax.nn.gelu(linear("mlp.fc1", _norm(weights, f"{name}.norm2", tokens)), False)
+    return tokens + weights[f"{name}.layer_scale2.lambda1"] * linear("mlp.fc2", hidden)
+
+
+@precise_jit
+def stripes(weights: Weights, images: jax.Array) -> jax.Array:
+    """(n, 6, 8, 384): stripe means of the normed patch tokens of blocks 2, 4, ..., 12."""
+    tokens, pooled = _embed(weights, images), []
+    for block in range(1, _BLOCKS + 1):
+        tokens = _block(weights, f"encoder.layer.{block - 1}", tokens)
+        if block % 2 == 0:
+            patches = _norm(weights, "layernorm", tokens)[:, 1:]
+            pooled.append(patches.reshape(len(images), _STRIPES, -1, tokens.shape[-1]).mean(2))
+    return jnp.stack(pooled, axis=1)
+
+
+def dinov2(images: np.ndarray) -> np.ndarray:
+    """Descriptors of (n, 224, 84, 3) uint8 images."""
+    pooled = np.asarray(stripes(load_weights(), images))
+    per_block = unit_length(pooled.reshape(*pooled.shape[:2], -1))
+    return _BLOCK_LENGTH * per_block.reshape(len(images), -1)

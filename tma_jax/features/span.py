@@ -1,0 +1,79 @@
+"""An orthonormal basis for the samples seen so far, which grows with each batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from tma_jax.errors import InputError
+from tma_jax.features.cache import Rows
+from tma_jax.numerics.compiled import blocks, inner_products
+from tma_jax.progress import Progress, silent
+
+_BLOCK = 2048
+# Directions weaker than this share of the strongest are float32 rounding.
+_NOISE_FLOOR = 1e-6
+# Older batches count as at most this many samples per dimension, so new directions can enter.
+_MEMORY = 8
+
+
+class Span(NamedTuple):
+    origin: np.ndarray  # (features,)
+    components: np.ndarray | None  # (dimensions, features); None keeps the features as they are
+    energy: np.ndarray  # (dimensions,) sums of squared coordinates
+    count: int
+
+    def project(self, rows: Rows) -> np.ndarray:
+        if rows.shape[1] != len(self.origin):
+            raise InputError(
+                f"These samples have {rows.shape[1]} features, but the model was fitted on "
+                f"{len(self.origin)}."
+            )
+        if self.components is None:
+            return np.asarray(rows, np.float32) - self.origin
+        centred = (np.asarray(rows[block]) - self.origin for block in blocks(len(rows), _BLOCK))
+        return np.concatenate([inner_products(block, self.components) for block in centred])
+
+
+def _absorb(span: Span, centred: np.ndarray, limit: int) -> tuple[Span, np.ndarray]:
+    """Incremental PCA from the Gram matrix of the weighted components and the new rows."""
+    assert span.components is not None
+    root, old = np.sqrt(span.energy), len(span.energy)
+    known = np.vstack([np.diag(root), inner_products(centred, span.components)])
+    gram = np.zeros((len(known),) * 2, np.float32 if len(known) > 1500 else np.float64)
+    gram[:, :old], gram[old:, old:] = known * root, inner_products(centred, centred)
+    energy, vectors = scipy.linalg.eigh(gram, lower=True, driver="evd")
+    keep = np.flatnonzero(energy > _NOISE_FLOOR * energy[-1])[::-1][:limit]
+    mixture = (vectors[:, keep] / np.sqrt(energy[keep])).T
+    components = (mixture[:, :old] * root).astype(np.float32) @ span.components
+    components += mixture[:, old:].astype(np.float32) @ centred
+    return Span(span.origin, components, energy[keep], span.count + len(centred)), mixture @ known
+
+
+def grow_span(
+    span: Span | None, rows: Rows, max_dimensions: int, progress: Progress = silent
+) -> tuple[Span, np.ndarray | None]:
+    """Adds the directions of `rows`, keeping the strongest `max_dimensions`.
+
+    Also returns the matrix R that takes old coordinates u to new ones, R u. Features
+    no wider than `max_dimensions` are kept as they are, and R is None.
+    """
+    width = rows.shape[1]
+    if span is None:
+        # Without the common mean, the Gram matrix is far better conditioned.
+        origin = np.asarray(rows[:_BLOCK]).mean(axis=0, dtype=np.float64).astype(np.float32)
+        empty = None if width <= max_dimensions else np.zeros((0, width), np.float32)
+        span = Span(origin, empty, np.zeros(width if empty is None else 0), 0)
+    elif width != len(span.origin):
+        raise InputError(f"This batch has {width} features; earlier ones had {len(span.origin)}.")
+    if span.components is None:
+        return span, None
+    rotation = np.eye(len(span.energy))
+    remembered = min(span.count, _MEMORY * max_dimensions)
+    span = span._replace(energy=span.energy * remembered / max(span.count, 1), count=remembered)
+    for block in progress(blocks(len(rows), _BLOCK), "Growing the basis"):
+        span, turn = _absorb(span, np.asarray(rows[block]) - span.origin, max_dimensions)
+        rotation = turn @ rotation
+    if not len(span.energy):
+        raise InputError("The samples are all identical, so there is nothing to learn from.")
+    return span, rotation.astype(np.float32)
