@@ -1,0 +1,46 @@
+"""Line plots of results."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+Curve = tuple[Sequence[float], Sequence[float]]
+
+
+def plot_curves(
+    path: Path, curves: Mapping[str, Curve], *, xlabel: str, ylabel: str, title: str, **axes: Any
+) -> None:
+    """Writes one line per (x, y) curve. `axes` are further Matplotlib axis properties."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context({"text.parse_math": False, "axes.formatter.min_exponent": 9}):
+        figure = Figure(figsize=(7.5, 4.6), layout="constrained")
+        plot = figure.subplots()
+        for index, (label, (x, y)) in enumerate(curves.items()):
+            line = "-" if index < 10 else "--"
+            plot.plot(x, y, line, marker="o" if len(x) < 20 else None, markersize=4, label=label)
+        plot.set(xlabel=xlabel, ylabel=ylabel, title=title, **axes)
+        for axis in (plot.xaxis, plot.yaxis):
+            if axis.get_scale() == "log":
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter("")
+        plot.grid(alpha=0.3)
+        plot.legend(fontsize="small")
+        figure.savefig(path, dpi=130)
+
+
+def plot_cmc(path: Path, curves: Mapping[str, Sequence[float]], title: str) -> None:
+    lines = {label: (range(1, len(cmc) + 1), cmc) for label, cmc in curves.items()}
+    plot_curves(path, lines, xlabel="Rank", ylabel="Queries matched (%)", title=title)
+
+
+def plot_effort(path: Path, runs: Mapping[str, Sequence[Mapping[str, Any]]], title: str) -> None:
+    """Rank-1 against answers, for lists of stages as in results.json."""
+    curves = {
+        label: ([stage["answers"] for stage in stages], [stage["rank1"] for stage in stages])
+        for label, stages in runs.items()
+    }
+    answers = [count for counts, _ in curves.values() for count in counts]
+    scale = "log" if max(answers) > 20 * min(answers) > 0 else "linear"
+    plot_curves(path, curves, xlabel="Answers", ylabel="Rank-1 (%)", title=title, xscale=scale)

@@ -1,0 +1,91 @@
+"""CMC and mean average precision, with the camera rule. Ties earn nothing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tma_jax.data.samples import codes, text_column
+from tma_jax.errors import InputError, require_choice
+from tma_jax.evaluation.scores import Scores, row_blocks
+
+AP_DEFINITIONS = ("step", "trapezoid")
+CMC_RANKS = 50
+
+
+class Ranking(NamedTuple):
+    """Figures are in percent."""
+
+    cmc: np.ndarray  # at ranks 1 to CMC_RANKS
+    map: float
+    ap_definition: str
+    queries: int
+    queries_skipped: int
+
+    def summary(self) -> dict[str, float | int | str]:
+        ranks = {f"rank{rank}": float(self.cmc[rank - 1]) for rank in (1, 5, 10, 20, 50)}
+        return ranks | {key: value for key, value in self._asdict().items() if key != "cmc"}
+
+
+def _joint_codes(
+    query: np.ndarray | None, gallery: np.ndarray | None, shape: tuple[int, ...], name: str
+) -> list[np.ndarray]:
+    columns = [text_column(query, shape[0], name), text_column(gallery, shape[1], name)]
+    return np.split(codes(np.concatenate(columns)), [shape[0]])
+
+
+def _average_precision(ranks: np.ndarray, definition: str) -> float:
+    """`ranks` are the places of the true matches, from 1, in rising order."""
+    found = np.arange(1, len(ranks) + 1)
+    precision = found / ranks
+    if definition == "trapezoid":
+        precision = (precision + np.where(ranks > 1, (found - 1) / np.maximum(ranks - 1, 1), 1)) / 2
+    return float(precision.mean())
+
+
+def evaluate_ranking(
+    scores: Scores,
+    query_identities: np.ndarray,
+    gallery_identities: np.ndarray,
+    query_cameras: np.ndarray | None = None,
+    gallery_cameras: np.ndarray | None = None,
+    *,
+    ap_definition: str = "step",
+    same_samples: bool = False,
+) -> Ranking:
+    """Ranks the gallery for each query; higher scores come first.
+
+    Gallery samples of the query's person from the query's camera are ignored. A query with no
+    match left is skipped and counted. A wrong candidate that ties with a match ranks ahead of it.
+    "" is an unknown identity or camera. `same_samples` says that query i is gallery sample i.
+
+    "step" averages the precision at each match; "trapezoid" is Market-1501's own definition.
+    """
+    require_choice("ap_definition", ap_definition, AP_DEFINITIONS)
+    people, known = _joint_codes(query_identities, gallery_identities, scores.shape, "identity")
+    seen_by, cameras = _joint_codes(query_cameras, gallery_cameras, scores.shape, "camera")
+    first_ranks, precisions = [], []
+    for rows, block in row_blocks(scores):
+        if not np.isfinite(block).all():
+            raise InputError("The scores contain NaN or infinity.")
+        for query, row in enumerate(block, rows.start):
+            own = np.flatnonzero(known == people[query]) if people[query] >= 0 else known[:0]
+            counted = (cameras[own] != seen_by[query]) | (seen_by[query] < 0)
+            matches = np.sort(row[own[counted & ~(same_samples & (own == query))]])[::-1]
+            if not len(matches):
+                continue
+            rivals = row >= matches[-1]
+            rivals[own] = False
+            wrong = np.sort(row[rivals])
+            ranks = len(wrong) - np.searchsorted(wrong, matches) + np.arange(1, len(matches) + 1)
+            first_ranks.append(ranks[0])
+            precisions.append(_average_precision(ranks, ap_definition))
+    if not first_ranks:
+        if np.isin(people[people >= 0], known).any() and (seen_by >= 0).any():
+            raise InputError(
+                "Every match comes from the query's own camera, so the same-camera rule removes "
+                "them all. Add a second camera, or leave the cameras out."
+            )
+        raise InputError("No query's identity is in the gallery, so there is nothing to evaluate.")
+    cmc = 100 * np.mean(np.array(first_ranks)[:, None] <= np.arange(1, CMC_RANKS + 1), axis=0)
+    skipped = scores.shape[0] - len(first_ranks)
+    return Ranking(cmc, 100 * float(np.mean(precisions)), ap_definition, len(first_ranks), skipped)
