@@ -1,0 +1,1 @@
+"""Metric learners behind one scoring interface."""

@@ -1,0 +1,49 @@
+"""The one form that every learner's result takes: a quadratic score of two samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tma_jax.numerics.compiled import inner_products
+from tma_jax.numerics.proximal import psd_factor
+
+
+class Metric(NamedTuple):
+    """With e = projection · x: score = Σ cross·e·e′ + Σ own·(e² + e′²) + bias."""
+
+    projection: np.ndarray | None  # (rank, dimensions); None is the identity
+    cross: np.ndarray  # (rank,)
+    own: np.ndarray  # (rank,)
+    bias: float = 0.0
+
+    @classmethod
+    def from_projections(cls, similarity: np.ndarray, dissimilarity: np.ndarray) -> "Metric":
+        """Eq. 3 without the label: (Kx)·(Kx′) − ½‖Px − Px′‖²."""
+        own = np.repeat(np.float32([0, -0.5]), [len(similarity), len(dissimilarity)])
+        projection = np.vstack([similarity, dissimilarity]).astype(np.float32)
+        return cls(projection, np.ones_like(own), own)
+
+    @classmethod
+    def from_factor(cls, factor: np.ndarray, bias: float = 0.0) -> "Metric":
+        """bias − ‖L x − L x′‖² for L = `factor`."""
+        ones = np.ones(len(factor), np.float32)
+        return cls(factor.astype(np.float32), 2 * ones, -ones, float(bias))
+
+    @classmethod
+    def from_mahalanobis(cls, matrix: np.ndarray, bias: float = 0.0) -> "Metric":
+        """bias − (x − x′)ᵀ M (x − x′), with M projected onto the PSD cone."""
+        return cls.from_factor(psd_factor(matrix), bias)
+
+    def scaled(self, factor: float) -> "Metric":
+        return Metric(self.projection, self.cross * factor, self.own * factor, self.bias * factor)
+
+    def vectors(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Query and gallery vectors, whose inner product is the score."""
+        embedded = samples if self.projection is None else inner_products(samples, self.projection)
+        own = (embedded**2 @ self.own)[:, None]
+        ones = np.ones_like(own)
+        query = np.hstack([embedded * self.cross, own + self.bias, ones], dtype=np.float32)
+        return query, np.hstack([embedded, ones, own], dtype=np.float32)
+
+    def scores(self, queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
+        return inner_products(self.vectors(queries)[0], self.vectors(gallery)[1])

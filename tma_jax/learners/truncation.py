@@ -1,0 +1,20 @@
+"""Cutting a fitted metric to a given rank."""
+
+import numpy as np
+
+from tma_jax.learners.metric import Metric
+
+
+def _by_variance(projection: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """The same map with its rows turned, so that those along which samples vary most lead."""
+    embedded = samples @ projection.T
+    return np.linalg.eigh(embedded.T @ embedded)[1].T[::-1] @ projection
+
+
+def cut_to_rank(metric: Metric, rank: int, samples: np.ndarray) -> Metric:
+    """Keeps at most `rank` rows in each term, judged on `samples` in the metric's basis."""
+    projection = np.eye(samples.shape[1]) if metric.projection is None else metric.projection
+    terms, index = np.unique(np.c_[metric.own, metric.cross], axis=0, return_inverse=True)
+    kept = [_by_variance(projection[index == i], samples)[:rank] for i in range(len(terms))]
+    own, cross = np.repeat(terms, [len(rows) for rows in kept], axis=0).T
+    return Metric(np.vstack(kept).astype(np.float32), cross, own, metric.bias)
