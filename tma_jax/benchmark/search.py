@@ -1,0 +1,89 @@
+"""Chooses TMA's settings by cross-validation over the identities of a training set."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from tma_jax.errors import FitError, InputError
+from tma_jax.evaluation import evaluate_ranking
+from tma_jax.learners.calibration import Fold, held_out_folds
+from tma_jax.learners.methods import Learned, LearnerSettings, Request, learn
+from tma_jax.learners.training import TrainingSet
+from tma_jax.numerics.compiled import blocks, inner_products
+from tma_jax.numerics.sharding import side_by_side
+from tma_jax.progress import Progress, silent
+
+_PAPER_VALUES = (1, 0.5, 0.1, 0.05, 0.01, 0.001)
+GRIDS: dict[str, dict[str, Sequence[Any]]] = {
+    "default": {"alpha,beta": (0, 1e-5, 1e-4, 3e-4), "start_scale": (0.4, 0.55, 0.75)},
+    "paper": {"alpha,beta": _PAPER_VALUES, "eta": _PAPER_VALUES, "rho": _PAPER_VALUES},
+}
+MAX_CANDIDATES = 2000
+_UNDER_ONE_VMAP = 4
+
+
+def _learn_or_fail(requests: list[Request]) -> Sequence[Learned | FitError]:
+    try:
+        return learn(requests)
+    except FitError as error:  # One bad candidate must not take its neighbours with it.
+        return [error] if len(requests) == 1 else [_learn_or_fail([one])[0] for one in requests]
+
+
+def _measure(learned: Learned, fold: Fold) -> tuple[float, float] | None:
+    views = np.unique(np.c_[fold.people, fold.cameras], axis=0)
+    people = len(np.unique(fold.people))
+    if people == len(fold.people):
+        return None
+    # Searching the query's own camera too would add only non-matches, and easy ones.
+    scores, cameras = inner_products(*learned.vectors(fold.coordinates)), None
+    if len(views) > people:
+        cameras = fold.cameras
+        scores = np.where(cameras[:, None] == cameras, scores.min() - 1, scores)
+    ranking = evaluate_ranking(scores, *[fold.people] * 2, cameras, cameras, same_samples=True)
+    return ranking.cmc[0], ranking.map
+
+
+def cross_validate(
+    training: TrainingSet,
+    settings: LearnerSettings,
+    grid: Mapping[str, Sequence[Any]],
+    folds: int = 5,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> list[dict[str, Any]]:
+    """Every combination of `grid`, best mAP first. A key "a,b" gives two settings one value."""
+    if folds < 2 or np.prod([len(values) for values in grid.values()]) > MAX_CANDIDATES:
+        raise InputError(f"A search takes 2 or more folds and up to {MAX_CANDIDATES} candidates.")
+    changes = [
+        {name: value for key, value in zip(grid, values, strict=True) for name in key.split(",")}
+        for values in itertools.product(*grid.values())
+    ]
+    candidates = [
+        dataclasses.replace(settings, tma=dataclasses.replace(settings.tma, **change))
+        for change in changes
+    ]
+    measured: list[list[tuple[float, float]]] = [[] for _ in changes]
+    errors: dict[int, str] = {}
+    parts = list(held_out_folds(training, folds, np.random.default_rng(seed), new_span=True))
+    groups = blocks(len(candidates), max(side_by_side(len(candidates)), _UNDER_ONE_VMAP))
+    for fold, group in progress(list(itertools.product(parts, groups)), "Cross-validating"):
+        requests = [Request(fold.training, one, jax.random.key(seed)) for one in candidates[group]]
+        for index, outcome in enumerate(_learn_or_fail(requests), group.start):
+            if isinstance(outcome, FitError):
+                errors[index] = str(outcome)
+            elif figures := _measure(outcome, fold):
+                measured[index].append(figures)
+    if not any(figures for index, figures in enumerate(measured) if index not in errors):
+        raise InputError(next(iter(errors.values()), "Too few people have several images."))
+    rows: list[dict[str, Any]] = [
+        {"settings": change, "error": errors[index]}
+        if index in errors
+        else {"settings": change}
+        | dict(zip(("rank1", "map"), np.mean(measured[index], axis=0).tolist(), strict=True))
+        for index, change in enumerate(changes)
+    ]
+    return sorted(rows, key=lambda row: -row.get("map", -1))

@@ -1,0 +1,59 @@
+"""Splits identities, trains and evaluates. An interrupted run resumes if started again."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+from absl import flags
+
+from tma_jax.adaptation.adapter import StreamSettings
+from tma_jax.benchmark.protocol import Protocol
+from tma_jax.benchmark.results import write_results
+from tma_jax.benchmark.runner import Experiment, run_benchmark
+from tma_jax.cli import options
+from tma_jax.errors import InputError, require_choice
+from tma_jax.progress import progress_bar
+from tma_jax.selection import SELECTORS, SelectorSettings
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    options.define_data(values)
+    options.require(values, "out", "The folder for results.json and the plots.")
+    options.define_learner(values)
+    choices = f"none (everything labelled at once), {', '.join(SELECTORS)}."
+    options.define(values, "selector", "none", choices)
+    options.define_settings(values, SelectorSettings, skip=["selector"])
+    options.define_settings(values, StreamSettings, within_batch=True)
+    options.define_settings(values, Protocol)
+    options.define(values, "distributed", False, "Join other processes through jax.distributed.")
+
+
+def print_stages(stages: list[dict[str, Any]]) -> None:
+    print("stage  rank-1  rank-10  rank-20    mAP    answers  labelled")
+    for number, s in enumerate(stages, 1):
+        print(
+            f"{number:5}  {s['rank1']:6.2f}  {s['rank10']:7.2f}  {s['rank20']:7.2f}  "
+            f"{s['map']:5.2f}  {s['answers']:9.0f}  {s['labelled_percent']:7.2f}%"
+        )
+
+
+def run(values: flags.FlagValues) -> None:
+    require_choice("selector", values.selector, ["none", *SELECTORS])
+    selecting = values.selector != "none"
+    if not selecting and (values.label_noise or values.budget):
+        raise InputError("--label_noise and --budget apply to answers, so they need a --selector.")
+    experiment = Experiment(
+        values.features,
+        options.learner_from(values),
+        options.settings_from(values, SelectorSettings) if selecting else None,
+        options.settings_from(values, StreamSettings),
+        options.settings_from(values, Protocol),
+    )
+    samples, folder = options.read_data(values), options.output_folder(values)
+    results = run_benchmark(samples, experiment, folder, progress_bar)
+    if jax.process_index() == 0:
+        results["configuration"] |= {"data": values.data, "layout": values.layout}
+        title = f"{Path(values.data).name}: {values.method}, selector {values.selector}"
+        write_results(folder, results, title)
+        print_stages(results["stages"])
+        print(f"Wrote results.json, cmc.png and rank1_vs_answers.png to {folder}")

@@ -1,0 +1,56 @@
+"""Runs the adaptation loop on generated pedestrians under drifting light. No download."""
+
+import dataclasses
+
+import numpy as np
+from absl import flags
+from PIL import Image
+
+from tma_jax.benchmark import demo
+from tma_jax.benchmark.results import write_results
+from tma_jax.cli import options
+from tma_jax.cli.benchmark import print_stages
+from tma_jax.errors import InputError
+from tma_jax.evaluation.plots import plot_curves
+from tma_jax.learners.methods import LearnerSettings
+from tma_jax.progress import progress_bar
+from tma_jax.selection import SELECTORS, SelectorSettings
+
+_SHOWN = 5
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    options.define(values, "out", "out/demo", "The folder for results.json and the pictures.")
+    options.define(values, "selector", "best_first", f"One of {', '.join(SELECTORS)}.")
+    options.define(values, "seed", 0, "Of the drawn people and of training.")
+
+
+def run(values: flags.FlagValues) -> None:
+    if values.seed < 0:
+        raise InputError("seed must be 0 or more.")
+    folder, selection = options.output_folder(values), SelectorSettings(values.selector, True)
+    people = demo.BATCHES * demo.PEOPLE_PER_BATCH
+    print(f"Data: {2 * people} images, {people} identities, 2 cameras; all generated, none real")
+    stages, scenes = demo.run_demo(selection, values.seed, progress_bar)
+    configuration = {
+        "data": "generated",
+        "features": "lomo",
+        "seed": values.seed,
+        "learner": dataclasses.asdict(LearnerSettings()),
+        "selection": dataclasses.asdict(selection),
+    }
+    title = "Generated pedestrians"
+    write_results(folder, {"configuration": configuration, "stages": stages}, title)
+    drift = [stage["drift"] for stage in stages]
+    curves = {
+        "Adapted": (drift, [stage["rank1"] for stage in stages]),
+        "Frozen after the first batch": (drift, [stage["frozen"]["rank1"] for stage in stages]),
+    }
+    labels = {"xlabel": "Drift of the light", "ylabel": "Rank-1 (%)", "title": title}
+    plot_curves(folder / "drift.png", curves, **labels, ylim=(0, 102))
+    rows = [[image for scene in scenes for image in scene.images[c::2][:_SHOWN]] for c in (0, 1)]
+    Image.fromarray(np.vstack([np.hstack(row) for row in rows])).save(folder / "pedestrians.png")
+    print_stages(stages)
+    for name, (_, accuracy) in curves.items():
+        print(f"{name}: rank-1 {' -> '.join(f'{value:.1f}' for value in accuracy)}")
+    print(f"Wrote results.json, drift.png and other pictures to {folder}")

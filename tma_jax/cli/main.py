@@ -1,0 +1,63 @@
+"""Finds the command, parses its flags, and turns a user's mistake into one line."""
+
+import importlib
+import sqlite3
+import sys
+from collections.abc import Callable, Sequence
+
+from absl import flags
+
+from tma_jax import __version__
+from tma_jax.errors import InputError
+
+# Each is a module of this package with `define_flags` and `run`.
+_COMMANDS = {
+    "demo": "Run the adaptation loop on generated pedestrians.",
+    "benchmark": "Split the identities of labelled data, train and evaluate.",
+}
+
+
+def _usage() -> str:
+    lines = (f"  {name:<10} {summary}" for name, summary in _COMMANDS.items())
+    return "\n".join(["Usage: tma COMMAND [flags]", "", *lines, "", "See tma COMMAND --help."])
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    name = arguments[0] if arguments else "--help"
+    if name in ("--help", "-h", "help", "--version"):
+        print(__version__ if name == "--version" else _usage())
+        return
+    if name not in _COMMANDS:
+        raise InputError(f"Unknown command {name!r}; choose from {', '.join(_COMMANDS)}.")
+    command = importlib.import_module(f"tma_jax.cli.{name}")
+    values = flags.FlagValues()
+    command.define_flags(values)
+    if {"--help", "-h"} & set(arguments):
+        print(f"tma {name}: {command.__doc__}\n")
+        for flag in values:
+            default = "" if values[flag].default is None else f" [{values[flag].default}]"
+            print(f"  --{flag}{default}\n      {values[flag].help}")
+        return
+    words = values(arguments)[1:]
+    if words and not getattr(command, "TAKES_WORDS", False):
+        raise InputError(f"Unexpected argument {words[0]!r}; see tma {name} --help.")
+    from tma_jax.cli.runtime import start_jax
+
+    start_jax(distributed="distributed" in values and values.distributed)
+    command.run(values, *words)
+
+
+def guarded(action: Callable[[], None]) -> int:
+    """Runs `action` and returns an exit status."""
+    try:
+        action()
+    except (InputError, flags.Error, OSError, sqlite3.Error, MemoryError) as error:
+        print("tma:", *(str(error) or "out of memory").splitlines(), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return guarded(lambda: _dispatch(sys.argv[1:] if arguments is None else arguments))

@@ -1,0 +1,94 @@
+"""Flags that commands share. A settings class is its own list of flags, defaults and help."""
+
+import dataclasses
+import re
+import sys
+import typing
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from tma_jax.data import Samples, read_samples
+from tma_jax.data.folders import LAYOUTS
+from tma_jax.features import FEATURES
+from tma_jax.learners.methods import LearnerSettings
+from tma_jax.learners.tma import TMASettings
+
+_DEFINERS: dict[type, Any] = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+
+
+def define(values: flags.FlagValues, name: str, default: Any, text: str) -> None:
+    """A flag of its default's type. A type in place of the default leaves it unset."""
+    kind, default = (default, None) if isinstance(default, type) else (type(default), default)
+    _DEFINERS[kind](name, default, text, flag_values=values)
+
+
+def require(values: flags.FlagValues, name: str, text: str) -> None:
+    flags.DEFINE_string(name, None, f"{text} Required.", flag_values=values)
+    flags.register_validator(name, bool, f"--{name} is required. {text}", flag_values=values)
+
+
+def field_types(settings: type) -> dict[str, type]:
+    kinds = {f.name: (typing.get_args(f.type) or [f.type])[0] for f in dataclasses.fields(settings)}
+    return {name: kind for name, kind in kinds.items() if kind in _DEFINERS}
+
+
+def define_settings(
+    values: flags.FlagValues, settings: type, skip: Collection[str] = (), **defaults: Any
+) -> None:
+    entries = re.split(r"^\s*(\w+): ", settings.__doc__ or "", flags=re.MULTILINE)
+    texts = dict(zip(entries[1::2], entries[2::2], strict=True))
+    for name, kind in field_types(settings).items():
+        if name not in skip:
+            default = defaults.get(name, getattr(settings, name))
+            text = " ".join(texts.get(name, name).split())
+            define(values, name, kind if default is None else default, text)
+
+
+def settings_from(values: flags.FlagValues, settings: type, **others: Any) -> Any:
+    given = {name: values[name].value for name in field_types(settings) if name in values}
+    return settings(**given | others)
+
+
+def define_learner(values: flags.FlagValues) -> None:
+    define(values, "features", "lomo", f"The descriptor of images: {', '.join(FEATURES)}.")
+    define_settings(values, LearnerSettings)
+    define_settings(values, TMASettings)
+
+
+def learner_from(values: flags.FlagValues) -> LearnerSettings:
+    return settings_from(values, LearnerSettings, tma=settings_from(values, TMASettings))
+
+
+def define_layout(values: flags.FlagValues) -> None:
+    define(values, "layout", "auto", f"What a folder's sub-folders are: {', '.join(LAYOUTS)}.")
+
+
+def define_data(values: flags.FlagValues) -> None:
+    require(values, "data", "A folder of images, a CSV manifest, or .npz, .mat or CSV features.")
+    define_layout(values)
+
+
+def note(text: str) -> None:
+    """Remarks go to standard error, so that standard output holds results only."""
+    print(text, file=sys.stderr)
+
+
+def read_data(values: flags.FlagValues, name: str = "data", *, quiet: bool = False) -> Samples:
+    samples = read_samples(values[name].value, values.layout)
+    print(f"{name.capitalize()}: {samples.summary()}", file=sys.stderr if quiet else sys.stdout)
+    return samples
+
+
+def output_folder(values: flags.FlagValues) -> Path:
+    """Made before the work starts, so that a bad path costs nothing."""
+    folder = Path(values.out)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

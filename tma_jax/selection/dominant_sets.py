@@ -1,0 +1,126 @@
+"""Probe relevant sets (section 3.3): the gallery vertices in the probe's dominant set.
+
+Replicator updates never reach exactly zero, so the paper's h > 0 would take the whole gallery.
+Our support rule: a vertex is in the set if its participation is at least the average.
+"""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tma_jax.numerics.compiled import blocks, bucket, pad_to, precise_jit
+from tma_jax.numerics.replicator import replicate
+from tma_jax.selection.base import Pool, Selector, Shortlist
+from tma_jax.selection.knowledge import Knowledge
+
+# Past this gallery size, a probe's graph holds only its best-scoring candidates.
+_WHOLE_GALLERY, _CANDIDATES = 512, 96
+_MAX_STEPS = 500
+_ROUNDING = 1 - 1e-5
+FindSet = Callable[[jax.Array, jax.Array, jax.Array, float], jax.Array]
+
+
+def _graph(gallery: jax.Array, probe: jax.Array) -> Callable[[jax.Array], jax.Array]:
+    """h -> Wh, with the probe as the last vertex."""
+    padded, edges = jnp.pad(gallery, (0, 1)), jnp.pad(probe, (0, 1))
+    is_probe = jnp.arange(len(edges)) == len(probe)
+    return lambda h: jnp.where(is_probe, h @ edges, h @ padded + h[-1] * edges)
+
+
+def peeled_set(
+    gallery: jax.Array, probe: jax.Array, present: jax.Array, epsilon: float
+) -> jax.Array:
+    """The paper's rule: removes one dominant set after another until one holds the probe.
+
+    `gallery` (n, n) and `probe` (n,) are edge weights; `present` masks the gallery vertices.
+    """
+    payoff = _graph(gallery, probe)
+
+    def peel(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        remaining = state[0] & ~state[1]
+        start = remaining.astype(probe.dtype) / remaining.sum()
+        shares = replicate(payoff, start, epsilon, _MAX_STEPS).participation
+        return remaining, remaining & ~(shares * remaining.sum() < _ROUNDING)
+
+    vertices = jnp.append(present, True)
+    state = (vertices, jnp.zeros_like(vertices))
+    return jax.lax.while_loop(lambda state: ~state[1][-1], peel, state)[1][:-1]
+
+
+def constrained_set(
+    gallery: jax.Array, probe: jax.Array, present: jax.Array, epsilon: float
+) -> jax.Array:
+    """The dominant set forced to hold the probe (Zemene and Pelillo, ECCV 2016).
+
+    A diagonal penalty on the gallery vertices, above the largest eigenvalue of their graph,
+    leaves no local maximum without the probe. The largest degree bounds that eigenvalue.
+    """
+    payoff, inside = _graph(gallery, probe), present.astype(probe.dtype)
+    penalty = 1.01 * jnp.max((inside @ gallery) * inside) + 1e-3
+    diagonal = jnp.append(inside * penalty, 0)
+    start = jnp.append(inside / jnp.maximum(inside.sum(), 1), 1) / 2
+    found = replicate(lambda h: payoff(h) - diagonal * h, start, epsilon, _MAX_STEPS, penalty)
+    shares = found.participation[:-1]
+    return present & (shares * inside.sum() >= _ROUNDING * shares.sum())
+
+
+@functools.partial(precise_jit, static_argnums=0)
+def relevant_sets(
+    find_set: FindSet, gallery: jax.Array, probes: jax.Array, present: jax.Array, epsilon: float
+) -> jax.Array:
+    """`find_set` for each row of `probes`. `gallery` is one shared graph, or one for each."""
+    axes = (None if gallery.ndim == 2 else 0, 0, 0, None)
+    return jax.vmap(find_set, axes)(gallery, probes, present, epsilon)
+
+
+class _DominantSets(Selector):
+    needs_platt = True
+    find_set: FindSet
+    default_epsilon: float
+
+    def shortlist(self, pool: Pool) -> Shortlist:
+        sides, size = pool.sides(), len(pool.members)
+        weights = np.empty((size, size), np.float32)
+        for rows in pool.row_blocks():
+            weights[rows] = pool.probabilities(pool.scores(rows))
+        np.fill_diagonal(weights, 0)
+        # Each pair belongs to one probe: the sample on the earlier side.
+        probes, gallery = np.flatnonzero(sides < sides.max()), np.flatnonzero(sides > sides.min())
+        found = [(np.zeros(0, int),) * 2]
+        for block in blocks(len(probes), _WHOLE_GALLERY):
+            rows = probes[block]
+            edges = weights[np.ix_(rows, gallery)]
+            present = sides[rows, None] < sides[gallery]
+            if len(gallery) <= _WHOLE_GALLERY:
+                columns = np.broadcast_to(gallery, edges.shape)
+                graph = pad_to(weights[np.ix_(gallery, gallery)], *[bucket(len(gallery))] * 2)
+            else:
+                best = np.argpartition(np.where(present, -edges, 1), _CANDIDATES, axis=1)
+                best = best[:, :_CANDIDATES]
+                edges, present = (np.take_along_axis(x, best, 1) for x in (edges, present))
+                columns = gallery[best]
+                graph = pad_to(weights[columns[:, :, None], columns[:, None]], bucket(len(rows)))
+            padded = (pad_to(x, bucket(len(rows)), graph.shape[-1]) for x in (edges, present))
+            epsilon = self.settings.epsilon or self.default_epsilon
+            row, place = np.nonzero(relevant_sets(type(self).find_set, graph, *padded, epsilon))
+            found.append((rows[row], columns[row, place]))
+        first, second = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(-weights[first, second], kind="stable")
+        first, second = first[order], second[order]
+        return Shortlist(pool.members[first], pool.members[second], weights[first, second])
+
+    def choose(self, shortlist: Shortlist, knowledge: Knowledge, count: int) -> np.ndarray:
+        closed = knowledge.evidence(shortlist.first, shortlist.second).closed
+        still_open = Shortlist(*(column[~closed] for column in shortlist[:3]))
+        return super().choose(still_open, knowledge, count)
+
+
+class ConstrainedSets(_DominantSets):
+    find_set, default_epsilon = constrained_set, 1e-5
+
+
+class PeeledSets(_DominantSets):
+    find_set, default_epsilon = peeled_set, 0.1

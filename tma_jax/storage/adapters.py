@@ -1,0 +1,68 @@
+"""An adapter's whole state in one file, so that a stream or a batch job can carry on."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from tma_jax.adaptation.adapter import Adapter, Counts, StreamSettings
+from tma_jax.adaptation.memory import Memory
+from tma_jax.features.span import Span
+from tma_jax.features.whitening import Variation
+from tma_jax.learners.methods import Learned, LearnerSettings
+from tma_jax.learners.tma import Projections, TMASettings
+from tma_jax.progress import Progress, silent
+from tma_jax.selection import SelectorSettings
+from tma_jax.storage.archive import read_archive, write_archive
+from tma_jax.storage.models import head_content, head_from
+
+_KIND, _VERSION = "tma_jax adapter", 1
+
+
+def _fields(named_tuple: Any) -> dict[str, Any] | None:
+    return named_tuple and named_tuple._asdict()
+
+
+def save_adapter(adapter: Adapter, path: str | Path) -> None:
+    memory, knowledge = adapter._kept, adapter._knowledge
+    content = {
+        "learner": dataclasses.asdict(adapter._learner),
+        "selection": dataclasses.asdict(adapter._selection),
+        "stream": dataclasses.asdict(adapter._stream),
+        "descriptor": adapter._descriptor,
+        "seed": adapter._seed,
+        # As lists, so that no user's label becomes a key of the document.
+        "labels": {kind: list(numbers) for kind, numbers in adapter._numbers.items()},
+        "counts": _fields(adapter._counts),
+        "memory": vars(memory) | {k: _fields(getattr(memory, k)) for k in ("span", "forgotten")},
+        "knowledge": {name: getattr(knowledge, name) for name in ("cameras", "names", "answers")},
+        "experience": adapter._selector.experience(knowledge),
+        "heads": [head_content(head) for head in adapter._learned.heads],
+        "warm": _fields(adapter._learned.warm),
+        "merges_at_update": adapter._merges_at_update,
+    }
+    write_archive(Path(path), _KIND, _VERSION, content)
+
+
+def load_adapter(path: str | Path, progress: Progress = silent) -> Adapter:
+    content = read_archive(Path(path), _KIND, _VERSION)
+    learner, memory, knowledge = content["learner"], content["memory"], content["knowledge"]
+    adapter = Adapter(
+        LearnerSettings(**learner | {"tma": TMASettings(**learner["tma"])}),
+        SelectorSettings(**content["selection"]),
+        StreamSettings(**content["stream"]),
+        descriptor=content["descriptor"],
+        seed=content["seed"],
+        progress=progress,
+    )
+    for kind, labels in content["labels"].items():
+        adapter._numbers[kind] = {label: number for number, label in enumerate(labels)}
+    adapter._counts = Counts(**content["counts"])
+    forgotten = memory["forgotten"] and Variation(**memory["forgotten"])
+    adapter._memory = Memory(**memory | {"span": Span(**memory["span"]), "forgotten": forgotten})
+    adapter._knowledge.add_samples(knowledge["cameras"], knowledge["names"])
+    adapter._knowledge.replace_answers(knowledge["answers"])
+    adapter._selector = type(adapter._selector)(adapter._selection, content["experience"])
+    warm = content["warm"] and Projections(**content["warm"])
+    adapter._learned = Learned(tuple(map(head_from, content["heads"])), warm)
+    adapter._merges_at_update = content["merges_at_update"]
+    return adapter

@@ -1,0 +1,48 @@
+"""Versioned files without pickle: an .npz of arrays, with one JSON document that places them."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tma_jax import __version__
+from tma_jax.errors import InputError
+from tma_jax.files import atomic_write
+
+
+def write_archive(path: Path, kind: str, version: int, content: Any) -> None:
+    """`content` is JSON data in which arrays may stand anywhere."""
+    arrays: dict[str, Any] = {}
+
+    def set_aside(value: np.ndarray | np.generic) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        name = f"array_{len(arrays)}"
+        arrays[name] = np.asarray(value)
+        return {"$array": name}
+
+    document = {"format": kind, "version": version, "written_by": __version__, "content": content}
+    text = json.dumps(document, default=set_aside)
+    with atomic_write(path) as stream:
+        np.savez(stream, document=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def read_archive(path: Path, kind: str, version: int) -> Any:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    try:
+        with np.lib.npyio.NpzFile(path) as arrays:
+            document = json.loads(
+                arrays["document"].tobytes(),
+                object_hook=lambda value: arrays[value["$array"]] if "$array" in value else value,
+            )
+        found_kind, found_version = document["format"], document["version"]
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is not a {kind} file, or is damaged.") from error
+    if found_kind != kind:
+        raise InputError(f"{path} is a {found_kind} file, not a {kind} file.")
+    if found_version > version:
+        raise InputError(f"{path} has format version {found_version}; upgrade tma_jax to read it.")
+    return document["content"]
