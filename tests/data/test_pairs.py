@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tma_jax.data import PairLabels
+from tma_jax.data.pairs import PairLabels
 from tma_jax.data.splits import split_identities
 from tma_jax.errors import InputError
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tma_jax.data import PairLabels
+from tma_jax.data.pairs import PairLabels
 from tma_jax.learners.tma import admm, low_rank, objective, stochastic
 from tma_jax.learners.tma.objective import Projections
 from tma_jax.learners.tma.problem import make_problem

@@ -1,8 +1,7 @@
 """Samples with identities and cameras: readers, splits, labelled pairs and a generated scene."""
 
-from tma_jax.data.pairs import PairLabels
 from tma_jax.data.readers import read_samples
 from tma_jax.data.samples import Samples
 from tma_jax.data.scene import draw_scene
 
-__all__ = ["PairLabels", "Samples", "draw_scene", "read_samples"]
+__all__ = ["Samples", "draw_scene", "read_samples"]

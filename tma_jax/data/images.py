@@ -1,5 +1,6 @@
 """Image files as RGB pixels."""
 
+import io
 import warnings
 from pathlib import Path
 
@@ -34,3 +35,11 @@ def open_image(path: str | Path) -> Image.Image:
 def resized(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
     """uint8 pixels at `size` = (height, width)."""
     return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR))
+
+
+def thumbnail(path: str | Path, longest: int) -> bytes:
+    """A JPEG that any browser shows, without the file's metadata."""
+    image, stream = open_image(path), io.BytesIO()
+    image.thumbnail((longest, longest))
+    image.save(stream, "JPEG", quality=92, subsampling=0)
+    return stream.getvalue()

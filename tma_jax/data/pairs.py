@@ -45,7 +45,9 @@ class PairLabels(NamedTuple):
 
     def completed(self) -> "PairLabels":
         """Calls every pair without a label different."""
-        return self._replace(relation=np.where(self.relation == SAME, *np.int8([SAME, DIFFERENT])))
+        return self._replace(
+            relation=np.where(self.relation == SAME, np.int8(SAME), np.int8(DIFFERENT))
+        )
 
     def _sizes(self) -> np.ndarray:
         return np.bincount(self.groups, minlength=len(self.relation))

@@ -72,7 +72,7 @@ def _read_arrays(path: Path) -> Samples:
         if path.suffix.lower() == ".mat":
             stored = scipy.io.loadmat(path, simplify_cells=True)
         else:
-            with np.lib.npyio.NpzFile(path) as archive:
+            with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
                 stored = dict(archive)
     except NotImplementedError as error:
         raise InputError(f"{path} is a version 7.3 file; save it with -v7.") from error

@@ -32,6 +32,16 @@ class Samples:
         arrays = {k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return dataclasses.replace(self, **arrays)
 
+    def spelled_like(self, other: "Samples") -> "Samples":
+        """Respells numbered identities that `other` has with other leading zeros."""
+        known = set(other.identities.tolist())
+        spellings = {int(name): name for name in sorted(known) if name.isdecimal()}
+        identities = [
+            spellings.get(int(name), name) if name.isdecimal() and name not in known else name
+            for name in self.identities.tolist()
+        ]
+        return dataclasses.replace(self, identities=np.array(identities))
+
     def summary(self) -> str:
         kind = "feature rows" if self.paths is None else "images"
         people, cameras = (len(set(v.tolist()) - {""}) for v in (self.identities, self.cameras))

@@ -107,7 +107,7 @@ def draw_scene(
     for identity in range(first_identity, first_identity + people):
         rng = np.random.default_rng([seed, identity])
         person = _person(rng)
-        for camera in np.repeat(np.arange(cameras), shots):
+        for camera in np.repeat(np.arange(cameras), shots).tolist():
             image = _light(_draw(person, rng), camera, time, rng)
             views.append((image, identity, f"cam_{chr(ord('a') + camera)}"))
     return Scene(*map(np.array, zip(*views, strict=True)))

@@ -1,6 +1,7 @@
 """Every learner by name, and the fusion of several."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,8 +9,8 @@ import jax
 import numpy as np
 
 from tma_jax.errors import require_choice, require_positive
-from tma_jax.features.whitening import Basis
-from tma_jax.learners.metric import Metric
+from tma_jax.learners import baselines
+from tma_jax.learners.svm.fit import SVM_METHODS, SVMSettings
 from tma_jax.learners.tma import Projections, TMASettings
 from tma_jax.learners.tma.fit import Job, fit_tma, projections_of, refit_basis
 from tma_jax.learners.training import Fitted, TrainingSet
@@ -22,7 +23,8 @@ _FUSION_SAMPLES = 1000
 @dataclasses.dataclass(frozen=True)
 class LearnerSettings:
     """Attributes:
-    method: a name in `METHODS`, or several joined by + to add their scores.
+    method: tma, xqda, kissme, mlapg, ladf, pcml, ncml, doublet_svm, triplet_svm or euclidean;
+        or several joined by +, to add their scores.
     rank: cut the model's projections to this many rows.
     max_dimensions: the most directions that the span of the training samples keeps.
     pca_dimensions: the principal components that KISSME, LADF and the SVM learners see.
@@ -33,6 +35,7 @@ class LearnerSettings:
     max_dimensions: int = 1024
     pca_dimensions: int = 100
     tma: TMASettings = dataclasses.field(default_factory=TMASettings)
+    svm: SVMSettings = dataclasses.field(default_factory=SVMSettings)
 
     def __post_init__(self) -> None:
         for name in self.method.split("+"):
@@ -66,13 +69,18 @@ class Learned(NamedTuple):
         return np.hstack(queries), np.hstack(gallery)
 
 
-def _euclidean(request: Request) -> Fitted:
-    zeros = np.zeros(request.training.coordinates.shape[1], np.float32)
-    return Fitted(Basis(zeros, None, normalise=False), Metric(None, zeros + 2, zeros - 1), {})
+def _svm(method: str, request: Request) -> Fitted:
+    settings = request.settings
+    return baselines.svm(method, request.training, settings.pca_dimensions, settings.svm)
 
 
 _LEARNERS: dict[str, Callable[[Request], Fitted]] = {
-    "euclidean": _euclidean,
+    "xqda": lambda r: baselines.xqda(r.training),
+    "kissme": lambda r: baselines.kissme(r.training, r.settings.pca_dimensions),
+    "mlapg": lambda r: baselines.fit_mlapg(r.training, r.job().rng()),
+    "ladf": lambda r: baselines.fit_ladf(r.training, r.settings.pca_dimensions, r.job().rng()),
+    **{method: functools.partial(_svm, method) for method in SVM_METHODS},
+    "euclidean": lambda r: baselines.euclidean(r.training),
 }
 METHODS = ("tma", *_LEARNERS)
 
@@ -105,5 +113,5 @@ def learn(requests: Sequence[Request], progress: Progress = silent) -> list[Lear
 def learn_quickly(request: Request) -> Learned:
     """A stand-in between fits, whatever the method: new whitening around the last K and P."""
     if request.settings.method == "euclidean":
-        return Learned((_euclidean(request),), None)
+        return Learned((baselines.euclidean(request.training),), None)
     return Learned((refit_basis(request.job()),), request.warm)

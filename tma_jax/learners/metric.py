@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.numerics.compiled import inner_products
-from tma_jax.numerics.proximal import psd_factor
 
 
 class Metric(NamedTuple):
@@ -19,7 +18,7 @@ class Metric(NamedTuple):
     @classmethod
     def from_projections(cls, similarity: np.ndarray, dissimilarity: np.ndarray) -> "Metric":
         """Eq. 3 without the label: (Kx)·(Kx′) − ½‖Px − Px′‖²."""
-        own = np.repeat(np.float32([0, -0.5]), [len(similarity), len(dissimilarity)])
+        own = np.repeat(np.array([0, -0.5], np.float32), [len(similarity), len(dissimilarity)])
         projection = np.vstack([similarity, dissimilarity]).astype(np.float32)
         return cls(projection, np.ones_like(own), own)
 
@@ -28,11 +27,6 @@ class Metric(NamedTuple):
         """bias − ‖L x − L x′‖² for L = `factor`."""
         ones = np.ones(len(factor), np.float32)
         return cls(factor.astype(np.float32), 2 * ones, -ones, float(bias))
-
-    @classmethod
-    def from_mahalanobis(cls, matrix: np.ndarray, bias: float = 0.0) -> "Metric":
-        """bias − (x − x′)ᵀ M (x − x′), with M projected onto the PSD cone."""
-        return cls.from_factor(psd_factor(matrix), bias)
 
     def scaled(self, factor: float) -> "Metric":
         return Metric(self.projection, self.cross * factor, self.own * factor, self.bias * factor)

@@ -9,6 +9,8 @@ from tma_jax.errors import InputError
 from tma_jax.features.whitening import Basis, Variation, matched_variation
 from tma_jax.learners.metric import Metric
 
+_SAMPLES_PER_TURN = 4
+
 
 class TrainingSet(NamedTuple):
     coordinates: np.ndarray  # of all samples in the span, with or without labels
@@ -46,7 +48,7 @@ class TrainingSet(NamedTuple):
             raise InputError(f"Cannot train: {reason}.")
 
     def limited(self, size: int, rng: np.random.Generator) -> "TrainingSet":
-        """Keeps the labels of at most `size` samples: whole people, and matched ones first."""
+        """Keeps `size` samples' labels: a few of each person in turn, and matched people first."""
         if len(self.labelled) <= size:
             return self
         groups = self.labels.groups
@@ -56,8 +58,7 @@ class TrainingSet(NamedTuple):
         by_leader = mixed[np.argsort(leader[mixed], kind="stable")]
         place = np.empty(len(groups), int)
         place[by_leader] = np.arange(len(groups)) - np.searchsorted(*[leader[by_leader]] * 2)
-        # A few large classes must all stay in, so no class fills more than its turn.
-        turn = place // max(size // 64, 2)
+        turn = place // _SAMPLES_PER_TURN
         order = np.lexsort(
             (rng.permutation(len(groups))[leader], turn, self.labels.degrees(SAME) == 0)
         )

@@ -1,5 +1,6 @@
 """Compilation at a fixed matrix precision, and padding that keeps compiled shapes few."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 
 Array = jax.Array | np.ndarray
+_WORTH_COMPILING = 1 << 30
 
 
 def precise_jit(function: Callable[..., Any], **options: Any) -> Any:
@@ -27,7 +29,9 @@ def _inner_products(left: jax.Array, right: jax.Array) -> jax.Array:
 
 
 def inner_products(left: Array, right: Array) -> np.ndarray:
-    """`left @ right.T`, computed on the default device."""
+    """`left @ right.T`, on the default device where that repays compiling for its shape."""
+    if left.size * len(right) < _WORTH_COMPILING:
+        return np.asarray(left) @ np.asarray(right).T
     return np.asarray(_inner_products(left, right))
 
 
@@ -46,3 +50,8 @@ def pad_to(array: Array, *shape: int, fill: float = 0) -> np.ndarray:
 
 def blocks(size: int, block: int) -> list[slice]:
     return [slice(start, min(start + block, size)) for start in range(0, size, block)]
+
+
+def double_precision() -> contextlib.AbstractContextManager:
+    """float64 inside, where the hardware has it; small duality gaps drown in float32."""
+    return jax.enable_x64(jax.default_backend() != "tpu")

@@ -37,6 +37,9 @@ class Job(NamedTuple):
     key: jax.Array
     warm: Projections | None = None
 
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(jax.random.key_data(self.key).tolist())
+
 
 class _Inputs(NamedTuple):
     state: admm.State
@@ -77,17 +80,6 @@ def _start(axes: np.ndarray, settings: TMASettings, rng: np.random.Generator) ->
     return Projections(rows("similarity"), rows("dissimilarity"))
 
 
-def _restart(warm: Projections, start: Projections, retain: float) -> Projections:
-    """Moves KᵀK and PᵀP back towards the start, since they have fitted earlier labels' noise."""
-
-    def blend(old: Any, new: Any) -> Any:
-        if retain == 1 or not len(new):
-            return old[: len(new)]
-        return psd_factor(retain * old.T @ old + (1 - retain) * new.T @ new).astype(np.float32)
-
-    return Projections(*map(blend, warm, start))
-
-
 def _basis(job: Job) -> Basis:
     training = job.training
     return whitened_basis(
@@ -111,14 +103,15 @@ def _rates(moment: np.ndarray, settings: TMASettings) -> admm.Rates:
             start = np.random.default_rng(0).normal(size=len(moment))
             size = scipy.sparse.linalg.eigsh(moment, 1, v0=start, tol=1e-3)[0][0]
         rho = size / _STEP
-    return admm.Rates(*np.float32([settings.alpha, settings.beta, settings.eta or 1 / rho, rho]))
+    rates = [settings.alpha, settings.beta, settings.eta or 1 / rho, rho]
+    return admm.Rates._make(np.array(rates, np.float32))
 
 
 def _prepare(job: Job, basis: Basis) -> tuple[_Inputs, admm.Schedule]:
-    settings, rng = job.settings, np.random.default_rng(jax.random.key_data(job.key).tolist())
+    settings, rng = job.settings, job.rng()
     training = job.training.limited(settings.max_samples, rng)
     training.require_both_classes()
-    samples, labels = basis(training.samples), training.labels
+    samples, labels = basis(training.coordinates)[training.labelled], training.labels
     # Shapes follow the pool and not the labels, so that further answers compile nothing.
     pool, size = len(training.coordinates), len(samples)
     enough = max(_PADDED_TO_POOL, 1 << (size - 1).bit_length())
@@ -131,14 +124,14 @@ def _prepare(job: Job, basis: Basis) -> tuple[_Inputs, admm.Schedule]:
         None if settings.solver == "batch" else rng,
         balanced=settings.balanced,
     )
-    shares = (problem.weights @ [labels.degrees(SAME), labels.degrees(DIFFERENT)] / 2).astype("f4")
+    shares = (
+        np.asarray(problem.weights) @ [labels.degrees(SAME), labels.degrees(DIFFERENT)] / 2
+    ).astype("f4")
     moment = (samples.T * shares) @ samples
     if not moment.any():
         raise FitError("The labelled samples are all identical, so there is nothing to learn from.")
     # Rows start along the samples' principal axes, where the ℓ2,1 term can tell weak from strong.
-    model = _start(np.linalg.eigh(moment)[1].T[::-1], settings, rng)
-    if job.warm:
-        model = _restart(job.warm, model, settings.retain)
+    model = job.warm or _start(np.linalg.eigh(moment)[1].T[::-1], settings, rng)
     state = admm.init(Projections._make(pad_to(matrix, width, width) for matrix in model))
     steps = settings.step_count(capacity, labels.count(SAME) + labels.count(DIFFERENT))
     schedule = admm.Schedule(settings.update, settings.epoch_count(warm=bool(job.warm)), steps)
@@ -176,6 +169,15 @@ def _run(
     return [jax.tree.map(lambda x, i=i: x[i], result) for i in range(len(group))]
 
 
+def _tempered(matrix: np.ndarray, settings: TMASettings) -> np.ndarray:
+    """Draws the singular values towards those of the start, and keeps the rank."""
+    if settings.temper == 1 or not len(matrix):
+        return matrix
+    squares, axes = np.linalg.eigh(inner_products(matrix, matrix))
+    stretch = np.sqrt(np.maximum(squares, 1e-6 * squares[-1])) / settings.start_scale
+    return (axes * stretch ** (settings.temper - 1)).T[::-1] @ matrix
+
+
 def _finish(job: Job, basis: Basis, rates: admm.Rates, result: tuple[Any, Any]) -> Fitted:
     state, history = result
     finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(result))
@@ -190,8 +192,9 @@ def _finish(job: Job, basis: Basis, rates: admm.Rates, result: tuple[Any, Any]) 
     if not any(np.abs(matrix).max(initial=0) > 1e-6 for matrix in kept):
         raise FitError("Training collapsed, with every row of K and P zero: lower alpha and beta.")
     report = {name: values.tolist() for name, values in history._asdict().items()}
+    metric = Metric.from_projections(*(_tempered(matrix, job.settings) for matrix in kept))
     steps = {"eta": float(rates.eta), "rho": float(rates.rho)}
-    return Fitted(basis, Metric.from_projections(*kept), report | steps)
+    return Fitted(basis, metric, report | steps)
 
 
 def fit_tma(jobs: Sequence[Job], progress: Progress = silent) -> list[Fitted]:
@@ -201,7 +204,7 @@ def fit_tma(jobs: Sequence[Job], progress: Progress = silent) -> list[Fitted]:
     groups = collections.defaultdict(list)
     for index, (inputs, schedule) in enumerate(prepared):
         groups[schedule, inputs.problem.samples.shape].append(index)
-    results = {}
+    results: dict[int, tuple[admm.State, admm.History]] = {}
     for (schedule, _), members in groups.items():
         solved = _run([prepared[index][0] for index in members], schedule, progress)
         results.update(zip(members, solved, strict=True))

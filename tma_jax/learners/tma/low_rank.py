@@ -5,7 +5,7 @@ K̃ = A + u gᵀ + v pᵀ and P̃ = B − w (p − g)ᵀ, so three r-vectors car
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -77,7 +77,7 @@ def scan_steps(
         starts = [(sample, jnp.uint32(k), jnp.uint32(0)) for k in range(4)]
         return [jax.lax.dynamic_slice(table, start, (1, 1, rank))[0, 0] for start in starts]
 
-    def one(carry: Vectors, inputs: tuple[jax.Array, jax.Array]) -> tuple[Vectors, Vectors]:
+    def one(carry: Vectors, inputs: Any) -> tuple[Vectors, Vectors]:
         (p, g), values = inputs
         carry = step(carry, rows(p), rows(g), Scalars(*values))
         return carry, carry

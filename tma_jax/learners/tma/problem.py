@@ -1,5 +1,7 @@
 """Pads labelled samples into the fixed shapes that the solver is compiled for."""
 
+from typing import Any
+
 import numpy as np
 
 from tma_jax.data.pairs import DIFFERENT, SAME, PairLabels
@@ -29,12 +31,13 @@ def make_problem(
         np.zeros((0, 2), int) if rng is None else labels.pairs(label, room, rng)
         for label in (SAME, DIFFERENT)
     ]
-    return Problem(
-        samples=pad_to(samples, capacity),
-        groups=pad_to(labels.groups, capacity, fill=capacity - 1).astype(np.int32),
-        relation=pad_to(labels.relation, capacity, capacity),
-        weights=(shares / np.maximum(counts, 1)).astype(samples.dtype),
-        pairs=np.stack([pad_to(pairs, room) for pairs in lists]).astype(np.int32),
-        counts=np.array([len(pairs) for pairs in lists], np.int32),
-        match_share=shares[0].astype(samples.dtype),
-    )
+    fields: dict[str, Any] = {
+        "samples": pad_to(samples, capacity),
+        "groups": pad_to(labels.groups, capacity, fill=capacity - 1).astype(np.int32),
+        "relation": pad_to(labels.relation, capacity, capacity),
+        "weights": (shares / np.maximum(counts, 1)).astype(samples.dtype),
+        "pairs": np.stack([pad_to(pairs, room) for pairs in lists]).astype(np.int32),
+        "counts": np.array([len(pairs) for pairs in lists], np.int32),
+        "match_share": shares[0].astype(samples.dtype),
+    }
+    return Problem(**fields)

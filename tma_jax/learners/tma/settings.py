@@ -26,7 +26,8 @@ class TMASettings:
     terms: both, similarity or dissimilarity.
     start: identity, or random as in the paper.
     start_scale: length of the rows that K and P start with.
-    retain: the share of what it has learned that a warm restart keeps; the paper keeps all.
+    temper: the power to which the fitted K's and P's singular values are raised; below 1 it
+        curbs overfitting, and 1 is the paper's model.
     balanced: weigh matches and other pairs equally; the paper takes the plain mean.
     whitening: matched, total, or none as in the paper.
     max_samples: the most labelled samples that the solver sees; whitening sees them all.
@@ -44,7 +45,7 @@ class TMASettings:
     terms: str = "both"
     start: str = "identity"
     start_scale: float = 0.55
-    retain: float = 0.25
+    temper: float = 0.6
     balanced: bool = True
     whitening: str = "matched"
     max_samples: int = 4096
@@ -56,12 +57,10 @@ class TMASettings:
         require_choice("terms", self.terms, ("both", "similarity", "dissimilarity"))
         require_choice("start", self.start, ("identity", "random"))
         require_choice("whitening", self.whitening, WHITENINGS)
-        positive = ("epochs", "steps", "eta", "rho", "start_scale", "max_samples")
+        positive = ("epochs", "steps", "eta", "rho", "start_scale", "temper", "max_samples")
         require_positive(**{name: getattr(self, name) for name in positive})
         if not (self.alpha >= 0 and self.beta >= 0):
             raise InputError("alpha and beta must be 0 or more.")
-        if not 0 <= self.retain <= 1:
-            raise InputError("retain must lie between 0 and 1.")
         if self.pallas and self.update != "pallas":
             raise InputError("pallas needs the stochastic solver and eta * rho = 1.")
 

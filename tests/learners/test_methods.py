@@ -1,0 +1,130 @@
+"""One property suite over every learner, and what is particular to TMA's fit."""
+
+import numpy as np
+import pytest
+
+from tma_jax.errors import FitError, InputError
+from tma_jax.evaluation import evaluate_ranking
+from tma_jax.learners.matcher import fit
+from tma_jax.learners.methods import METHODS, LearnerSettings
+from tma_jax.learners.tma import Projections, TMASettings, score
+from tma_jax.learners.tma.fit import carry_over, projections_of
+from tma_jax.storage import load_model, save_model
+
+
+def fitted(people, method="tma", rank=None, **tma):
+    return fit(
+        *people(120), LearnerSettings(method, rank, tma=TMASettings(**tma)), calibrated=False
+    )
+
+
+def rank1(matcher, people):
+    unseen = people(300, first=1000)[0]
+    return evaluate_ranking(matcher.scores(unseen[::2], unseen[1::2]), *[range(300)] * 2).cmc[0]
+
+
+def head(matcher):
+    return matcher.parts[0].heads[0]
+
+
+@pytest.mark.parametrize("method", [*METHODS, "tma+ladf"])
+def test_every_learner(people, method, tmp_path):
+    matcher, unseen = fitted(people, method), people(10, first=500)[0]
+    scores = matcher.scores(unseen, unseen)
+    close = {"rtol": 1e-4, "atol": 1e-4 * np.abs(scores).max()}
+    np.testing.assert_allclose(scores, scores.T, **close)
+    np.testing.assert_allclose(
+        matcher.pair_scores(unseen, unseen[::-1]), np.diag(scores[:, ::-1]), **close
+    )
+    np.testing.assert_allclose(matcher.scores(unseen[3:4], unseen)[0], scores[3], **close)
+    save_model(matcher, tmp_path / "model")
+    np.testing.assert_array_equal(load_model(tmp_path / "model").scores(unseen, unseen), scores)
+    if method == "euclidean":
+        np.testing.assert_allclose(scores, -np.sum((unseen[:, None] - unseen) ** 2, 2), **close)
+    else:
+        assert rank1(matcher, people) > rank1(fitted(people, "euclidean"), people) + 20
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("fault", ["constant", "duplicates", "one column"])
+def test_degenerate_data_gives_finite_scores_or_a_clear_error(people, method, fault):
+    features, identities, _ = people(6, width=4)
+    features = {
+        "constant": features * 0 + 1,
+        "duplicates": np.repeat(features[::2], 2, axis=0),
+        "one column": features[:, :1],
+    }[fault]
+    try:
+        matcher = fit(features, identities, None, LearnerSettings(method), calibrated=False)
+    except InputError as error:
+        assert "identical" in str(error) or "collapsed" in str(error)
+    else:
+        assert np.isfinite(matcher.scores(features, features)).all()
+
+
+def test_the_metric_is_equation_3(people):
+    basis, metric, report = head(fitted(people))
+    samples = basis(people(5)[0])
+    expected = score(projections_of(metric), samples[:, None], samples)
+    np.testing.assert_allclose(metric.scores(samples, samples), expected, atol=1e-4)
+    assert len(report["objective"]) == len(report["primal_residual"]) == len(report["rank"]) == 40
+    assert report["objective"][-1] < report["objective"][0] / 2
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"solver": "stochastic"}, {"solver": "stochastic", "eta": 0.5, "rho": 0.5, "epochs": 30}],
+)
+def test_the_solvers_agree(people, settings):
+    assert rank1(fitted(people, **settings), people) > rank1(fitted(people), people) - 4
+
+
+def test_the_solver_learns_what_the_whitening_was_not_told(people):
+    untrained = fitted(people, whitening="total", epochs=1, rho=1e6)
+    assert rank1(fitted(people, whitening="total"), people) > rank1(untrained, people) + 15
+
+
+def test_zeroed_rows_are_dropped_and_a_model_can_be_cut(people):
+    _, metric, report = head(fitted(people, alpha=0.02, beta=0.02))
+    ranks = [len(matrix) for matrix in projections_of(metric)]
+    assert ranks == report["rank"][-1]
+    assert 0 < sum(ranks) < 40
+    assert max(map(len, projections_of(head(fitted(people, rank=5)).metric))) == 5
+    assert len(head(fitted(people, "kissme", rank=5)).metric.projection) == 5
+
+
+@pytest.mark.parametrize(("terms", "ranks"), [("similarity", [24, 0]), ("dissimilarity", [0, 24])])
+def test_single_terms(people, terms, ranks):
+    assert list(map(len, projections_of(head(fitted(people, terms=terms)).metric))) == ranks
+
+
+def test_failures_name_the_setting(people):
+    with pytest.raises(FitError, match=r"diverged.*rho"):
+        fitted(people, rho=1e-4)
+    with pytest.raises(FitError, match=r"collapsed.*alpha"):
+        fitted(people, alpha=50, beta=50)
+
+
+def test_a_carried_model_scores_old_directions_as_before(rng):
+    rotation = np.linalg.qr(rng.normal(size=(9, 5)))[0].astype(np.float32)
+    old, samples = Projections(*rng.normal(size=(2, 3, 5))), rng.normal(size=(4, 5))
+    new, moved = carry_over(old, rotation, TMASettings()), samples @ rotation.T
+    expected = score(old, samples[:, None], samples)
+    np.testing.assert_allclose(score(new, moved[:, None], moved), expected, atol=1e-3)
+    assert len(new.similarity) == 3 + 4
+
+
+def test_any_two_models_fuse(people):
+    first, second, unseen = fitted(people), fitted(people, "euclidean"), people(4, first=500)[0]
+    expected = first.scores(unseen, unseen) + 0.5 * second.scores(unseen, unseen)
+    np.testing.assert_allclose(first.fused(second, 0.5).scores(unseen, unseen), expected, atol=1e-3)
+
+
+def test_calibration_holds_on_unseen_people(people):
+    matcher, unseen = fit(*people(300, width=12)), people(400, first=1000, width=12)[0]
+    scores = matcher.scores(unseen[::2], unseen[1::2])
+    others = scores[~np.eye(400, dtype=bool)]
+    assert np.mean(others > matcher.calibration.threshold(0.01)) == pytest.approx(0.01, rel=0.35)
+    assert matcher.calibration.probability(scores, 400).sum() == pytest.approx(400, rel=0.35)
+    with pytest.raises(InputError, match="false-match rates from"):
+        matcher.calibration.threshold(1e-9)

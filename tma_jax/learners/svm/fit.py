@@ -1,0 +1,122 @@
+"""From samples and labels to an SVM-learned Mahalanobis matrix."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from tma_jax.data.neighbours import doublets, triplets
+from tma_jax.data.pairs import PairLabels, checked_indices
+from tma_jax.errors import FitError, InputError, require_choice, require_positive
+from tma_jax.learners.svm.constraints import Constraints
+from tma_jax.learners.svm.solver import solve
+from tma_jax.numerics.compiled import double_precision
+
+SVM_METHODS = ("pcml", "ncml", "doublet_svm", "triplet_svm")
+MAX_VALUES = 200_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class SVMSettings:
+    """Attributes:
+    C: the SVM learners' cost of a margin violation.
+    n_neighbors: hits and misses per sample in doublets and triplets.
+    tol: the relative duality gap at which the SVM learners stop.
+    max_rounds: the most rounds that they take.
+    as_published: plain alternation, stopping at max(1% of the first gap, 0.1).
+    """
+
+    C: float = 1.0
+    n_neighbors: int = 1
+    tol: float = 1e-3
+    max_rounds: int = 1000
+    as_published: bool = False
+
+    def __post_init__(self) -> None:
+        names = ("C", "n_neighbors", "tol", "max_rounds")
+        require_positive(**{name: getattr(self, name) for name in names})
+
+
+class SVMResult(NamedTuple):
+    """Two samples are the same where δᵀ `matrix` δ + `bias` < 0. Triplets give no bias."""
+
+    matrix: np.ndarray
+    bias: float
+    objective: float
+    gaps: list[float]  # the duality gap after each round
+    stop_reason: str  # "converged", "max_rounds", or "max_steps" of the QP solver in all
+
+
+class Tuples(NamedTuple):
+    """Doublets (m, 2) with which are the same class, or triplets (anchor, hit, miss)."""
+
+    indices: np.ndarray
+    same: np.ndarray | None = None
+
+
+def nearest_tuples(method: str, samples: np.ndarray, labels: PairLabels, k: int) -> Tuples:
+    if method == "triplet_svm":
+        return Tuples(triplets(samples, labels, k))
+    return Tuples(*doublets(samples, labels, k))
+
+
+def _constraints(
+    method: str, samples: np.ndarray, tuples: Tuples
+) -> tuple[Constraints, np.ndarray]:
+    require_choice("method", method, SVM_METHODS)
+    indices = checked_indices(tuples.indices, 3 if method == "triplet_svm" else 2, len(samples))
+    if (len(indices) + samples.shape[1]) * samples.shape[1] > MAX_VALUES:
+        raise InputError(
+            f"{len(indices):,} tuples of {samples.shape[1]:,} features pass the limit of "
+            f"{MAX_VALUES:,} values: lower n_neighbors, or reduce the features by PCA."
+        )
+    anchors, *others = np.asarray(samples, np.float64)[indices.T]
+    if method == "triplet_svm":
+        if not len(indices):
+            raise InputError("Triplets need a class with two samples, and a second class.")
+        return Constraints(anchors - others[1], anchors - others[0]), np.ones(len(indices))
+    if np.shape(tuples.same) != (len(indices),):  # type: ignore[arg-type]
+        raise InputError("Each doublet needs one label.")
+    same = np.asarray(tuples.same) > 0
+    if same.all() or not same.any():
+        raise InputError("Doublets need pairs from the same class and from different classes.")
+    return Constraints(anchors - others[0]), np.where(same, -1.0, 1.0)
+
+
+def fit_svm_path(
+    method: str, samples: np.ndarray, tuples: Tuples, settings: SVMSettings, costs: Sequence[float]
+) -> list[SVMResult]:
+    """One fit for each C in `costs`, under `vmap`."""
+    for cost in costs:
+        require_positive(C=cost)
+    constraints, signs = _constraints(method, samples, tuples)
+    limits = (settings.tol, settings.max_rounds, settings.as_published)
+    with double_precision():
+        if len(costs) == 1:
+            results = [jax.device_get(solve(method, constraints, signs, float(costs[0]), *limits))]
+        else:
+            run = jax.vmap(lambda cost: solve(method, constraints, signs, cost, *limits))
+            stacked = jax.device_get(run(np.array(costs, float)))
+            results = [type(stacked)(*row) for row in zip(*stacked, strict=True)]
+    if not all(np.isfinite(result.matrix).all() for result in results):
+        raise FitError("The SVM overflowed: scale the features to about unit size.")
+    return [
+        SVMResult(
+            r.matrix,
+            float(r.bias),
+            float(r.objective),
+            r.gaps[: r.rounds].tolist(),
+            "converged"
+            if r.converged
+            else "max_rounds"
+            if r.rounds == settings.max_rounds
+            else "max_steps",
+        )
+        for r in results
+    ]
+
+
+def fit_svm(method: str, samples: np.ndarray, tuples: Tuples, settings: SVMSettings) -> SVMResult:
+    return fit_svm_path(method, samples, tuples, settings, [settings.C])[0]
