@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 
+from tma_jax.cli.main import main
 from tma_jax.data import draw_scene
 
 
@@ -68,3 +69,17 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield events
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def tma(capsys):
+    """Runs a command in this process; returns its output, or with `fails` its one error line."""
+
+    def run(*arguments, fails=False):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert bool(status) == fails, output.err
+        return output.err.splitlines()[-1] if fails else output.out
+
+    return run

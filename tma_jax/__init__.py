@@ -1,3 +1,32 @@
-"""Re-identification metrics that keep learning from a few answers."""
+"""Re-identification metrics that keep learning from a few answers.
+
+These names, and those that the sub-packages list in `__all__`, are the public interface.
+"""
 
 __version__ = "0.1.0"
+
+from tma_jax.adaptation import Adapter, StreamSettings
+from tma_jax.errors import FitError, InputError
+from tma_jax.learners.matcher import Matcher, fit
+from tma_jax.learners.methods import LearnerSettings
+from tma_jax.learners.svm import SVMSettings
+from tma_jax.learners.tma import TMASettings
+from tma_jax.selection import SelectorSettings
+from tma_jax.storage import load_adapter, load_model, save_adapter, save_model
+
+__all__ = [
+    "Adapter",
+    "FitError",
+    "InputError",
+    "LearnerSettings",
+    "Matcher",
+    "SVMSettings",
+    "SelectorSettings",
+    "StreamSettings",
+    "TMASettings",
+    "fit",
+    "load_adapter",
+    "load_model",
+    "save_adapter",
+    "save_model",
+]

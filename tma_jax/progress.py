@@ -1,16 +1,24 @@
 """How long work reports progress without printing anything itself."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+import sys
+from collections.abc import Iterable
+from typing import Protocol, TypeVar
 
-Progress = Callable[[Iterable[Any], str], Iterable[Any]]
+Item = TypeVar("Item")
 
 
-def silent(items: Iterable[Any], description: str) -> Iterable[Any]:
+class Progress(Protocol):
+    def __call__(self, items: Iterable[Item], description: str, /) -> Iterable[Item]: ...
+
+
+def silent(items: Iterable[Item], description: str) -> Iterable[Item]:
     return items
 
 
-def progress_bar(items: Iterable[Any], description: str) -> Iterable[Any]:
+def progress_bar(items: Iterable[Item], description: str) -> Iterable[Item]:
     from tqdm.auto import tqdm
 
-    return tqdm(items, desc=description, leave=False, delay=0.5, mininterval=0.5)
+    if sys.stderr.isatty():
+        return tqdm(items, desc=description, leave=False, delay=0.5)
+    # A log cannot move its cursor, and needs fewer lines.
+    return tqdm(items, desc=description, leave=False, delay=3, mininterval=3, position=0)

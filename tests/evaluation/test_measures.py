@@ -42,7 +42,7 @@ def test_both_definitions_of_average_precision():
 
 def test_a_sample_is_not_its_own_match():
     matrix = np.array([[9.0, 0, 1], [0, 9, 1], [1, 1, 9]])
-    found = evaluate_ranking(matrix, [1, 1, 2], [1, 1, 2], same_samples=True)
+    found = evaluate_ranking(matrix, [1, 1, 2], [1, 1, 2], itself=np.arange(3))
     assert (found.cmc[0], found.queries_skipped) == (0, 1)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
-from tma_jax.data import PairLabels
+from tma_jax.data.pairs import PairLabels
 from tma_jax.errors import InputError
 from tma_jax.features.span import grow_span
 from tma_jax.features.whitening import matched_variation, whitened_basis

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tma_jax.selection import Knowledge
+from tma_jax.selection.knowledge import Knowledge
 
 
 def knowing(cameras, *answers, **options):

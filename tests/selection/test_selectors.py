@@ -3,7 +3,9 @@ import pytest
 
 from experiments import references
 from tma_jax.numerics.platt import Platt
-from tma_jax.selection import SELECTORS, Knowledge, Pool, SelectorSettings, dominant_sets
+from tma_jax.selection import SELECTORS, SelectorSettings, dominant_sets
+from tma_jax.selection.base import Pool
+from tma_jax.selection.knowledge import Knowledge
 
 
 @pytest.mark.parametrize(

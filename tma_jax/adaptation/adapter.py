@@ -17,8 +17,9 @@ from tma_jax.learners.methods import Learned, LearnerSettings, Request, learn, l
 from tma_jax.learners.tma.fit import carry_over
 from tma_jax.numerics.compiled import bucket, inner_products, pad_to
 from tma_jax.progress import Progress, silent
-from tma_jax.selection import SELECTORS, Knowledge, Pool, SelectorSettings
-from tma_jax.selection.base import Shortlist
+from tma_jax.selection import SELECTORS, SelectorSettings
+from tma_jax.selection.base import Pool, Shortlist
+from tma_jax.selection.knowledge import Knowledge
 
 _CALIBRATION_FOLDS = 3
 _MERGES_PER_UPDATE = 8
@@ -48,10 +49,6 @@ class Counts(NamedTuple):
     answers: int = 0
     updates: int = 0
     batch_limit: int | None = None  # on `answers`, while this batch is the latest
-
-
-def _numbered(labels: np.ndarray, numbers: dict[str, int]) -> np.ndarray:
-    return np.array([numbers.setdefault(x, len(numbers)) if x else -1 for x in labels.tolist()])
 
 
 class Adapter:
@@ -126,33 +123,25 @@ class Adapter:
         `identities` labels samples outright. `budget` limits the answers until the next batch.
         """
         rows = checked_rows(features)
-        seen_by, names = (
-            _numbered(text_column(labels, len(rows), kind), self._numbers[kind])
-            for labels, kind in ((cameras, "camera"), (identities, "identity"))
-        )
-        if self._selection.one_to_one and (seen_by < 0).any():
-            raise InputError("one_to_one speaks of cameras, so every sample needs a camera.")
+        labels = self._numbered(cameras, identities, len(rows))
         memory, kept = self._memory, np.zeros(0, int)
         if memory:
             memory, kept = retire(memory, self._knowledge, self._stream.max_replay)
         ids = self._counts.samples + np.arange(len(rows))
-        self._memory, rotation = admit(memory, rows, ids, self._learner.span_limit, self._progress)
-        experience = self._selector.experience(self._knowledge)
-        self._selector = type(self._selector)(self._selection, experience)
-        self._knowledge.keep_samples(kept)
-        self._knowledge.add_samples(seen_by, names)
+        memory, rotation = admit(memory, rows, ids, self._learner.span_limit, self._progress)
         warm = self._learned.warm
         if warm and rotation is not None:
             warm = carry_over(warm, rotation, self._learner.tma)
-        self._learned, self._shortlist = Learned((), warm), None
-        self._merges_at_update = self._knowledge.merges()
-        self._counts = self._counts._replace(
-            samples=int(ids[-1]) + 1, batch_limit=None if budget is None else self.answers + budget
-        )
+        self._enter(memory, kept, labels, Learned((), warm))
+        limit = None if budget is None else self.answers + budget
+        self._counts = self._counts._replace(batch_limit=limit)
         return ids
 
-    def propose(self, count: int = 1) -> np.ndarray:
-        """Up to `count` pairs of sample numbers (m, 2). None are left when none is worth asking."""
+    def propose(self, count: int = 1, *, one_probe: bool = False) -> np.ndarray:
+        """Up to `count` pairs of sample numbers (m, 2). None are left when none is worth asking.
+
+        With `one_probe`, all pairs have the same first sample.
+        """
         require_positive(count=count)
         allowance = self._allowance()
         count = count if allowance is None else min(count, allowance)
@@ -161,11 +150,12 @@ class Adapter:
         if self._shortlist is None:
             self._use_shortlist(self._list(self._current(), self._knowledge))
         assert self._shortlist is not None
-        pairs = self._selector.choose(self._shortlist, self._knowledge, count)
+        choose = self._selector.candidates if one_probe else self._selector.choose
+        pairs = choose(self._shortlist, self._knowledge, count)
         outdated = self._selector.follows_updates and self._answers_at_shortlist != self.answers
         if not len(pairs) and outdated:
             self._shortlist = None
-            return self.propose(count)
+            return self.propose(count, one_probe=one_probe)
         return self._kept.ids[pairs]
 
     def record(self, first: Any, second: Any, same: Any) -> None:
@@ -197,6 +187,30 @@ class Adapter:
         if self._memory is None:
             raise InputError("There are no samples yet: call add_batch first.")
         return self._memory
+
+    def _numbered(self, cameras: Any, identities: Any, size: int) -> list[np.ndarray]:
+        """Cameras and identities as numbers that hold across batches; -1 is unknown."""
+        columns = []
+        for labels, kind in ((cameras, "camera"), (identities, "identity")):
+            numbers, texts = self._numbers[kind], text_column(labels, size, kind).tolist()
+            columns.append(
+                np.array([numbers.setdefault(x, len(numbers)) if x else -1 for x in texts])
+            )
+        if self._selection.one_to_one and (columns[0] < 0).any():
+            raise InputError("one_to_one speaks of cameras, so every sample needs a camera.")
+        return columns
+
+    def _enter(
+        self, memory: Memory, kept: np.ndarray, labels: list[np.ndarray], learned: Learned
+    ) -> None:
+        """Moves on to a memory of the `kept` samples followed by new ones with these labels."""
+        experience = self._selector.experience(self._knowledge)
+        self._selector = type(self._selector)(self._selection, experience)
+        self._knowledge.keep_samples(kept)
+        self._knowledge.add_samples(*labels)
+        self._memory, self._learned, self._shortlist = memory, learned, None
+        self._merges_at_update = self._knowledge.merges()
+        self._counts = self._counts._replace(samples=int(memory.ids[-1]) + 1)
 
     def _current(self) -> Learned:
         if not self._learned.heads:
@@ -246,6 +260,10 @@ class Adapter:
         self._counts = self._counts._replace(updates=self._counts.updates + 1)
         if self._selector.follows_updates:
             self._shortlist = None
+
+    def _replace_answers(self, answers: np.ndarray) -> None:
+        self._knowledge.replace_answers(answers)
+        self._counts = self._counts._replace(answers=len(answers))
 
     def _update_due(self, *, out_of_questions: bool) -> bool:
         """Updates thin out as matches add up, since each further match changes less."""

@@ -11,7 +11,7 @@ from tma_jax.features.whitening import Variation, matched_variation
 from tma_jax.learners.training import TrainingSet
 from tma_jax.numerics.compiled import inner_products
 from tma_jax.progress import Progress
-from tma_jax.selection import Knowledge
+from tma_jax.selection.knowledge import Knowledge
 
 
 @dataclasses.dataclass(frozen=True)

@@ -31,7 +31,8 @@ def answer_batch(adapter: Adapter, oracle: Oracle) -> None:
     for _ in adapter._progress(itertools.count(), "Rounds of questions"):
         pairs = adapter.propose(size if follows else _WHOLE_LIST)
         if len(pairs):
-            adapter.record(*pairs.T, oracle(*pairs.T))
+            first, second = pairs.T
+            adapter.record(first, second, oracle(first, second))
         if follows and adapter._update_due(out_of_questions=not len(pairs)):
             adapter.update(quick=True)
         elif not len(pairs):

@@ -1,5 +1,7 @@
 """A matcher's scores and ranking on sets of samples."""
 
+from pathlib import Path
+
 import numpy as np
 
 from tma_jax.data.samples import Samples
@@ -19,8 +21,16 @@ def gallery_scores(matcher: Matcher, queries: Rows, gallery: Rows, *, reranked: 
     return rerank(VectorScores(left, right, device_mesh()), len(queries))
 
 
+def same_samples(query: Samples, gallery: Samples) -> np.ndarray:
+    """For each query, the gallery sample that is the very same file or row, or else -1."""
+    if query.paths is None or gallery.paths is None:
+        whole = np.array_equal(np.asarray(query.features), np.asarray(gallery.features))
+        return np.arange(len(query)) if whole else np.full(len(query), -1)
+    places = {Path(path).absolute(): index for index, path in enumerate(gallery.paths)}
+    return np.array([places.get(Path(path).absolute(), -1) for path in query.paths])
+
+
 def rank_samples(scores: Scores, query: Samples, gallery: Samples, ap_definition: str) -> Ranking:
-    content = [s.features if s.paths is None else s.paths for s in (query, gallery)]
     return evaluate_ranking(
         scores,
         query.identities,
@@ -28,7 +38,7 @@ def rank_samples(scores: Scores, query: Samples, gallery: Samples, ap_definition
         query.cameras,
         gallery.cameras,
         ap_definition=ap_definition,
-        same_samples=np.array_equal(*map(np.asarray, content)),
+        itself=same_samples(query, gallery),
     )
 
 

@@ -43,7 +43,8 @@ def _measure(learned: Learned, fold: Fold) -> tuple[float, float] | None:
     if len(views) > people:
         cameras = fold.cameras
         scores = np.where(cameras[:, None] == cameras, scores.min() - 1, scores)
-    ranking = evaluate_ranking(scores, *[fold.people] * 2, cameras, cameras, same_samples=True)
+    itself = np.arange(len(scores))
+    ranking = evaluate_ranking(scores, fold.people, fold.people, cameras, cameras, itself=itself)
     return ranking.cmc[0], ranking.map
 
 

@@ -14,6 +14,13 @@ from tma_jax.errors import InputError
 _COMMANDS = {
     "demo": "Run the adaptation loop on generated pedestrians.",
     "benchmark": "Split the identities of labelled data, train and evaluate.",
+    "fit": "Train a model on labelled data.",
+    "evaluate": "Measure a model on a labelled query set and gallery.",
+    "rank": "Rank a gallery for each query, with probabilities and a report.",
+    "vectors": "Export vectors whose inner product is the score.",
+    "label": "Label pairs in the browser while the model learns.",
+    "workspace": "Show, export, import, roll back or erase what has been labelled.",
+    "search": "Choose settings by cross-validation over training identities.",
 }
 
 

@@ -14,6 +14,7 @@ from tma_jax.data import Samples, read_samples
 from tma_jax.data.folders import LAYOUTS
 from tma_jax.features import FEATURES
 from tma_jax.learners.methods import LearnerSettings
+from tma_jax.learners.svm import SVMSettings
 from tma_jax.learners.tma import TMASettings
 
 _DEFINERS: dict[type, Any] = {
@@ -61,10 +62,12 @@ def define_learner(values: flags.FlagValues) -> None:
     define(values, "features", "lomo", f"The descriptor of images: {', '.join(FEATURES)}.")
     define_settings(values, LearnerSettings)
     define_settings(values, TMASettings)
+    define_settings(values, SVMSettings)
 
 
 def learner_from(values: flags.FlagValues) -> LearnerSettings:
-    return settings_from(values, LearnerSettings, tma=settings_from(values, TMASettings))
+    tma, svm = settings_from(values, TMASettings), settings_from(values, SVMSettings)
+    return settings_from(values, LearnerSettings, tma=tma, svm=svm)
 
 
 def define_layout(values: flags.FlagValues) -> None:
@@ -81,8 +84,13 @@ def note(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def read_data(values: flags.FlagValues, name: str = "data", *, quiet: bool = False) -> Samples:
-    samples = read_samples(values[name].value, values.layout)
+def read_data(
+    values: flags.FlagValues, name: str = "data", *, part: str | None = None, quiet: bool = False
+) -> Samples:
+    """Of data with a partition of its own, `part` takes that part alone."""
+    samples = read_samples(str(values[name].value), values.layout)
+    if part and part in samples.parts:
+        samples = samples.take(samples.parts == part)
     print(f"{name.capitalize()}: {samples.summary()}", file=sys.stderr if quiet else sys.stdout)
     return samples
 

@@ -44,3 +44,15 @@ def plot_effort(path: Path, runs: Mapping[str, Sequence[Mapping[str, Any]]], tit
     answers = [count for counts, _ in curves.values() for count in counts]
     scale = "log" if max(answers) > 20 * min(answers) > 0 else "linear"
     plot_curves(path, curves, xlabel="Answers", ylabel="Rank-1 (%)", title=title, xscale=scale)
+
+
+def plot_bars(path: Path, values: Mapping[str, float], xlabel: str, **axes: Any) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 1.2 + 0.3 * len(values)), layout="constrained")
+    plot = figure.subplots()
+    plot.bar_label(plot.barh(list(values), list(values.values())), fmt="%.2f", padding=3)
+    plot.set(xlabel=xlabel, **axes)
+    plot.margins(x=0.12)
+    plot.invert_yaxis()
+    figure.savefig(path, dpi=130)

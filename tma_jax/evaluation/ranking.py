@@ -50,13 +50,14 @@ def evaluate_ranking(
     gallery_cameras: np.ndarray | None = None,
     *,
     ap_definition: str = "step",
-    same_samples: bool = False,
+    itself: np.ndarray | None = None,
 ) -> Ranking:
     """Ranks the gallery for each query; higher scores come first.
 
     Gallery samples of the query's person from the query's camera are ignored. A query with no
     match left is skipped and counted. A wrong candidate that ties with a match ranks ahead of it.
-    "" is an unknown identity or camera. `same_samples` says that query i is gallery sample i.
+    "" is an unknown identity or camera. `itself` gives each query's own place in the gallery,
+    or -1, so that it is not its own match.
 
     "step" averages the precision at each match; "trapezoid" is Market-1501's own definition.
     """
@@ -70,7 +71,9 @@ def evaluate_ranking(
         for query, row in enumerate(block, rows.start):
             own = np.flatnonzero(known == people[query]) if people[query] >= 0 else known[:0]
             counted = (cameras[own] != seen_by[query]) | (seen_by[query] < 0)
-            matches = np.sort(row[own[counted & ~(same_samples & (own == query))]])[::-1]
+            if itself is not None:
+                counted &= own != itself[query]
+            matches = np.sort(row[own[counted]])[::-1]
             if not len(matches):
                 continue
             rivals = row >= matches[-1]

@@ -64,7 +64,7 @@ def _bicubic(source: int, target: int) -> np.ndarray:
 
 
 def _norm(weights: Weights, name: str, tokens: jax.Array) -> jax.Array:
-    standard = jax.nn.standardize(tokens, epsilon=1e-6, algorithm="stable")
+    standard = jax.nn.standardize(tokens, variance=tokens.var(axis=-1, keepdims=True), epsilon=1e-6)
     return standard * weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
 

@@ -21,7 +21,7 @@ class Span(NamedTuple):
     origin: np.ndarray  # (features,)
     components: np.ndarray | None  # (dimensions, features); None keeps the features as they are
     energy: np.ndarray  # (dimensions,) sums of squared coordinates
-    count: int
+    seen: int  # the samples that `energy` stands for
 
     def project(self, rows: Rows) -> np.ndarray:
         if rows.shape[1] != len(self.origin):
@@ -47,7 +47,7 @@ def _absorb(span: Span, centred: np.ndarray, limit: int) -> tuple[Span, np.ndarr
     mixture = (vectors[:, keep] / np.sqrt(energy[keep])).T
     components = (mixture[:, :old] * root).astype(np.float32) @ span.components
     components += mixture[:, old:].astype(np.float32) @ centred
-    return Span(span.origin, components, energy[keep], span.count + len(centred)), mixture @ known
+    return Span(span.origin, components, energy[keep], span.seen + len(centred)), mixture @ known
 
 
 def grow_span(
@@ -69,8 +69,8 @@ def grow_span(
     if span.components is None:
         return span, None
     rotation = np.eye(len(span.energy))
-    remembered = min(span.count, _MEMORY * max_dimensions)
-    span = span._replace(energy=span.energy * remembered / max(span.count, 1), count=remembered)
+    remembered = min(span.seen, _MEMORY * max_dimensions)
+    span = span._replace(energy=span.energy * remembered / max(span.seen, 1), seen=remembered)
     for block in progress(blocks(len(rows), _BLOCK), "Growing the basis"):
         span, turn = _absorb(span, np.asarray(rows[block]) - span.origin, max_dimensions)
         rotation = turn @ rotation

@@ -1,9 +1,8 @@
 """Which pairs to ask about. Selectors see scores and the answers given, and know no learner."""
 
-from tma_jax.selection.base import Pool, Selector, SelectorSettings
+from tma_jax.selection.base import Selector, SelectorSettings
 from tma_jax.selection.best_first import BestFirst
 from tma_jax.selection.dominant_sets import ConstrainedSets, PeeledSets
-from tma_jax.selection.knowledge import Knowledge
 from tma_jax.selection.yardsticks import (
     Everything,
     RandomPairs,
@@ -26,4 +25,4 @@ SELECTORS: dict[str, type[Selector]] = {
     "semi_supervised": SemiSupervised,
 }
 
-__all__ = ["SELECTORS", "Knowledge", "Pool", "Selector", "SelectorSettings"]
+__all__ = ["SelectorSettings"]

@@ -75,6 +75,18 @@ class Shortlist(NamedTuple):
     scores: np.ndarray
     guesses: np.ndarray | None = None  # (m, 3) answers that the selector gives itself
 
+    def take(self, index: np.ndarray) -> "Shortlist":
+        return Shortlist(self.first[index], self.second[index], self.scores[index])
+
+
+def around_probe(ranked: np.ndarray, knowledge: Knowledge, count: int) -> np.ndarray:
+    """The first rows that share the top row's first sample, one for each other cluster."""
+    if not len(ranked):
+        return ranked
+    rows = ranked[(ranked[:, :2] == ranked[0, 0]).any(axis=1)]
+    rows[:, 0], rows[:, 1] = ranked[0, 0], rows[:, :2].sum(axis=1) - ranked[0, 0]
+    return rows[np.sort(np.unique(knowledge.cluster[rows[:, 1]], return_index=True)[1])[:count]]
+
 
 class Selector(abc.ABC):
     """`shortlist` may be slow and must change nothing; `choose` runs between two answers."""
@@ -93,6 +105,12 @@ class Selector(abc.ABC):
         """Up to `count` pairs (m, 2) to ask about next: by default the next unanswered ones."""
         pairs = np.column_stack([shortlist.first, shortlist.second])
         return pairs[~knowledge.answered(*pairs.T)][:count]
+
+    def candidates(self, shortlist: Shortlist, knowledge: Knowledge, count: int) -> np.ndarray:
+        """The next pair, then further ones for its first sample, to show side by side."""
+        return around_probe(
+            self.choose(shortlist, knowledge, len(shortlist.first)), knowledge, count
+        )
 
     def experience(self, knowledge: Knowledge) -> np.ndarray | None:
         """What the selector has learned, free of sample numbers, for its successor."""

@@ -8,7 +8,7 @@ and how soon a probe's chance runs out.
 import numpy as np
 from scipy.special import expit, logit
 
-from tma_jax.selection.base import Pool, Selector, SelectorSettings, Shortlist
+from tma_jax.selection.base import Pool, Selector, SelectorSettings, Shortlist, around_probe
 from tma_jax.selection.knowledge import Evidence, Knowledge, pair_keys
 
 # Constant, standard score, share of the open candidates, rejections, camera overlap, support.
@@ -102,11 +102,11 @@ class BestFirst(Selector):
         examples = np.column_stack([[self._asked[pair] for pair in recent], matched])[decided]
         return np.vstack([self._earlier, examples])[-_REMEMBERED:]
 
-    def choose(self, shortlist: Shortlist, knowledge: Knowledge, count: int) -> np.ndarray:
-        """Disputed pairs first. No two pairs share a cluster, so none can imply another."""
+    def _ranked(self, shortlist: Shortlist, knowledge: Knowledge) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of (first, second, row of cues or -1 if asked before), disputes first; and cues."""
         evidence = knowledge.evidence(shortlist.first, shortlist.second)
         still_open = ~evidence.closed
-        pairs = Shortlist(*(column[still_open] for column in shortlist[:3]))
+        pairs = shortlist.take(still_open)
         evidence = Evidence(*(column[still_open] for column in evidence))
         cues, examples = _cues(pairs, evidence, knowledge), self.experience(knowledge)
         odds = cues @ _fit_weights(examples[:, :-1], examples[:, -1])
@@ -116,18 +116,29 @@ class BestFirst(Selector):
         fresh = again[~knowledge.answered(pairs.first[again], pairs.second[again])]
         odds[fresh[evidence.net[fresh] >= 0]] = np.inf
         worthwhile = np.flatnonzero(odds >= logit(self.settings.give_up))
-        best = worthwhile[np.argsort(-odds[worthwhile], kind="stable")[: 200 * count]]
-        listed = np.column_stack([pairs.first[best], pairs.second[best], best])
+        best = worthwhile[np.argsort(-odds[worthwhile], kind="stable")]
+        rows = np.where(evidence.asked[best] > 0, -1, best)
+        listed = np.column_stack([pairs.first[best], pairs.second[best], rows])
         disputed = np.pad(knowledge.disputed(), [(0, 0), (0, 1)], constant_values=-1)
         urgent = np.isinf(odds[best])
-        chosen, busy = [], set()
-        for first, second, row in np.vstack([listed[urgent], disputed, listed[~urgent]]).tolist():
-            clusters = {knowledge.cluster[first], knowledge.cluster[second]}
-            if busy.isdisjoint(clusters):
-                busy |= clusters
-                chosen.append((first, second))
-                if row >= 0 and not evidence.asked[row]:
-                    self._asked[first, second] = cues[row].copy()
-                if len(chosen) == count:
-                    break
-        return np.array(chosen, int).reshape(-1, 2)
+        return np.vstack([listed[urgent], disputed, listed[~urgent]]), cues
+
+    def _remember(self, chosen: np.ndarray, cues: np.ndarray) -> np.ndarray:
+        for first, second, row in chosen[chosen[:, 2] >= 0].tolist():
+            self._asked[min(first, second), max(first, second)] = cues[row].copy()
+        return chosen[:, :2]
+
+    def choose(self, shortlist: Shortlist, knowledge: Knowledge, count: int) -> np.ndarray:
+        """No two pairs share a cluster, so no answer can imply another."""
+        ranked, cues = self._ranked(shortlist, knowledge)
+        chosen: list[int] = []
+        busy: set[int] = set()
+        for index, clusters in enumerate(knowledge.cluster[ranked[: 200 * count, :2]].tolist()):
+            if len(chosen) < count and busy.isdisjoint(clusters):
+                busy.update(clusters)
+                chosen.append(index)
+        return self._remember(ranked[chosen], cues)
+
+    def candidates(self, shortlist: Shortlist, knowledge: Knowledge, count: int) -> np.ndarray:
+        ranked, cues = self._ranked(shortlist, knowledge)
+        return self._remember(around_probe(ranked, knowledge, count), cues)

@@ -6,6 +6,7 @@ Our support rule: a vertex is in the set if its participation is at least the av
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -78,7 +79,7 @@ def relevant_sets(
 
 class _DominantSets(Selector):
     needs_platt = True
-    find_set: FindSet
+    find_set: Any
     default_epsilon: float
 
     def shortlist(self, pool: Pool) -> Shortlist:
@@ -100,12 +101,13 @@ class _DominantSets(Selector):
             else:
                 best = np.argpartition(np.where(present, -edges, 1), _CANDIDATES, axis=1)
                 best = best[:, :_CANDIDATES]
-                edges, present = (np.take_along_axis(x, best, 1) for x in (edges, present))
+                edges = np.take_along_axis(edges, best, 1)
+                present = np.take_along_axis(present, best, 1)
                 columns = gallery[best]
                 graph = pad_to(weights[columns[:, :, None], columns[:, None]], bucket(len(rows)))
             padded = (pad_to(x, bucket(len(rows)), graph.shape[-1]) for x in (edges, present))
             epsilon = self.settings.epsilon or self.default_epsilon
-            row, place = np.nonzero(relevant_sets(type(self).find_set, graph, *padded, epsilon))
+            row, place = np.nonzero(relevant_sets(self.find_set, graph, *padded, epsilon))
             found.append((rows[row], columns[row, place]))
         first, second = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(-weights[first, second], kind="stable")
@@ -114,13 +116,12 @@ class _DominantSets(Selector):
 
     def choose(self, shortlist: Shortlist, knowledge: Knowledge, count: int) -> np.ndarray:
         closed = knowledge.evidence(shortlist.first, shortlist.second).closed
-        still_open = Shortlist(*(column[~closed] for column in shortlist[:3]))
-        return super().choose(still_open, knowledge, count)
+        return super().choose(shortlist.take(~closed), knowledge, count)
 
 
 class ConstrainedSets(_DominantSets):
-    find_set, default_epsilon = constrained_set, 1e-5
+    find_set, default_epsilon = staticmethod(constrained_set), 1e-5
 
 
 class PeeledSets(_DominantSets):
-    find_set, default_epsilon = peeled_set, 0.1
+    find_set, default_epsilon = staticmethod(peeled_set), 0.1

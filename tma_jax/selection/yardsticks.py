@@ -38,7 +38,7 @@ class _Ranked(Selector):
         pairs = _every_pair(pool)
         usual = self.settings.per_probe * len(np.unique(pairs.first))
         chosen = self.order(pairs, pool)[: usual if pool.allowance is None else pool.allowance]
-        return Shortlist(*(column[chosen] for column in pairs[:3]))
+        return pairs.take(chosen)
 
 
 class RandomPairs(_Ranked):
@@ -67,7 +67,7 @@ class TopK(_Ranked):
 
 def _guessing(pairs: Shortlist, guessed: np.ndarray, same: np.ndarray) -> Shortlist:
     guesses = np.column_stack([pairs.first, pairs.second, np.where(same, SAME, DIFFERENT)])
-    return Shortlist(*(column[~guessed] for column in pairs[:3]), guesses[guessed])
+    return pairs.take(~guessed)._replace(guesses=guesses[guessed])
 
 
 class Unsupervised(Selector):

@@ -9,6 +9,7 @@ from tma_jax.adaptation.memory import Memory
 from tma_jax.features.span import Span
 from tma_jax.features.whitening import Variation
 from tma_jax.learners.methods import Learned, LearnerSettings
+from tma_jax.learners.svm import SVMSettings
 from tma_jax.learners.tma import Projections, TMASettings
 from tma_jax.progress import Progress, silent
 from tma_jax.selection import SelectorSettings
@@ -46,8 +47,9 @@ def save_adapter(adapter: Adapter, path: str | Path) -> None:
 def load_adapter(path: str | Path, progress: Progress = silent) -> Adapter:
     content = read_archive(Path(path), _KIND, _VERSION)
     learner, memory, knowledge = content["learner"], content["memory"], content["knowledge"]
+    nested = {"tma": TMASettings(**learner["tma"]), "svm": SVMSettings(**learner["svm"])}
     adapter = Adapter(
-        LearnerSettings(**learner | {"tma": TMASettings(**learner["tma"])}),
+        LearnerSettings(**learner | nested),
         SelectorSettings(**content["selection"]),
         StreamSettings(**content["stream"]),
         descriptor=content["descriptor"],

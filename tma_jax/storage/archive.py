@@ -33,7 +33,7 @@ def read_archive(path: Path, kind: str, version: int) -> Any:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     try:
-        with np.lib.npyio.NpzFile(path) as arrays:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as arrays:
             document = json.loads(
                 arrays["document"].tobytes(),
                 object_hook=lambda value: arrays[value["$array"]] if "$array" in value else value,

@@ -1,0 +1,161 @@
+import numpy as np
+import pytest
+
+from tma_jax.adaptation import Adapter, Oracle, answer_batch
+from tma_jax.adaptation.adapter import StreamSettings
+from tma_jax.errors import InputError
+from tma_jax.evaluation import evaluate_ranking
+from tma_jax.learners.methods import LearnerSettings
+from tma_jax.selection import SELECTORS, SelectorSettings
+from tma_jax.storage import load_adapter, save_adapter
+
+
+def labelled_by_oracle(data, noise=0.0, **selection):
+    features, identities, cameras = data
+    adapter = Adapter(selection=SelectorSettings(label_noise=noise, **selection))
+    adapter.add_batch(features, cameras)
+    answer_batch(adapter, Oracle(identities, noise))
+    return adapter
+
+
+def found_and_wrong(adapter, identities):
+    clusters = np.array(list(adapter.clusters().values()))
+    joined, same = (np.triu(x[:, None] == x, 1) for x in (clusters, identities))
+    return (joined & same).sum() / same.sum(), (joined & ~same).sum()
+
+
+def rank1(adapter, people, **kind):
+    unseen = people(300, first=9000, **kind)[0]
+    scores = adapter.matcher.scores(unseen[::2], unseen[1::2])
+    return evaluate_ranking(scores, *[range(300)] * 2).cmc[0]
+
+
+def test_cold_start_finds_everyone_from_few_answers(people):
+    data = people(80)
+    adapter = labelled_by_oracle(data, one_to_one=True)
+    assert found_and_wrong(adapter, data[1]) == (1, 0)
+    assert adapter.answers < 0.04 * 80 * 80
+    assert not len(adapter.propose())
+
+
+@pytest.mark.parametrize("with_cameras", [True, False])
+def test_an_open_world_with_several_images_ends_by_itself(people, with_cameras):
+    parts = people(20, cameras=3, shots=2), people(40, first=100, cameras=1)
+    features, identities, cameras = (np.concatenate(column) for column in zip(*parts, strict=True))
+    adapter = labelled_by_oracle((features, identities, cameras if with_cameras else None))
+    found, wrong = found_and_wrong(adapter, identities)
+    assert found > 0.9
+    assert not wrong
+    assert adapter.answers < 0.05 * 160 * 159 / 2
+
+
+def test_nothing_implied_is_ever_asked(people):
+    features, identities, cameras = people(12, cameras=3, shots=2)
+    adapter = Adapter()
+    adapter.add_batch(features, cameras)
+    groups, apart = [{i} for i in range(len(features))], []
+    while len(pairs := adapter.propose(5)):
+        for first, second in pairs:
+            assert second not in groups[first]
+            assert not any({a, b} & groups[first] and {a, b} & groups[second] for a, b in apart)
+            same = identities[first] == identities[second]
+            adapter.record(first, second, same)
+            merged = groups[first] | groups[second]
+            groups = [merged if same and i in merged else g for i, g in enumerate(groups)]
+            apart += [] if same else [(first, second)]
+    assert adapter.answers > 40
+
+
+def test_wrong_answers_spoil_few_clusters(people):
+    data = people(80)
+    found, wrong = found_and_wrong(labelled_by_oracle(data, 0.05, one_to_one=True), data[1])
+    assert found > 0.9
+    assert wrong <= 2
+
+
+@pytest.mark.parametrize("selector", SELECTORS)
+def test_every_selector_keeps_to_the_budget(people, selector):
+    features, identities, cameras = people(48)
+    adapter = Adapter(
+        selection=SelectorSettings(selector, budget=30), stream=StreamSettings(within_batch=True)
+    )
+    adapter.add_batch(features[:48], cameras[:48], identities[:48])
+    adapter.update()
+    adapter.add_batch(features[48:], cameras[48:])
+    answer_batch(adapter, Oracle(identities))
+    assert adapter.update()
+    assert adapter.answers == (0 if selector == "unsupervised" else 30)
+
+
+def test_without_a_match_the_model_stays(people):
+    features, _, cameras = people(10)
+    adapter = Adapter()
+    adapter.add_batch(features, cameras)
+    before = adapter.matcher.scores(features, features)
+    adapter.record([0, 2], [3, 5], [False, False])
+    assert not adapter.update()
+    np.testing.assert_array_equal(adapter.matcher.scores(features, features), before)
+
+
+def test_rounds_of_labelling_do_not_recompile(people, compilations):
+    features, identities, cameras = people(70, width=23)
+    adapter, oracle, counts = Adapter(), Oracle(identities), []
+    adapter.add_batch(features, cameras)
+    for _ in range(6):
+        pairs = adapter.propose(15)
+        adapter.record(*pairs.T, oracle(*pairs.T))
+        assert adapter.update()
+        counts.append(len(compilations))
+    assert 0 < counts[1] == counts[-1]
+
+
+def test_a_stream_is_bounded_and_remembers(people):
+    bounded = Adapter(LearnerSettings(max_dimensions=40), stream=StreamSettings(max_replay=24))
+    accuracy = []
+    for first in range(0, 144, 12):
+        features, identities, cameras = people(12, first=first, width=48)
+        bounded.add_batch(features, cameras + 2 * (first > 70), identities)  # New cameras join.
+        bounded.update()
+        accuracy.append(rank1(bounded, people, width=48))
+    assert len(bounded.clusters()) == 48
+    assert bounded.matcher.parts[0].span.components.shape == (40, 48)
+    assert accuracy[-1] > accuracy[1] + 10
+    with pytest.raises(InputError, match="left the replay set"):
+        bounded.record(0, 287, True)
+
+
+def test_the_papers_update_sees_only_new_labels(people):
+    for replay in (True, False):
+        adapter = Adapter(stream=StreamSettings(replay=replay))
+        features, identities, cameras = people(10)
+        adapter.add_batch(features, cameras, identities)
+        adapter.add_batch(*people(10, first=10)[::2])
+        assert adapter.update() == replay
+
+
+def test_a_saved_adapter_carries_on_alike(people, tmp_path):
+    first, second = people(30), people(30, first=30)
+    adapter = labelled_by_oracle(first)
+    adapter.update()
+    save_adapter(adapter, tmp_path / "state")
+    results = []
+    for one in (adapter, load_adapter(tmp_path / "state")):
+        one.add_batch(second[0], second[2])
+        answer_batch(one, Oracle(np.r_[first[1], second[1]]))
+        one.update()
+        results.append((one.answers, one.matcher.scores(first[0], first[0]).tolist()))
+    assert results[0] == results[1]
+
+
+def test_bad_input_changes_nothing(people):
+    features, _, cameras = people(5)
+    adapter = Adapter()
+    with pytest.raises(InputError, match="add_batch"):
+        adapter.propose()
+    adapter.add_batch(features, cameras)
+    with pytest.raises(InputError, match="3 features; earlier ones had 24"):
+        adapter.add_batch(features[:, :3])
+    for answer in [(0, 0, True), (0, 99, True), (0, 1, "no"), ([0, 2], [1, 3], True)]:
+        with pytest.raises(InputError):
+            adapter.record(*answer)
+    assert (adapter.answers, len(adapter.clusters())) == (0, 10)

@@ -1,0 +1,71 @@
+import json
+import os
+import urllib.parse
+
+import pytest
+
+from experiments import browser
+from tma_jax.data import draw_scene
+from tma_jax.labelling.restore import restore
+from tma_jax.progress import silent
+from tma_jax.storage import save_model
+from tma_jax.storage.workspace import Workspace
+
+pytestmark = pytest.mark.skipif(
+    not browser.chromium() and not os.environ.get("CI"), reason="Chromium is not on the PATH"
+)
+
+
+def test_labelling_through_the_page_survives_a_kill_and_improves_the_model(
+    images, truth, folder, tmp_path, tma
+):
+    draw_scene(100, time=0.6, first_identity=500).save(tmp_path / "test")
+    sides = ["--query", tmp_path / "test/cam_a", "--gallery", tmp_path / "test/cam_b", "--json"]
+    with (
+        browser.server(folder, "--data", images, "--one_to_one") as (process, address),
+        browser.open_page(address) as page,
+    ):
+        save_model(restore(Workspace(folder), silent)[1].matcher, tmp_path / "before")
+        requested = []
+        page.on("request", lambda request: requested.append(request.url))
+        first = browser.shown(page)
+        browser.press(page, "n")
+        assert browser.answers_given(page) == len(first) - 1
+        assert "stays as it is" in page.inner_text("#notice")
+        browser.press(page, "z")
+        assert (browser.shown(page), browser.answers_given(page)) == (first, 0)
+        browser.answer_until(page, truth, 15)
+        process.kill()
+        process.wait()
+        browser.press(page, "u")
+        assert "Not confirmed" in page.inner_text("#error")
+        with browser.server(folder, port=urllib.parse.urlsplit(address).port) as (process, _):
+            page.reload()
+            page.wait_for_selector("#probe img")
+            browser.settle(page)
+            assert browser.answers_given(page) == 15
+            page.set_viewport_size({"width": 375, "height": 667})
+            assert page.evaluate("document.documentElement.scrollWidth") <= 375
+            browser.answer_until(page, truth, 300)
+            assert page.is_visible("#done")
+            assert int(page.inner_text("#matched")) == 40
+            assert "held-out" in page.inner_text("#payoff")
+            process.terminate()
+            assert process.wait() == 0
+    assert all(url.startswith(address) for url in requested)
+    before, after = (
+        json.loads(tma("evaluate", "--model", model, *sides))["rank1"]
+        for model in (tmp_path / "before", folder)
+    )
+    assert after > before + 5
+
+
+def test_names_stay_text_on_the_page(images, folder):
+    for index, file in enumerate(images.glob("*/*")):
+        file.rename(file.with_name(f"<b id=bold>{index}&amp;.png"))
+    with (
+        browser.server(folder, "--data", images) as (_, address),
+        browser.open_page(address) as page,
+    ):
+        assert "<b id=bold>" in page.inner_text("#probe figcaption")
+        assert not page.locator("#bold").count()

@@ -1,0 +1,87 @@
+import pytest
+
+from tma_jax.data import read_samples
+from tma_jax.labelling.restore import add_data
+from tma_jax.labelling.server import MAX_REQUEST_BYTES, create_app
+from tma_jax.labelling.session import Session
+from tma_jax.progress import silent
+from tma_jax.storage.workspace import Workspace
+
+ANSWER = {"action": "a", "answer": "same", "probe": 1, "candidates": [41]}
+
+
+def open_client(folder, images, **options):
+    workspace = Workspace(folder, create=True)
+    add_data(workspace, read_samples(images), options, progress=silent)
+    return create_app(Session(workspace)).test_client()
+
+
+@pytest.fixture
+def client(folder, images):
+    return open_client(folder, images)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "other.invalid"},
+        {"Origin": "http://other.invalid"},
+        {"Origin": "http://localhost:9"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+    ],
+)
+def test_other_hosts_and_origins_are_refused(client, headers):
+    assert client.get("/images/1", headers=headers).status_code in (400, 403)
+    assert client.post("/api/answer", json=ANSWER, headers=headers).status_code in (400, 403)
+    assert client.get("/api/status").json["answers"] == 0
+
+
+def test_only_the_workspaces_images_are_served(client):
+    assert client.get("/images/1").mimetype == "image/jpeg"
+    for path in ("/images/999", "/images/../workspace.sqlite", "/static/../server.py"):
+        assert client.get(path).status_code == 404
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"answer": "maybe"},
+        {"probe": "1"},
+        {"candidates": []},
+        {"candidates": [1]},
+        {"candidates": [41, 999]},
+        {"candidates": [[41]]},
+        {"action": "x" * MAX_REQUEST_BYTES},
+    ],
+)
+def test_bad_requests_record_nothing(client, change):
+    response = client.post("/api/answer", json=ANSWER | change)
+    assert response.status_code in (400, 413)
+    assert response.json["error"]
+    assert client.get("/api/status").json["answers"] == 0
+
+
+def test_a_retry_counts_once_and_undo_takes_back_its_own_action(client):
+    for body in (ANSWER, ANSWER, ANSWER | {"action": "b", "answer": "unsure", "probe": 2}):
+        status = client.post("/api/answer", json=body).json["status"]
+    assert (status["answers"], status["people_matched"]) == (2, 1)
+    state = client.post("/api/undo", json={"action": "a"}).json
+    assert (state["status"]["answers"], state["status"]["people_matched"]) == (1, 0)
+    assert state["question"]["probe"]["id"] == 1
+
+
+@pytest.mark.parametrize("selector", ["best_first", "dominant_sets"])
+def test_no_answered_pair_comes_back_after_resuming(folder, images, selector):
+    asked = set()
+    for run in range(2):
+        client = open_client(folder, images, selector=selector)
+        for step in range(10):
+            question = client.get("/api/question").json["question"]
+            probe, others = question["probe"]["id"], [c["id"] for c in question["candidates"]]
+            pairs = {frozenset((probe, other)) for other in others}
+            assert not pairs & asked
+            asked |= pairs
+            word = "unsure" if step % 2 else "different"
+            body = {"action": f"{run}-{step}", "answer": word, "probe": probe, "candidates": others}
+            assert client.post("/api/answer", json=body).status_code == 200

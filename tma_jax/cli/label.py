@@ -1,0 +1,77 @@
+"""Serves the labelling page. The workspace remembers its images and options."""
+
+import signal
+from pathlib import Path
+
+from absl import flags
+
+from tma_jax.cli import options
+from tma_jax.data import read_samples
+from tma_jax.errors import InputError
+from tma_jax.labelling.restore import Options, add_data
+from tma_jax.labelling.session import Session
+from tma_jax.progress import progress_bar
+from tma_jax.storage.database import sole_writer
+from tma_jax.storage.workspace import Workspace
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    options.require(values, "workspace", "The folder for answers and models.")
+    define_intake(values)
+    options.define(values, "port", 8765, "The port on 127.0.0.1; 0 takes any free one.")
+
+
+def define_intake(values: flags.FlagValues) -> None:
+    options.define(values, "data", str, "Images to add: a folder or a CSV manifest.")
+    options.define_layout(values)
+    text = "Take identities from file and folder names. A manifest's are always taken."
+    options.define(values, "use_identities", False, text)
+    options.define_settings(values, Options)
+
+
+def take_in(workspace: Workspace, values: flags.FlagValues) -> Session:
+    """Adds the data and options that the flags give, and opens the session."""
+    samples = None
+    if values.data:
+        samples = read_samples(values.data, values.layout, keep_junk=not values.use_identities)
+    given = {
+        name: values[name].value for name in options.field_types(Options) if values[name].present
+    }
+    trusted = values.use_identities or Path(values.data or "").is_file()
+    added = add_data(workspace, samples, given, use_identities=trusted, progress=progress_bar)
+    session = Session(workspace, progress_bar)
+    images, missing = session.images, len(workspace.images()) - len(session.images)
+    identities, cameras = (
+        {getattr(i, key) for i in images} - {""} for key in ("identity", "camera")
+    )
+    print(
+        f"Data: {len(images)} images ({added} new), {len(identities)} identities, "
+        f"{len(cameras)} cameras"
+    )
+    if missing:
+        options.note(f"{missing} images are missing or changed. Their answers are kept for them.")
+    return session
+
+
+def update_model(session: Session) -> None:
+    if session.workspace.is_stale() and not session.fit(progress_bar):
+        print("No new model: it takes two images of one person, and one of another.")
+    if file := session.workspace.current_model():
+        print(f"Current model: {file}")
+
+
+def run(values: flags.FlagValues) -> None:
+    try:
+        from tma_jax.labelling.server import serve
+    except ImportError as error:
+        raise InputError(
+            "The page needs the label extra: in the checkout, pip install '.[label]'."
+        ) from error
+    if not 0 <= values.port < 65536:
+        raise InputError("--port must lie between 0 and 65535.")
+    workspace = Workspace(values.workspace, create=bool(values.data and Path(values.data).exists()))
+    with sole_writer(workspace.folder):
+        session = take_in(workspace, values)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        serve(session, values.port, lambda url: print(f"Open {url} (Ctrl-C stops)", flush=True))
+        update_model(session)

@@ -1,0 +1,49 @@
+"""What the commands that use a model share."""
+
+from pathlib import Path
+
+from absl import flags
+
+from tma_jax.cli import options
+from tma_jax.data import Samples
+from tma_jax.errors import InputError
+from tma_jax.features import sample_features
+from tma_jax.features.cache import Rows
+from tma_jax.learners.matcher import Matcher
+from tma_jax.progress import progress_bar
+from tma_jax.storage import load_model
+from tma_jax.storage.workspace import Workspace
+
+
+def define_model(values: flags.FlagValues) -> None:
+    options.require(values, "model", "A model file, or a workspace for its current model.")
+
+
+def define_query_and_gallery(values: flags.FlagValues) -> None:
+    define_model(values)
+    options.require(values, "query", "The samples to look for, in any data form.")
+    options.require(values, "gallery", "The samples to look among, in any data form.")
+    options.define_layout(values)
+
+
+def read_model(values: flags.FlagValues) -> Matcher:
+    file = Workspace(values.model).current_model() if Path(values.model).is_dir() else values.model
+    if not file:
+        raise InputError(f"The workspace {values.model} has no model yet; it needs a first match.")
+    return load_model(file)
+
+
+def read_for(
+    matcher: Matcher, values: flags.FlagValues, name: str, *, quiet: bool = False
+) -> tuple[Samples, Rows]:
+    """Reads the data of flag `name`, and describes it as the model's training data was."""
+    samples = options.read_data(values, name, part=name, quiet=quiet)
+    if (samples.paths is None) != (matcher.features is None):
+        width = len(matcher.parts[0].span.origin)
+        wanted = f"images ({width} {matcher.features} features)"
+        found = "images" if samples.features is None else f"{samples.features.shape[1]} features"
+        raise InputError(
+            f"The model takes {wanted if matcher.features else f'{width} ready-made features'}, "
+            f"but --{name} holds {found}."
+        )
+    return samples, sample_features(samples, matcher.features or "lomo", progress_bar)

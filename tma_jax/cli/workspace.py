@@ -1,0 +1,110 @@
+"""Works on a workspace without the page.
+
+tma workspace status
+tma workspace questions --out FILE    pairs to answer, as CSV; also takes --data
+tma workspace import --answers FILE   adds answers and fits a model
+tma workspace export --out DIR        identities.csv and answers.csv
+tma workspace rollback --model N      makes an earlier model the current one
+tma workspace erase --person NAME     forgets a person, by identity or by one image's name
+"""
+
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from tma_jax.cli import label, options
+from tma_jax.errors import InputError, require_choice
+from tma_jax.labelling import exchange
+from tma_jax.labelling.restore import people
+from tma_jax.labelling.session import Session, payoff_text
+from tma_jax.progress import progress_bar
+from tma_jax.storage.database import sole_writer
+from tma_jax.storage.workspace import Workspace
+
+TAKES_WORDS = True
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    options.require(values, "workspace", "The workspace's folder.")
+    options.define(values, "out", str, "Where questions or an export go.")
+    options.define(values, "count", 100, "How many questions to write.")
+    options.define(values, "answers", str, "A CSV file with the columns first, second and answer.")
+    options.define(values, "model", int, "The number of the model to go back to.")
+    options.define(values, "person", str, "An identity from identities.csv, or an image's name.")
+    label.define_intake(values)
+
+
+def _needed(values: flags.FlagValues, name: str) -> Any:
+    if values[name].value is None:
+        raise InputError(f"This needs --{name}. {values[name].help}")
+    return values[name].value
+
+
+def _status(workspace: Workspace, values: flags.FlagValues) -> None:
+    images, answers = workspace.images(), workspace.answers()
+    matched = sum(len(members) > 1 for members in people(workspace).values())
+    cameras = len({image.camera for image in images} - {""})
+    print(
+        f"{len(images)} images, {cameras} cameras, {len(answers)} answers, {matched} people matched"
+    )
+    print(payoff_text(workspace.setting("gain"), answers))
+    for model in workspace.models():
+        current = " (current)" if model.number == workspace.setting("model") else ""
+        print(f"Model {model.number}: {model.answers} answers, {model.created} UTC{current}")
+
+
+def _export(workspace: Workspace, values: flags.FlagValues) -> None:
+    folder = Path(_needed(values, "out"))
+    exchange.write_identities(workspace, folder / "identities.csv")
+    exchange.write_answers(workspace, folder / "answers.csv")
+    print(f"Wrote identities.csv and answers.csv to {folder}")
+
+
+def _questions(workspace: Workspace, values: flags.FlagValues) -> None:
+    file = Path(_needed(values, "out"))
+    if file.exists():
+        raise InputError(f"{file} exists and may hold answers; choose another --out.")
+    pairs = label.take_in(workspace, values).pairs(values.count)
+    exchange.write_questions(workspace, pairs, file)
+    print(f"Wrote {len(pairs)} questions to {file}" if pairs else "Nothing more is worth asking.")
+
+
+def _import(workspace: Workspace, values: flags.FlagValues) -> None:
+    answers = exchange.read_answers(workspace, Path(_needed(values, "answers")))
+    if answers:
+        workspace.add_answers(answers)
+    print(f"Imported {len(answers)} new answers")
+    label.update_model(Session(workspace, progress_bar))
+
+
+def _rollback(workspace: Workspace, values: flags.FlagValues) -> None:
+    workspace.roll_back(_needed(values, "model"))
+    print(f"Current model: {workspace.current_model()}")
+
+
+def _erase(workspace: Workspace, values: flags.FlagValues) -> None:
+    person, everyone = _needed(values, "person"), people(workspace)
+    by_image = {image.name: members for members in everyone.values() for image in members}
+    if not (images := everyone.get(person) or by_image.get(person)):
+        raise InputError(f"No person or image is named {person!r}; see `tma workspace export`.")
+    workspace.erase(images)
+    print("Erased all that came from these files, which are now yours to delete:")
+    print(*(f"  {workspace.file(image)}" for image in images), sep="\n")
+    if len(workspace.images()) > 1:
+        label.update_model(Session(workspace, progress_bar))
+
+
+_READING = {"status": _status, "export": _export}
+_WRITING = {"questions": _questions, "import": _import, "rollback": _rollback, "erase": _erase}
+
+
+def run(values: flags.FlagValues, *words: str) -> None:
+    action = " ".join(words) or "status"
+    require_choice("action", action, [*_READING, *_WRITING])
+    workspace = Workspace(values.workspace, create=action == "questions" and bool(values.data))
+    if action in _READING:
+        _READING[action](workspace, values)
+        return
+    with sole_writer(workspace.folder):
+        _WRITING[action](workspace, values)

@@ -1,0 +1,74 @@
+"""Labelling inside a notebook. Needs the `notebook` extra."""
+
+import html
+import uuid
+from pathlib import Path
+from typing import Any
+
+from tma_jax.data import read_samples
+from tma_jax.data.images import thumbnail
+from tma_jax.labelling.restore import add_data
+from tma_jax.labelling.session import VOTES, Session
+from tma_jax.learners.matcher import Matcher
+from tma_jax.progress import progress_bar
+from tma_jax.storage import load_model
+from tma_jax.storage.database import sole_writer
+from tma_jax.storage.workspace import Workspace
+
+
+class NotebookLabeller:
+    """Shows one pair at a time, and keeps the answers in a workspace that `tma label` can open.
+
+    Attributes:
+        widget: the thing to display.
+    """
+
+    def __init__(self, workspace: str | Path, data: str | Path, **options: Any):
+        import ipywidgets
+
+        store = Workspace(workspace, create=True)
+        with sole_writer(store.folder):
+            add_data(store, read_samples(data, keep_junk=True), options, progress=progress_bar)
+            self._session = Session(store, progress_bar)
+        self._pictures = [ipywidgets.Image(format="jpeg", height=320) for _ in range(2)]
+        self._status = ipywidgets.HTML()
+        buttons = [ipywidgets.Button(description=word) for word in (*VOTES, "undo")]
+        for button in buttons:
+            button.on_click(lambda pressed: self.answer(pressed.description))
+        rows = [ipywidgets.HBox(self._pictures), ipywidgets.HBox(buttons), self._status]
+        self.widget = ipywidgets.VBox(rows)
+        self._show()
+
+    @property
+    def pair(self) -> tuple[str, str] | None:
+        """The names of the two images on show; None when nothing is worth asking."""
+        return (self._pair[0].name, self._pair[1].name) if self._pair else None
+
+    def answer(self, word: str) -> None:
+        """What the buttons do: same, different, unsure or undo."""
+        session = self._session
+        with sole_writer(session.workspace.folder):
+            if word == "undo":
+                undone = session.undo()
+                self._show((undone.probe, undone.candidates[0]) if undone else None)
+            elif self._pair:
+                session.answer(uuid.uuid4().hex, self._pair[0], self._pair[1:], VOTES[word])
+                if session.update_due():
+                    session.steer()
+                self._show()
+
+    def fit(self) -> Matcher | None:
+        """Stores and returns a model of the answers so far; None before the first match."""
+        with sole_writer(self._session.workspace.folder):
+            self._session.fit(progress_bar)
+        file = self._session.workspace.current_model()
+        return load_model(file) if file else None
+
+    def _show(self, pair: Any = None) -> None:
+        self._pair = pair or next(iter(self._session.pairs(1)), ())
+        for picture, image in zip(self._pictures, self._pair or (None, None), strict=True):
+            picture.value = thumbnail(self._session.workspace.file(image), 512) if image else b""
+        status = self._session.status()
+        text = f"{status['answers']} answers, {status['people_matched']} people matched."
+        ending = status["notice"] if self._pair else "Nothing more is worth asking."
+        self._status.value = html.escape(f"{text} {ending}")

@@ -1,0 +1,37 @@
+"""Keeps a session's model current from a background thread."""
+
+import logging
+import threading
+
+from tma_jax.labelling.session import Session
+
+_PAUSE_SECONDS = 2.0
+
+
+class Updater(threading.Thread):
+    """Updates when enough matches have come in, or when the answers have paused."""
+
+    def __init__(self, session: Session):
+        super().__init__(daemon=True)
+        self._session, self._stopping = session, threading.Event()
+
+    def run(self) -> None:
+        session, seen, tried = self._session, None, None
+        while not self._stopping.wait(_PAUSE_SECONDS):
+            try:
+                revision = session.workspace.setting("revision", 0)
+                paused, seen = revision == seen, revision
+                if revision == tried or not session.workspace.is_stale():
+                    continue
+                if paused or session.update_due():
+                    tried = revision
+                    session.steer()
+                    session.fit()
+                    session.notice = ""
+            except Exception as error:  # Labelling goes on, and the next answer brings a retry.
+                logging.getLogger(__name__).warning("The model was not updated: %s", error)
+                session.notice = f"Your answers are saved, but the model was not updated: {error}"
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.join()

@@ -1,0 +1,75 @@
+"""The workspace's SQLite file: its schema, its version, and the lock of whoever changes it."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from tma_jax.errors import InputError
+
+_VERSION = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE images (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    path TEXT NOT NULL,  -- relative to the workspace
+    digest TEXT NOT NULL,  -- SHA-256 of the file
+    camera TEXT NOT NULL,
+    identity TEXT NOT NULL
+);
+CREATE TABLE answers (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    token TEXT NOT NULL UNIQUE,  -- makes a repeated delivery harmless
+    action TEXT NOT NULL,  -- what one undo takes back
+    first INTEGER NOT NULL REFERENCES images ON DELETE CASCADE,
+    second INTEGER NOT NULL REFERENCES images ON DELETE CASCADE,
+    vote INTEGER NOT NULL CHECK (vote IN (1, -1, 0)),  -- same, different, unsure
+    created TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
+);
+CREATE TABLE models (
+    number INTEGER PRIMARY KEY,
+    answers INTEGER NOT NULL,
+    last_image INTEGER NOT NULL,  -- it was fitted on no image with a higher id
+    created TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
+);
+CREATE TABLE erased (digest TEXT PRIMARY KEY);
+CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);  -- values are JSON
+PRAGMA user_version = {_VERSION};
+COMMIT;
+"""
+
+
+@contextlib.contextmanager
+def transaction(file: Path) -> Iterator[sqlite3.Connection]:
+    """All or nothing, and on disk when the block ends."""
+    with contextlib.closing(sqlite3.connect(file, timeout=30)) as connection:
+        connection.executescript(
+            "PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
+        )
+        with connection:
+            yield connection
+
+
+def prepare(file: Path) -> None:
+    """Creates the tables of a new database, and refuses one from a later release."""
+    try:
+        with transaction(file) as connection:
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            if version == 0:
+                connection.executescript(_SCHEMA)
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"Cannot open {file}: {error}.") from error
+    if version > _VERSION:
+        raise InputError(f"{file} has format version {version}; upgrade tma_jax to open it.")
+
+
+@contextlib.contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """SQLite's file lock is portable, and ends with the process however that ends."""
+    with contextlib.closing(sqlite3.connect(folder / "lock", timeout=1)) as connection:
+        try:
+            connection.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE;")
+        except sqlite3.OperationalError as error:
+            raise InputError(f"{folder} is in use by another tma command ({error}).") from error
+        yield

@@ -1,0 +1,217 @@
+"""A folder with a database of images and answers, and numbered models."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tma_jax.data.images import open_image
+from tma_jax.data.samples import Samples, check_count
+from tma_jax.errors import InputError
+from tma_jax.features import cache
+from tma_jax.files import PARTIAL_SUFFIX
+from tma_jax.learners.matcher import Matcher
+from tma_jax.progress import Progress, silent
+from tma_jax.storage import database
+from tma_jax.storage.models import save_model
+
+MAX_IMAGES = 50_000
+KEEP_MODELS = 10
+
+
+class Image(NamedTuple):
+    id: int
+    name: str
+    path: str
+    digest: str
+    camera: str
+    identity: str
+
+
+class Answer(NamedTuple):
+    token: str
+    action: str
+    first: int
+    second: int
+    vote: int
+
+
+class Model(NamedTuple):
+    number: int
+    answers: int
+    last_image: int
+    created: str
+
+
+def _put(connection: sqlite3.Connection, **settings: Any) -> None:
+    rows = [(key, json.dumps(value)) for key, value in settings.items()]
+    connection.executemany("REPLACE INTO settings VALUES (?, ?)", rows)
+
+
+def _changed(connection: sqlite3.Connection) -> None:
+    """The revision counts changes to what a model learns from."""
+    connection.execute(
+        "INSERT INTO settings VALUES ('revision', 1) ON CONFLICT DO UPDATE SET value = value + 1"
+    )
+
+
+class Workspace:
+    """Any process may read. One that changes anything holds `database.sole_writer`."""
+
+    def __init__(self, folder: str | Path, *, create: bool = False):
+        self.folder = Path(folder).expanduser().resolve()
+        self._file = self.folder / "workspace.sqlite"
+        if not create and not self._file.is_file():
+            raise InputError(f"{folder} is not a workspace; `tma label --data ...` makes one.")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        database.prepare(self._file)
+
+    def _select(self, query: str, *values: Any) -> list[tuple]:
+        with database.transaction(self._file) as connection:
+            return connection.execute(query, values).fetchall()
+
+    def setting(self, key: str, default: Any = None) -> Any:
+        rows = self._select("SELECT value FROM settings WHERE key = ?", key)
+        return json.loads(rows[0][0]) if rows else default
+
+    def set_options(self, options: dict[str, Any]) -> None:
+        if options != self.setting("options"):
+            with database.transaction(self._file) as connection:
+                _put(connection, options=options)
+                _changed(connection)
+
+    def images(self) -> list[Image]:
+        return list(map(Image._make, self._select("SELECT * FROM images ORDER BY id")))
+
+    def file(self, image: Image) -> Path:
+        return Path(os.path.normpath(self.folder / image.path))
+
+    def is_intact(self, image: Image) -> bool:
+        return self.file(image).is_file() and cache.content_digest(self.file(image)) == image.digest
+
+    def add_images(self, samples: Samples, progress: Progress = silent) -> int:
+        """Adds the new images and follows moved ones by their content. Returns how many are new."""
+        if samples.paths is None:
+            raise InputError(
+                "Labelling needs images to look at, and this data holds only features."
+            )
+        check_count(len(samples), self.folder, MAX_IMAGES)
+        known = self.images()
+        in_place = {(image.path, image.digest): image for image in known}
+        lost: dict[str, list[Image]] = {}
+        for image in known:
+            if not self.is_intact(image):
+                lost.setdefault(image.digest, []).append(image)
+        erased = {digest for (digest,) in self._select("SELECT digest FROM erased")}
+        names, added, updated = {image.name for image in known}, [], []
+        columns = (samples.names, samples.paths, samples.cameras, samples.identities)
+        rows = list(zip(*(column.tolist() for column in columns), strict=True))
+        for name, file, camera, identity in progress(rows, "Checking images"):
+            digest = cache.content_digest(file)
+            path = Path(os.path.relpath(Path(file).parent.resolve(), self.folder), Path(file).name)
+            same = in_place.get((path.as_posix(), digest))
+            if same := same or (lost[digest].pop(0) if lost.get(digest) else None):
+                labels = (camera or same.camera, identity or same.identity)
+                if (path.as_posix(), *labels) != (same.path, same.camera, same.identity):
+                    updated.append((path.as_posix(), *labels, same.id))
+            elif digest not in erased:
+                open_image(file)
+                unique = next(
+                    candidate
+                    for copy in range(1, len(names) + 2)
+                    if (candidate := name if copy == 1 else f"{name} ({copy})") not in names
+                )
+                names.add(unique)
+                added.append((unique, path.as_posix(), digest, camera, identity))
+        check_count(len(known) + len(added), self.folder, MAX_IMAGES)
+        with database.transaction(self._file) as connection:
+            connection.executemany("INSERT INTO images VALUES (NULL, ?, ?, ?, ?, ?)", added)
+            connection.executemany(
+                "UPDATE images SET path = ?, camera = ?, identity = ? WHERE id = ?", updated
+            )
+            if added or updated:
+                _changed(connection)
+        return len(added)
+
+    def answers(self) -> list[Answer]:
+        query = "SELECT token, action, first, second, vote FROM answers ORDER BY id"
+        return list(map(Answer._make, self._select(query)))
+
+    def add_answers(self, answers: Iterable[Answer]) -> None:
+        """An answer with a known token replaces that one."""
+        with database.transaction(self._file) as connection:
+            connection.executemany(
+                "REPLACE INTO answers (token, action, first, second, vote) VALUES (?, ?, ?, ?, ?)",
+                answers,
+            )
+            _changed(connection)
+
+    def remove_action(self, action: str) -> None:
+        with database.transaction(self._file) as connection:
+            connection.execute("DELETE FROM answers WHERE action = ?", [action])
+            _changed(connection)
+
+    def models(self) -> list[Model]:
+        return list(map(Model._make, self._select("SELECT * FROM models ORDER BY number")))
+
+    def model_file(self, number: int) -> Path:
+        return self.folder / "models" / f"{number:04d}.npz"
+
+    def current_model(self) -> Path | None:
+        number = self.setting("model")
+        return self.model_file(number) if number else None
+
+    def is_stale(self) -> bool:
+        return self.setting("revision", 0) != self.setting("fitted_revision", 0)
+
+    def add_model(self, matcher: Matcher, answers: int, revision: int, gain: Any) -> None:
+        """The file is whole before the database names it. The latest KEEP_MODELS stay."""
+        number = self.setting("models_made", 0) + 1
+        save_model(matcher, self.model_file(number))
+        with database.transaction(self._file) as connection:
+            connection.execute(
+                "INSERT INTO models (number, answers, last_image) SELECT ?, ?, max(id) FROM images",
+                (number, answers),
+            )
+            connection.execute("DELETE FROM models WHERE number <= ?", [number - KEEP_MODELS])
+            _put(connection, model=number, models_made=number, fitted_revision=revision, gain=gain)
+        self.sweep()
+
+    def roll_back(self, number: int) -> None:
+        """Makes an earlier model current until the answers change again."""
+        numbers = [model.number for model in self.models()]
+        if number not in numbers:
+            raise InputError(f"There is no model {number}; the workspace has {numbers or 'none'}.")
+        revision = self.setting("revision", 0)
+        with database.transaction(self._file) as connection:
+            _put(connection, model=number, fitted_revision=revision, gain=None)
+
+    def erase(self, images: Sequence[Image]) -> None:
+        """Forgets these images, their answers and features, and every model that saw them."""
+        # Whatever can be made again goes first, so that an interruption leaves nothing behind.
+        self.basis_file.unlink(missing_ok=True)
+        for image in images:
+            cache.forget(image.digest)
+        with database.transaction(self._file) as connection:
+            connection.executemany("REPLACE INTO erased VALUES (?)", [[i.digest] for i in images])
+            connection.execute("DELETE FROM images WHERE digest IN erased")
+            oldest = min(image.id for image in images)
+            connection.execute("DELETE FROM models WHERE last_image >= ?", [oldest])
+            (latest,) = connection.execute("SELECT max(number) FROM models").fetchone()
+            _put(connection, model=latest, gain=None)
+            _changed(connection)
+        self.sweep()
+
+    @property
+    def basis_file(self) -> Path:
+        return self.folder / "basis.npz"
+
+    def sweep(self) -> None:
+        """Deletes what an interruption left, and models that the database no longer names."""
+        named = {self.model_file(model.number) for model in self.models()}
+        numbered = set(self.folder.glob("models/[0-9][0-9][0-9][0-9]*.npz"))
+        partial = [f for at in ("", "models/") for f in self.folder.glob(f"{at}.*{PARTIAL_SUFFIX}")]
+        for file in [*(file for file in numbered - named if file.stem.isdigit()), *partial]:
+            file.unlink()
