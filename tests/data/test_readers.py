@@ -93,7 +93,7 @@ def test_feature_files_agree(tmp_path):
     np.savez(tmp_path / "f.npz", features=features, identity=["3", "5"], camera=[1, 2])
     columns = {"Features": features.T, "identity": [3.0, 5.0], "camera": [[1], [2]]}
     scipy.io.savemat(tmp_path / "f.mat", columns)
-    (tmp_path / "f.csv").write_text(";Identity;cam;a;b;c\n0;3;1;0,5;1;2\n1;5;2;3;4;5,25\n")
+    (tmp_path / "f.csv").write_text(";Identity;cam;f10;f1;f2\n0;3.0;1;2;0,5;1\n1;5;2;5,25;3;4\n")
     for name in ("f.npz", "f.mat", "f.csv"):
         samples = read_samples(tmp_path / name)
         np.testing.assert_array_equal(samples.features, features)

@@ -7,6 +7,7 @@ import pytest
 
 from tma_jax.data.pairs import PairLabels
 from tma_jax.learners.tma import admm, low_rank, objective, stochastic
+from tma_jax.learners.tma.kernel import kernel_steps
 from tma_jax.learners.tma.objective import Projections
 from tma_jax.learners.tma.problem import make_problem
 
@@ -127,3 +128,9 @@ def test_vmap_across_trials_equals_separate_runs():
     together = jax.vmap(solve)(*jax.tree.map(lambda *x: jnp.stack(x), *trials))
     for index, trial in enumerate(trials):
         np.testing.assert_allclose([m[index] for m in together], solve(*trial), atol=1e-12)
+
+
+def test_the_pallas_kernel_lowers_for_nvidia_gpus():
+    table, pairs = jnp.zeros((9, 4, 100), jnp.float32), jnp.zeros((5, 2), jnp.int32)
+    traced = jax.jit(kernel_steps).trace(table, table[0, 0], pairs, jnp.zeros((5, 10), jnp.float32))
+    assert "triton" in traced.lower(lowering_platforms=("cuda",)).as_text()

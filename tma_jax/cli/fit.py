@@ -41,9 +41,12 @@ def run(values: flags.FlagValues) -> None:
     save_model(matcher, out)
     if values.calibrate and not matcher.calibration:
         options.note("Too few people could be held out, so this model gives no probabilities.")
-    if any(
-        head.report.get("stop_reason", "converged") != "converged"
-        for head in matcher.parts[0].heads
-    ):
-        options.note("The solver stopped before its duality gap reached --tol; try a lower --C.")
+    for report in (head.report for head in matcher.parts[0].heads):
+        if "rank" in report:
+            first, last = report["objective"][0], report["objective"][-1]
+            print(f"Objective {first:.3g} -> {last:.3g}; K and P have ranks {report['rank'][-1]}")
+        if report.get("stop_reason", "converged") != "converged":
+            options.note(
+                "The solver stopped before its duality gap reached --tol; try a lower --C."
+            )
     print(f"Wrote {out}")

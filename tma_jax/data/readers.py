@@ -106,6 +106,9 @@ def _read_csv(path: Path) -> Samples:
         raise InputError(f"{path} has no rows below its header.")
     check_count(len(table.rows), path)
     columns = {name: table.column(name) for name in _LABEL_COLUMNS}
+    for name in ("identity", "camera"):  # pandas writes 7 as 7.0 in a column with blanks.
+        if labels := columns[name]:
+            columns[name] = [re.sub(r"^(-?\d+)[.,]0$", r"\1", label) for label in labels]
     if "id" in table.header and columns["identity"] is None:
         raise InputError(f"{path}: rename the column 'id' to identity, or to name for a row's id.")
     listed = table.column("path")
@@ -127,6 +130,8 @@ def _numbers(path: Path, table: Table) -> np.ndarray:
     # A column with no name is a row index.
     ignored = ("", "id", "index", "unnamed:_0", *_LABEL_COLUMNS)
     wanted = [index for index, name in enumerate(table.header) if name not in ignored]
+    # By name, so that two files agree whatever the order of their columns.
+    wanted.sort(key=lambda i: re.sub(r"\d+", lambda run: run[0].zfill(12), table.header[i]))
     if not wanted:
         raise InputError(f"{path} has neither a column path nor columns of features.")
     cells = [[row[index] for index in wanted] for row in table.rows]

@@ -1,0 +1,50 @@
+import json
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tma_jax import InputError
+from tma_jax.data import draw_scene
+from tma_jax.features import dinov2
+
+
+@pytest.fixture
+def weights():
+    try:
+        return dinov2.load_weights()
+    except InputError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+def test_outputs_equal_those_of_transformers(weights):
+    """The file comes from experiments/dinov2_reference.py."""
+    reference = np.load(Path(__file__).with_name("dinov2_reference.npz"))
+    found = dinov2.stripes(weights, reference["images"])[..., ::16]
+    np.testing.assert_allclose(found, reference["stripes"], atol=2e-3)
+
+
+def test_a_model_remembers_its_features(weights, tma, tmp_path):
+    draw_scene(8).save(tmp_path / "crops")
+    flags = ["--data", tmp_path / "crops", "--features", "lomo+dinov2", "--nocalibrate"]
+    tma("fit", *flags, "--out", tmp_path / "model")
+    sides = ["--query", tmp_path / "crops/cam_a", "--gallery", tmp_path / "crops/cam_b"]
+    measured = json.loads(tma("evaluate", "--model", tmp_path / "model", *sides, "--json"))
+    assert measured["rank1"] == 100
+
+
+def test_what_is_missing_is_explained(tmp_path, monkeypatch):
+    load = dinov2.load_weights.__wrapped__
+    monkeypatch.setenv("TMA_DINOV2", str(tmp_path))
+    with pytest.raises(InputError, match=r"huggingface\.co/facebook/dinov2-small.*TMA_DINOV2"):
+        load()
+    (tmp_path / "model.safetensors").write_bytes(b"other")
+    with pytest.raises(InputError, match="download it again"):
+        load()
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(InputError, match=r"\[dinov2\]"):
+        load()

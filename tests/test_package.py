@@ -1,0 +1,38 @@
+import importlib
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+LAYERS = """numerics data features learners selection evaluation adaptation storage benchmark
+    labelling cli"""
+
+
+def test_packages_import_only_from_those_above_them():
+    layers = LAYERS.split()
+    for place, layer in enumerate(layers):
+        for file in (ROOT / "tma_jax" / layer).rglob("*.py"):
+            imported = set(re.findall(r"from tma_jax\.(\w+)", file.read_text()))
+            knows_no_learner = {"learners"} if layer in ("selection", "evaluation") else set()
+            assert not imported & {*layers[place + 1 :], *knows_no_learner}, file
+
+
+def test_the_wheel_holds_every_file(tmp_path):
+    ignored = shutil.ignore_patterns(".*", "out", "build", "__pycache__", "*.egg-info")
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
+    command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
+    subprocess.run(command, check=True, capture_output=True)
+    files = {f.relative_to(source).as_posix() for f in source.glob("tma_jax/**/*") if f.is_file()}
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name for name in files if "__pycache__" not in name} <= set(wheel.namelist())
+
+
+@pytest.mark.parametrize("name", ["tma_jax", "tma_jax.data", "tma_jax.learners.tma"])
+def test_public_names_are_in_the_manual(name):
+    manual = (ROOT / "docs" / "api.md").read_text()
+    assert not [item for item in importlib.import_module(name).__all__ if item not in manual]
