@@ -60,11 +60,13 @@ def choose_cost(method: str, x: np.ndarray, y: np.ndarray) -> float:
 
 
 def ours(method: str, cost: float, train: Labelled, test: Labelled) -> dict[str, Any]:
-    """The time includes the neighbour search and compilation."""
+    """Both times include compilation; `seconds` also the search for neighbours."""
     jax.clear_caches()
     started = time.perf_counter()
-    result = fit_svm(method, train[0], tuples_of(method, train), SVMSettings(C=cost))
-    row = {"seconds": time.perf_counter() - started, "C": cost, "objective": result.objective}
+    tuples, searched = tuples_of(method, train), time.perf_counter()
+    result, ended = fit_svm(method, train[0], tuples, SVMSettings(C=cost)), time.perf_counter()
+    row = {"seconds": ended - started, "solver_seconds": ended - searched}
+    row |= {"C": cost, "objective": result.objective}
     return row | {
         "error": error(psd_factor(result.matrix), train, test),
         "stop": result.stop_reason,

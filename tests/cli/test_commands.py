@@ -97,6 +97,7 @@ def test_search_ranks_settings_and_survives_bad_ones(tma, people, tmp_path):
         ("benchmark --data DATA --out OUT --cold_start", "needs a --selector"),
         ("benchmark --data DATA/cam_a --out OUT", "one camera"),
         ("fit --data DATA/cam_a --out OUT/m", "same person"),
+        ("label --workspace OUT/w --data nowhere", "does not exist"),
         ("workspace status --workspace OUT", "not a workspace"),
     ],
 )

@@ -126,7 +126,8 @@ class Adapter:
         labels = self._numbered(cameras, identities, len(rows))
         memory, kept = self._memory, np.zeros(0, int)
         if memory:
-            memory, kept = retire(memory, self._knowledge, self._stream.max_replay)
+            learns = self._learner.method != "euclidean"
+            memory, kept = retire(memory, self._knowledge, self._stream.max_replay, remember=learns)
         ids = self._counts.samples + np.arange(len(rows))
         memory, rotation = admit(memory, rows, ids, self._learner.span_limit, self._progress)
         warm = self._learned.warm

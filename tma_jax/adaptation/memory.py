@@ -41,10 +41,12 @@ class Memory:
         )
 
 
-def retire(memory: Memory, knowledge: Knowledge, limit: int) -> tuple[Memory, np.ndarray]:
+def retire(
+    memory: Memory, knowledge: Knowledge, limit: int, *, remember: bool
+) -> tuple[Memory, np.ndarray]:
     """Keeps the `limit` samples of the people seen last, and says which those are.
 
-    How the others' images varied stays in `forgotten`, where the whitening still finds it.
+    With `remember`, how the others' images varied stays in `forgotten` for the whitening.
     """
     last_seen = np.zeros(len(knowledge), int)
     np.maximum.at(last_seen, knowledge.cluster, np.arange(len(knowledge)))
@@ -52,15 +54,14 @@ def retire(memory: Memory, knowledge: Knowledge, limit: int) -> tuple[Memory, np
     if len(order) <= limit:
         return memory, np.arange(len(order))
     kept = np.sort(order[len(order) - limit :])
-    labelled, labels = knowledge.labels()
-    leaving = np.flatnonzero(~np.isin(labelled, kept))
-    variation = matched_variation(memory.coordinates[labelled[leaving]], labels.take(leaving))
     smaller = dataclasses.replace(
-        memory,
-        ids=memory.ids[kept],
-        coordinates=memory.coordinates[kept],
-        forgotten=variation.plus(memory.forgotten),
+        memory, ids=memory.ids[kept], coordinates=memory.coordinates[kept]
     )
+    if remember:
+        labelled, labels = knowledge.labels()
+        leaving = np.flatnonzero(~np.isin(labelled, kept))
+        variation = matched_variation(memory.coordinates[labelled[leaving]], labels.take(leaving))
+        smaller = dataclasses.replace(smaller, forgotten=variation.plus(memory.forgotten))
     return smaller, kept
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from absl import flags
 
 from tma_jax.cli import options
-from tma_jax.data import read_samples
+from tma_jax.data import Samples, read_samples
 from tma_jax.errors import InputError
 from tma_jax.labelling.restore import Options, add_data
 from tma_jax.labelling.session import Session
@@ -29,11 +29,16 @@ def define_intake(values: flags.FlagValues) -> None:
     options.define_settings(values, Options)
 
 
-def take_in(workspace: Workspace, values: flags.FlagValues) -> Session:
-    """Adds the data and options that the flags give, and opens the session."""
-    samples = None
-    if values.data:
-        samples = read_samples(values.data, values.layout, keep_junk=not values.use_identities)
+def open_workspace(values: flags.FlagValues) -> tuple[Workspace, Samples | None]:
+    """Reads --data first, so that a mistake there creates no workspace."""
+    if not values.data:
+        return Workspace(values.workspace), None
+    samples = read_samples(values.data, values.layout, keep_junk=not values.use_identities)
+    return Workspace(values.workspace, create=True), samples
+
+
+def take_in(workspace: Workspace, samples: Samples | None, values: flags.FlagValues) -> Session:
+    """Adds the samples and the options that the flags give, and opens the session."""
     given = {
         name: values[name].value for name in options.field_types(Options) if values[name].present
     }
@@ -69,9 +74,9 @@ def run(values: flags.FlagValues) -> None:
         ) from error
     if not 0 <= values.port < 65536:
         raise InputError("--port must lie between 0 and 65535.")
-    workspace = Workspace(values.workspace, create=bool(values.data and Path(values.data).exists()))
+    workspace, samples = open_workspace(values)
     with sole_writer(workspace.folder):
-        session = take_in(workspace, values)
+        session = take_in(workspace, samples, values)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         serve(session, values.port, lambda url: print(f"Open {url} (Ctrl-C stops)", flush=True))
         update_model(session)

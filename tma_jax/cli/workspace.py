@@ -61,11 +61,13 @@ def _export(workspace: Workspace, values: flags.FlagValues) -> None:
     print(f"Wrote identities.csv and answers.csv to {folder}")
 
 
-def _questions(workspace: Workspace, values: flags.FlagValues) -> None:
+def _questions(values: flags.FlagValues) -> None:
     file = Path(_needed(values, "out"))
     if file.exists():
         raise InputError(f"{file} exists and may hold answers; choose another --out.")
-    pairs = label.take_in(workspace, values).pairs(values.count)
+    workspace, samples = label.open_workspace(values)
+    with sole_writer(workspace.folder):
+        pairs = label.take_in(workspace, samples, values).pairs(values.count)
     exchange.write_questions(workspace, pairs, file)
     print(f"Wrote {len(pairs)} questions to {file}" if pairs else "Nothing more is worth asking.")
 
@@ -96,15 +98,17 @@ def _erase(workspace: Workspace, values: flags.FlagValues) -> None:
 
 
 _READING = {"status": _status, "export": _export}
-_WRITING = {"questions": _questions, "import": _import, "rollback": _rollback, "erase": _erase}
+_WRITING = {"import": _import, "rollback": _rollback, "erase": _erase}
 
 
 def run(values: flags.FlagValues, *words: str) -> None:
     action = " ".join(words) or "status"
-    require_choice("action", action, [*_READING, *_WRITING])
-    workspace = Workspace(values.workspace, create=action == "questions" and bool(values.data))
-    if action in _READING:
-        _READING[action](workspace, values)
-        return
-    with sole_writer(workspace.folder):
-        _WRITING[action](workspace, values)
+    require_choice("action", action, [*_READING, "questions", *_WRITING])
+    if action == "questions":
+        _questions(values)
+    elif action in _READING:
+        _READING[action](Workspace(values.workspace), values)
+    else:
+        workspace = Workspace(values.workspace)
+        with sole_writer(workspace.folder):
+            _WRITING[action](workspace, values)

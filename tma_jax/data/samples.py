@@ -10,6 +10,7 @@ import numpy as np
 from tma_jax.errors import InputError
 
 MAX_SAMPLES = 500_000
+_LARGEST_VALUE = 1e15
 PARTS = ("train", "query", "gallery", "multi_query")
 
 
@@ -85,6 +86,8 @@ def checked_features(features: Any, source: str | Path = "The features") -> np.n
     if len(bad):
         rows = ", ".join(map(str, bad[:10])) + (f" and {len(bad) - 10} more" * (len(bad) > 10))
         raise InputError(f"{source}: NaN or infinity in rows {rows} (counting from 0).")
+    if max(matrix.max(), -matrix.min()) > _LARGEST_VALUE:
+        raise InputError(f"{source}: values beyond {_LARGEST_VALUE:g} would overflow; scale them.")
     return matrix
 
 

@@ -17,6 +17,7 @@ from tma_jax.numerics.platt import Platt, fit_platt
 from tma_jax.progress import Progress, silent
 
 _MAX_HELD_OUT = 2000
+_MIN_PAIRS = 10
 _RATES = 200
 
 
@@ -53,8 +54,11 @@ def held_out_folds(
 ) -> Iterator[Fold]:
     """Splits by person. With `new_span`, held-out samples also stay out of the span."""
     labels = training.labels
+    if not len(training.labelled):
+        return
     people = scipy.sparse.csgraph.connected_components(labels.relation == SAME)[1][labels.groups]
-    for kept, held in folds(people, count, rng):
+    # Each fold needs a few people, or it has no pairs of different ones.
+    for kept, held in folds(people, min(count, max((people.max() + 1) // 4, 2)), rng):
         hidden = training.labelled[held]
         rest = np.setdiff1d(np.arange(len(training.coordinates)), hidden)
         coordinates, forgotten = training.coordinates, training.forgotten
@@ -91,7 +95,7 @@ def calibrate(
         matches += [number for number in (alike & counted).sum(axis=1) if number]
     pooled, matching = np.concatenate(scores), np.concatenate(same)
     platt = fit_platt(pooled, matching)
-    if platt is None or platt.slope <= 0:
+    if platt is None or platt.slope <= 0 or min(matching.sum(), (~matching).sum()) < _MIN_PAIRS:
         return None
     rates = np.geomspace(1 / (~matching).sum(), 1, _RATES)
     thresholds = np.quantile(pooled[~matching], 1 - rates)
