@@ -48,6 +48,12 @@ async function show(state) {
   await Promise.allSettled([...probe, ...candidates].map((figure) => figure.firstChild.decode()));
   byId("probe").replaceChildren(...probe);
   byId("candidates").replaceChildren(...candidates);
+  // "None of these" may cover only what fits on the screen.
+  const strip = byId("candidates");
+  while (strip.children.length > 1 && strip.scrollWidth > strip.clientWidth) {
+    strip.lastChild.remove();
+    question.candidates.pop();
+  }
   byId("done").hidden = Boolean(question);
   for (const id of ["same", "different", "unsure", "none"]) byId(id).disabled = !question;
   select(0);
