@@ -85,7 +85,8 @@ def scan_steps(
     # Adding into the tables a chunk at a time keeps XLA from copying them at every step.
     def chunk(carry: tuple, inputs: tuple[jax.Array, jax.Array]) -> tuple[tuple, None]:
         vectors, alike, apart = carry
-        vectors, (u, v, w) = jax.lax.scan(one, vectors, inputs)
+        vectors, every_step = jax.lax.scan(one, vectors, inputs)
+        u, v, w = every_step
         p, g = inputs[0].T
         return (vectors, alike.at[p].add(v).at[g].add(u), apart.at[p].add(-w).at[g].add(w)), None
 
