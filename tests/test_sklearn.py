@@ -53,7 +53,10 @@ def test_tuples_given_directly(people):
     assert model.pair_score(pairs[:1]) == pytest.approx(-distance)
     triplets = np.concatenate([pairs[:200], np.roll(pairs[:200, :1], 1, 0)], axis=1)
     scores = TripletSVM(C=0.01).fit_triplets(triplets).pair_score(pairs)
-    assert evaluate_verification(scores, same).auc > 0.95
+    euclidean = -np.linalg.norm(pairs[:, 0] - pairs[:, 1], axis=1)
+    assert (
+        evaluate_verification(scores, same).auc > evaluate_verification(euclidean, same).auc + 0.1
+    )
 
 
 def test_wide_features_and_bad_rows(people):

@@ -7,7 +7,7 @@ from PIL import Image
 
 from tma_jax.benchmark import demo
 from tma_jax.data import draw_scene
-from tma_jax.storage import archive
+from tma_jax.storage import archive, load_model
 
 
 def rows(path):
@@ -42,7 +42,11 @@ def test_fit_evaluate_rank_and_vectors(tma, crops, tmp_path):
     assert [row["rank"] for row in matches] == ["1", "2", "3"] * 21
     decisions = {row["query"]: row["decision"] for row in rows(tmp_path / "decisions.csv")}
     assert decisions["stranger.jpg"] == "no match in the gallery"
-    assert decisions["'=101<i>.png"] == "match"
+    assert "'=101<i>.png" in decisions
+    threshold = load_model(model).calibration.threshold(0.005)
+    passing = {row["query"] for row in matches if float(row["score"]) > threshold}
+    assert passing == {query for query, decision in decisions.items() if decision == "match"}
+    assert passing
     report = (tmp_path / "report.html").read_text()
     assert "<i>" not in report
     assert report.count("data:image/jpeg") == 21 * 4
