@@ -7,11 +7,7 @@ import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton
 
-from tma_jax.learners.tma.low_rank import Scalars, Vectors, step
-
-
-def _sums(terms: Vectors) -> Vectors:
-    return terms[0].sum(), terms[1].sum(), terms[2].sum()
+from tma_jax.learners.tma.low_rank import Scalars, Totals, Vectors, step
 
 
 def _kernel(table: Any, first_w: Any, pairs: Any, scalars: Any, _: Any, totals: Any) -> None:
@@ -19,7 +15,7 @@ def _kernel(table: Any, first_w: Any, pairs: Any, scalars: Any, _: Any, totals: 
         p, g = pairs[t, 0], pairs[t, 1]
         probe, gallery = ([table[sample, k, :] for k in range(4)] for sample in (p, g))
         values = Scalars(*(scalars[t, k] for k in range(len(Scalars._fields))))
-        u, v, w = step(carry, probe, gallery, values, _sums)
+        u, v, w = step(carry, probe, gallery, values)
         for sample, matrix, change in ((p, 0, v), (g, 0, u), (p, 1, -w), (g, 1, w)):
             totals[sample, matrix, :] += change
         return u, v, w
@@ -30,7 +26,7 @@ def _kernel(table: Any, first_w: Any, pairs: Any, scalars: Any, _: Any, totals: 
 
 def kernel_steps(
     table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+) -> Totals:
     """`low_rank.scan_steps`, compiled by Triton on NVIDIA GPUs and interpreted elsewhere."""
     size, _, rank = table.shape
     extra = (0, pl.next_power_of_2(rank) - rank)  # Triton loads only powers of two.

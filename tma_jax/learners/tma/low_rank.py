@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
 
 from tma_jax.learners.tma.objective import Projections, project
 from tma_jax.learners.tma.stochastic import Draws
 
 _GRAM_UP_TO = 4096
-_CHUNK = 128
+_LANES = 32
 Vectors = tuple[jax.Array, jax.Array, jax.Array]
+Totals = tuple[jax.Array, jax.Array]
 
 
 class Scalars(NamedTuple):
@@ -33,70 +35,76 @@ class Scalars(NamedTuple):
     gg: jax.Array
 
 
-def _sums(terms: Vectors) -> Vectors:
-    # One joint reduction: on the CPU a step costs what its number of operations costs.
-    zero = jnp.zeros((), terms[0].dtype)
-    return jax.lax.reduce(terms, (zero,) * 3, lambda a, b: tuple(map(jnp.add, a, b)), (0,))
-
-
 def step(
     carry: Vectors,
     probe: Sequence[jax.Array],
     gallery: Sequence[jax.Array],
     s: Scalars,
-    sums: Callable[[Vectors], Vectors] = _sums,
+    total: Callable[[jax.Array], jax.Array] = jnp.sum,
 ) -> Vectors:
     """The next (u, v, w). `probe` and `gallery` are a sample's projections by A, K, B and P."""
     u, v, w = carry
+    gap = probe[2] - gallery[2] - w * (s.last_pp - s.last_pg - s.last_gp + s.last_gg)
+    distance = total(gap**2) / 2
+
+    def pull(alike_p: jax.Array, alike_g: jax.Array) -> jax.Array:
+        return jnp.where(s.label * (total(alike_p * alike_g) - distance) < 1, s.push, 0)
+
     alike_p = probe[0] + u * s.last_gp + v * s.last_pp
     alike_g = gallery[0] + u * s.last_gg + v * s.last_pg
-    gap = probe[2] - gallery[2] - w * (s.last_pp - s.last_pg - s.last_gp + s.last_gg)
-
-    def correction(pull: jax.Array | float) -> tuple[jax.Array, jax.Array]:
-        return pull * alike_p - s.before * probe[1], pull * alike_g - s.before * gallery[1]
-
-    def moved(u: jax.Array, v: jax.Array) -> jax.Array:
-        return (probe[0] + u * s.pg + v * s.pp) * (gallery[0] + u * s.gg + v * s.pg)
-
-    # Eq. 8 tests the margin after K̃ has moved, so score both ways in which it can move.
-    terms = (alike_p * alike_g, moved(*correction(0)), moved(*correction(s.push)))
-    now, idle, pulled = sums((terms[0] - gap**2 / 2, terms[1] - gap**2 / 2, terms[2] - gap**2 / 2))
-    active = s.label * now < 1
-    after = jnp.where(s.label * jnp.where(active, pulled, idle) < 1, s.push, 0)
-    u, v = correction(jnp.where(active, s.push, 0))
+    now = pull(alike_p, alike_g)
+    u, v = now * alike_p - s.before * probe[1], now * alike_g - s.before * gallery[1]
+    # Eq. 8 tests the margin after K̃ has moved.
+    after = pull(probe[0] + u * s.pg + v * s.pp, gallery[0] + u * s.gg + v * s.pg)
     return u, v, after * gap - s.before * (probe[3] - gallery[3])
+
+
+def _total_in_lanes(terms: jax.Array) -> jax.Array:
+    """XLA's CPU code keeps the order of a sum, so only columns side by side use SIMD."""
+    return terms.reshape(-1, _LANES).sum(axis=0).sum()
+
+
+@jax.jit
+def _scan(table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.Array) -> Totals:
+    rank = len(first_w)
+    extra = (0, -rank % _LANES)
+    table, first_w = jnp.pad(table, [(0, 0), (0, 0), extra]), jnp.pad(first_w, extra)
+
+    def rows(sample: jax.Array) -> list[jax.Array]:
+        starts = [(sample, jnp.uint32(k), jnp.uint32(0)) for k in range(4)]
+        return [jax.lax.dynamic_slice(table, at, (1, 1, len(first_w)))[0, 0] for at in starts]
+
+    def add(totals: jax.Array, sample: jax.Array, change: jax.Array) -> jax.Array:
+        row = jax.lax.dynamic_index_in_dim(totals, sample, keepdims=False)
+        return jax.lax.dynamic_update_index_in_dim(totals, row + change, sample, 0)
+
+    def one(carry: Any, inputs: Any) -> tuple[Any, None]:
+        (p, g), values = inputs
+        u, v, w = step(carry[0], rows(p), rows(g), Scalars(*values), _total_in_lanes)
+        return ((u, v, w), tuple(map(add, carry[1], (p, g, p, g), (v, u, w, w)))), None
+
+    # Four tables where two would do: XLA copies a table that is written twice in one step.
+    zero, zeros = jnp.zeros_like(first_w), jnp.zeros_like(table[:, 0])
+    start = ((zero, zero, first_w), (zeros,) * 4)
+    v, u, w_at_p, w_at_g = jax.lax.scan(one, start, (pairs.astype(jnp.uint32), scalars))[0][1]
+    return (v + u)[:, :rank], (w_at_g - w_at_p)[:, :rank]
+
+
+@jax.custom_batching.sequential_vmap
+def _scan_as_one_function(*arguments: jax.Array) -> Totals:
+    """XLA's CPU runtime dispatches each operation of a loop, unless the call has these marks.
+
+    It sets them itself only on loops over a few bytes. A version that ignores them is just slower.
+    """
+    return set_xla_metadata(_scan(*arguments), xla_cpu_small_call="true", inlineable="false")
 
 
 def scan_steps(
     table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+) -> Totals:
     """Runs the steps on `table` (n, 4, r). Returns each sample's coefficients in ΣK̃ and ΣP̃."""
-    size, _, rank = table.shape
-
-    def rows(sample: jax.Array) -> list[jax.Array]:
-        starts = [(sample, jnp.uint32(k), jnp.uint32(0)) for k in range(4)]
-        return [jax.lax.dynamic_slice(table, start, (1, 1, rank))[0, 0] for start in starts]
-
-    def one(carry: Vectors, inputs: Any) -> tuple[Vectors, Vectors]:
-        (p, g), values = inputs
-        carry = step(carry, rows(p), rows(g), Scalars(*values))
-        return carry, carry
-
-    # Adding into the tables a chunk at a time keeps XLA from copying them at every step.
-    def chunk(carry: tuple, inputs: tuple[jax.Array, jax.Array]) -> tuple[tuple, None]:
-        vectors, alike, apart = carry
-        vectors, every_step = jax.lax.scan(one, vectors, inputs)
-        u, v, w = every_step
-        p, g = inputs[0].T
-        return (vectors, alike.at[p].add(v).at[g].add(u), apart.at[p].add(-w).at[g].add(w)), None
-
-    # Padding steps have all scalars zero, so they add nothing.
-    pairs, scalars = (
-        jnp.pad(x, [(0, -len(x) % _CHUNK), (0, 0)]).reshape(-1, _CHUNK, x.shape[1])
-        for x in (pairs.astype(jnp.uint32), scalars)
-    )
-    zero, zeros = jnp.zeros_like(first_w), jnp.zeros((size, rank), table.dtype)
-    return jax.lax.scan(chunk, ((zero, zero, first_w), zeros, zeros), (pairs, scalars))[0][1:]
+    run = _scan_as_one_function if jax.default_backend() == "cpu" else _scan
+    return run(table, first_w, pairs, scalars)
 
 
 def _products(rows: jax.Array, left: jax.Array, right: jax.Array) -> jax.Array:
@@ -126,7 +134,7 @@ def low_rank_epoch(
     samples: jax.Array,
     draws: Draws,
     eta: jax.Array,
-    run_steps: Callable[..., tuple[jax.Array, jax.Array]] = scan_steps,
+    run_steps: Callable[..., Totals] = scan_steps,
 ) -> Projections:
     """The mean iterate (eq. 9). `projected` holds the snapshot's projections of the samples."""
     fixed, s = project(target, samples), _scalars(projected, samples, draws, eta)
