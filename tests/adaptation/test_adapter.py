@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from tma_jax.adaptation import Adapter, Oracle, answer_batch
-from tma_jax.adaptation.adapter import StreamSettings
+from tma_jax.adaptation import Adapter, Oracle, StreamSettings, answer_batch
 from tma_jax.errors import InputError
 from tma_jax.evaluation import evaluate_ranking
 from tma_jax.learners.methods import LearnerSettings

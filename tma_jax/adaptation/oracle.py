@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from tma_jax.adaptation.adapter import Adapter
+from tma_jax.adaptation.adapter import Adapter, loop_of
 from tma_jax.errors import require_share
 
 _ROUNDS_PER_BATCH = 16
@@ -26,14 +26,15 @@ class Oracle:
 
 def answer_batch(adapter: Adapter, oracle: Oracle) -> None:
     """Answers until the adapter has no question left. The caller then runs the full update."""
-    size = max(1, adapter._kept.batch_size // _ROUNDS_PER_BATCH)
-    follows = adapter._selector.follows_updates
-    for _ in adapter._progress(itertools.count(), "Rounds of questions"):
+    loop = loop_of(adapter)
+    size = max(1, loop.memory.batch_size // _ROUNDS_PER_BATCH)
+    follows = loop.selector.follows_updates
+    for _ in loop.progress(itertools.count(), "Rounds of questions"):
         pairs = adapter.propose(size if follows else _WHOLE_LIST)
         if len(pairs):
             first, second = pairs.T
             adapter.record(first, second, oracle(first, second))
-        if follows and adapter._update_due(out_of_questions=not len(pairs)):
+        if follows and loop.update_due(out_of_questions=not len(pairs)):
             adapter.update(quick=True)
         elif not len(pairs):
             return

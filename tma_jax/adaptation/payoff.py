@@ -36,7 +36,7 @@ def _hits(
 
 def recent_gain(coordinates: np.ndarray, knowledge: Knowledge) -> Gain | None:
     """Compares the whitened basis with and without the latest third of the answers."""
-    matched = np.flatnonzero(np.bincount(knowledge.cluster) > 1)
+    matched = knowledge.matched()
     recent = len(knowledge.answers) // 3
     if len(matched) < MIN_PEOPLE or not recent:
         return None

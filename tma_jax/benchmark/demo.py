@@ -1,12 +1,10 @@
 """The adaptation loop on generated pedestrians whose lighting drifts."""
 
-from typing import Any
-
 import numpy as np
 
-from tma_jax.adaptation import Adapter, Oracle, answer_batch
-from tma_jax.adaptation.adapter import StreamSettings
+from tma_jax.adaptation import Adapter, Oracle, StreamSettings, answer_batch
 from tma_jax.benchmark.protocol import pair_count
+from tma_jax.benchmark.results import Stage, stage_figures
 from tma_jax.data.scene import Scene, draw_scene
 from tma_jax.evaluation import Ranking, evaluate_ranking
 from tma_jax.features import describe_images
@@ -25,7 +23,7 @@ def _ranking(matcher: Matcher, scene: Scene, features: np.ndarray) -> Ranking:
 
 def run_demo(
     selection: SelectorSettings, seed: int = 0, progress: Progress = silent
-) -> tuple[list[dict[str, Any]], list[Scene]]:
+) -> tuple[list[Stage], list[Scene]]:
     """One stage a batch, tested on unseen people under that batch's light; also those scenes.
 
     The first batch comes labelled, and `frozen` is how its model fares later on.
@@ -51,14 +49,8 @@ def run_demo(
         ranking = _ranking(adapter.matcher, test, features)
         answers = pair_count(batches[0].cameras) + adapter.answers
         stages.append(
-            ranking.summary()
-            | {
-                "answers": answers,
-                "labelled_percent": 100 * answers / all_pairs,
-                "drift": float(time),
-                "cmc": ranking.cmc.tolist(),
-                "frozen": _ranking(frozen, test, features).summary(),
-            }
+            stage_figures(ranking, answers, all_pairs)
+            | {"drift": float(time), "frozen": _ranking(frozen, test, features).summary()}
         )
         tests.append(test)
     return stages, tests

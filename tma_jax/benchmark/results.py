@@ -13,11 +13,17 @@ from jax.experimental import multihost_utils
 
 from tma_jax import __version__
 from tma_jax.evaluation.plots import plot_cmc, plot_effort
+from tma_jax.evaluation.ranking import Ranking
 from tma_jax.files import atomic_write
 from tma_jax.numerics.compiled import pad_to
 
 Stage = dict[str, Any]
 _FORMAT_VERSION = 1
+
+
+def stage_figures(ranking: Ranking, answers: int, all_pairs: int) -> Stage:
+    effort = {"answers": answers, "labelled_percent": 100 * answers / all_pairs}
+    return ranking.summary() | effort | {"cmc": ranking.cmc.tolist()}
 
 
 def gather(trials: dict[int, list[Stage]]) -> list[list[Stage]]:

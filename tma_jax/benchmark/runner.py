@@ -12,10 +12,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from tma_jax.adaptation.adapter import Adapter, StreamSettings, update_together
+from tma_jax.adaptation.adapter import Adapter, loop_of
+from tma_jax.adaptation.loop import StreamSettings, update_together
 from tma_jax.adaptation.oracle import Oracle, answer_batch
 from tma_jax.benchmark import protocol as protocols
-from tma_jax.benchmark.results import Stage, gather, mean_stages
+from tma_jax.benchmark.results import Stage, gather, mean_stages, stage_figures
 from tma_jax.benchmark.scoring import gallery_scores, pooled_queries, rank_samples
 from tma_jax.data.samples import Samples
 from tma_jax.errors import InputError
@@ -104,14 +105,8 @@ class _Trial:
         if not protocol.cold_start:
             answers += protocols.pair_count(self.samples.cameras[batches[0]])
         self.stages.append(
-            ranking.summary()
-            | {
-                "answers": answers,
-                "labelled_percent": 100 * answers / protocols.pair_count(self.training.cameras),
-                "seconds": seconds,
-                "cmc": ranking.cmc.tolist(),
-                "fit": [head.report for head in matcher.parts[0].heads],
-            }
+            stage_figures(ranking, answers, protocols.pair_count(self.training.cameras))
+            | {"seconds": seconds, "fit": [head.report for head in matcher.parts[0].heads]}
         )
         if self.record:
             # The record names the state file to use, so it is written second.
@@ -130,7 +125,7 @@ def _run_together(trials: list[_Trial], stages: int, progress: Progress) -> None
         started = time.perf_counter()
         for trial in due:
             trial.label_next_batch()
-        update_together([trial.adapter for trial in due])
+        update_together([loop_of(trial.adapter) for trial in due])
         seconds = (time.perf_counter() - started) / len(due)
         for trial in due:
             trial.finish_stage(seconds)

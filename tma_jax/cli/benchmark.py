@@ -6,7 +6,7 @@ from typing import Any
 import jax
 from absl import flags
 
-from tma_jax.adaptation.adapter import StreamSettings
+from tma_jax.adaptation import StreamSettings
 from tma_jax.benchmark.protocol import Protocol
 from tma_jax.benchmark.results import write_results
 from tma_jax.benchmark.runner import Experiment, run_benchmark

@@ -1,4 +1,4 @@
-"""Brings a workspace's images, answers and model into an adapter."""
+"""Brings a workspace's images, answers and model into the adaptation loop."""
 
 import dataclasses
 import hashlib
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tma_jax.adaptation import Adapter
+from tma_jax.adaptation.loop import Loop, StreamSettings
 from tma_jax.adaptation.memory import Memory
 from tma_jax.data.samples import Samples, codes
 from tma_jax.errors import InputError, require_choice
@@ -139,22 +139,17 @@ def _current_model(workspace: Workspace, span: Span, features: str) -> Learned:
     return Learned((), carry_over(warm, rotation, LearnerSettings().tma))
 
 
-def restore(workspace: Workspace, progress: Progress) -> tuple[list[Image], Adapter]:
-    """The images that are still in place, and an adapter that numbers them in that order."""
+def restore(workspace: Workspace, progress: Progress) -> tuple[list[Image], Loop]:
+    """The images that are still in place, and a loop that numbers them in that order."""
     images = [i for i in progress(workspace.images(), "Finding images") if workspace.is_intact(i)]
     if len(images) < 2:
         raise InputError(
             f"Found {len(images)} of this workspace's images; pass --data with theirs."
         )
     options = stored_options(workspace)
-    adapter = Adapter(selection=options.selection(), descriptor=options.features)
-    labels = adapter._numbered(
-        [i.camera for i in images], [i.identity for i in images], len(images)
-    )
+    loop = Loop(LearnerSettings(), options.selection(), StreamSettings(), options.features)
+    labels = loop.numbered([i.camera for i in images], [i.identity for i in images], len(images))
     memory = _memory(workspace, images, options.features, progress)
-    adapter._enter(
-        memory, np.zeros(0, int), labels, _current_model(workspace, memory.span, options.features)
-    )
-    adapter._replace_answers(answer_rows(images, workspace.answers()))
-    adapter._merges_at_update = adapter._knowledge.merges()
-    return images, adapter
+    learned = _current_model(workspace, memory.span, options.features)
+    loop.resume(memory, labels, answer_rows(images, workspace.answers()), learned)
+    return images, loop

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tma_jax.adaptation.loop import CALIBRATION_FOLDS
 from tma_jax.adaptation.payoff import MIN_PEOPLE, Gain, recent_gain
 from tma_jax.errors import InputError
 from tma_jax.labelling.restore import answer_rows, restore
 from tma_jax.learners.calibration import calibrate
-from tma_jax.learners.matcher import Matcher, Part
 from tma_jax.learners.methods import learn, learn_quickly
 from tma_jax.progress import Progress, silent
 from tma_jax.storage.workspace import Answer, Image, Workspace
@@ -18,7 +18,6 @@ from tma_jax.storage.workspace import Answer, Image, Workspace
 VOTES = {"same": 1, "different": -1, "unsure": 0}
 CANDIDATES = 5
 _RECENT, _GOOD_YIELD, _GOOD_GAIN = 50, 0.2, 1.0
-_CALIBRATION_FOLDS = 3
 
 
 class Question(NamedTuple):
@@ -47,7 +46,7 @@ class Session:
     def __init__(self, workspace: Workspace, progress: Progress = silent):
         workspace.sweep()
         self.workspace = workspace
-        self.images, self._adapter = restore(workspace, progress)
+        self.images, self._loop = restore(workspace, progress)
         self._places = {image.id: place for place, image in enumerate(self.images)}
         self._answers = workspace.answers()
         self._lock = threading.RLock()
@@ -60,7 +59,7 @@ class Session:
 
     def pairs(self, count: int, *, one_probe: bool = False) -> list[tuple[Image, Image]]:
         with self._lock:
-            pairs = self._adapter.propose(count, one_probe=one_probe)
+            pairs = self._loop.propose(count, one_probe=one_probe)
         return [(self.images[first], self.images[second]) for first, second in pairs]
 
     def question(self, rest: Question | None = None) -> Question | None:
@@ -69,7 +68,7 @@ class Session:
             if rest and rest.candidates:
                 others = np.array([self._places[image.id] for image in rest.candidates])
                 probe = np.full_like(others, self._places[rest.probe.id])
-                evidence = self._adapter._knowledge.evidence(probe, others)
+                evidence = self._loop.knowledge.evidence(probe, others)
                 if len(left := others[~evidence.closed & (evidence.asked == 0)]):
                     return Question(rest.probe, [self.images[place] for place in left])
             pairs = self.pairs(CANDIDATES, one_probe=True)
@@ -90,9 +89,8 @@ class Session:
                 return
             self.workspace.add_answers(answers)
             self._answers += answers
-            for other in candidates:
-                same = vote > 0 if vote else None
-                self._adapter.record(self._places[probe.id], self._places[other.id], same)
+            rows = [(self._places[probe.id], self._places[other.id], vote) for other in candidates]
+            self._loop.add_answers(np.array(rows))
 
     def undo(self, action: str | None = None) -> Question | None:
         """Takes back an action, by default the latest, and returns its question."""
@@ -103,14 +101,13 @@ class Session:
                 return None
             self.workspace.remove_action(action)
             self._answers = [answer for answer in self._answers if answer.action != action]
-            self._adapter._replace_answers(answer_rows(self.images, self._answers))
+            self._loop.replace_answers(answer_rows(self.images, self._answers))
         pairs = [(self.images[a], self.images[b]) for a, b, _ in answer_rows(self.images, undone)]
         return Question(pairs[0][0], [second for _, second in pairs]) if pairs else None
 
     def status(self) -> dict[str, Any]:
         with self._lock:
-            answers, knowledge = list(self._answers), self._adapter._knowledge
-            matched = int(np.sum(np.bincount(knowledge.cluster) > 1))
+            answers, matched = list(self._answers), len(self._loop.knowledge.matched())
         notice = self.notice
         if answers and not matched:
             notice = "The model stays as it is until two images are confirmed as the same person."
@@ -126,35 +123,31 @@ class Session:
 
     def update_due(self) -> bool:
         with self._lock:
-            return self._adapter._update_due(out_of_questions=False)
+            return self._loop.update_due()
 
     def steer(self) -> None:
         """Lets the answers so far choose the next questions."""
-        adapter = self._adapter
+        loop = self._loop
         with self._lock:
-            knowledge = adapter._knowledge.copy()
-        learned = learn_quickly(adapter._request(knowledge))
-        shortlist = adapter._list(learned, knowledge)
+            knowledge = loop.knowledge.copy()
+        learned = learn_quickly(loop.request(knowledge))
+        shortlist = loop.shortlist(learned, knowledge)
         with self._lock:
-            adapter._adopt(learned)
-            adapter._use_shortlist(shortlist)
-            adapter._merges_at_update = knowledge.merges()
-            adapter._answers_at_shortlist = len(knowledge.answers)
+            loop.steer(learned, shortlist, knowledge)
 
     def fit(self, progress: Progress = silent) -> bool:
         """Fits, calibrates and stores the next model. False if the labels cannot train one."""
-        adapter = self._adapter
+        loop = self._loop
         with self._lock:
-            knowledge, revision = adapter._knowledge.copy(), self.workspace.setting("revision", 0)
-        request = adapter._request(knowledge)
+            knowledge, revision = loop.knowledge.copy(), self.workspace.setting("revision", 0)
+        request = loop.request(knowledge)
         if request.training.lacks():
             return False
         (learned,) = learn([request], progress)
-        calibration = calibrate(request, _CALIBRATION_FOLDS, progress=progress)
-        part = Part(adapter._kept.span, learned.heads)
-        matcher = Matcher((part,), "tma", adapter._descriptor, calibration)
-        gain = recent_gain(adapter._kept.coordinates, knowledge)
+        calibration = calibrate(request, CALIBRATION_FOLDS, progress=progress)
+        matcher = loop.matcher(learned, calibration)
+        gain = recent_gain(loop.memory.coordinates, knowledge)
         self.workspace.add_model(matcher, len(knowledge.answers), revision, gain)
         with self._lock:
-            adapter._learned = learned
+            loop.learned = learned
         return True

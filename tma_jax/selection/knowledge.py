@@ -177,6 +177,10 @@ class Knowledge:
         """The number of samples that joined another's cluster."""
         return int(np.sum(self.cluster != np.arange(len(self))))
 
+    def matched(self) -> np.ndarray:
+        """The clusters with more than one sample."""
+        return np.flatnonzero(np.bincount(self.cluster) > 1)
+
     def labels(self) -> tuple[np.ndarray, PairLabels]:
         """The samples about which something is known, and every label given or implied."""
         touched = self.names >= 0

@@ -4,7 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from tma_jax.adaptation.adapter import Adapter, Counts, StreamSettings
+from tma_jax.adaptation.adapter import Adapter, loop_of
+from tma_jax.adaptation.loop import Counts, StreamSettings
 from tma_jax.adaptation.memory import Memory
 from tma_jax.features.span import Span
 from tma_jax.features.whitening import Variation
@@ -24,22 +25,23 @@ def _fields(named_tuple: Any) -> dict[str, Any] | None:
 
 
 def save_adapter(adapter: Adapter, path: str | Path) -> None:
-    memory, knowledge = adapter._kept, adapter._knowledge
+    loop = loop_of(adapter)
+    memory, knowledge = loop.memory, loop.knowledge
     content = {
-        "learner": dataclasses.asdict(adapter._learner),
-        "selection": dataclasses.asdict(adapter._selection),
-        "stream": dataclasses.asdict(adapter._stream),
-        "descriptor": adapter._descriptor,
-        "seed": adapter._seed,
+        "learner": dataclasses.asdict(loop.learner),
+        "selection": dataclasses.asdict(loop.selection),
+        "stream": dataclasses.asdict(loop.stream),
+        "descriptor": loop.descriptor,
+        "seed": loop.seed,
         # As lists, so that no user's label becomes a key of the document.
-        "labels": {kind: list(numbers) for kind, numbers in adapter._numbers.items()},
-        "counts": _fields(adapter._counts),
+        "labels": {kind: list(numbers) for kind, numbers in loop.numbers.items()},
+        "counts": _fields(loop.counts),
         "memory": vars(memory) | {k: _fields(getattr(memory, k)) for k in ("span", "forgotten")},
         "knowledge": {name: getattr(knowledge, name) for name in ("cameras", "names", "answers")},
-        "experience": adapter._selector.experience(knowledge),
-        "heads": [head_content(head) for head in adapter._learned.heads],
-        "warm": _fields(adapter._learned.warm),
-        "merges_at_update": adapter._merges_at_update,
+        "experience": loop.selector.experience(knowledge),
+        "heads": [head_content(head) for head in loop.learned.heads],
+        "warm": _fields(loop.learned.warm),
+        "merges_at_update": loop.merges_at_update,
     }
     write_archive(Path(path), _KIND, _VERSION, content)
 
@@ -56,15 +58,17 @@ def load_adapter(path: str | Path, progress: Progress = silent) -> Adapter:
         seed=content["seed"],
         progress=progress,
     )
-    for kind, labels in content["labels"].items():
-        adapter._numbers[kind] = {label: number for number, label in enumerate(labels)}
-    adapter._counts = Counts(**content["counts"])
+    loop = loop_of(adapter)
     forgotten = memory["forgotten"] and Variation(**memory["forgotten"])
-    adapter._memory = Memory(**memory | {"span": Span(**memory["span"]), "forgotten": forgotten})
-    adapter._knowledge.add_samples(knowledge["cameras"], knowledge["names"])
-    adapter._knowledge.replace_answers(knowledge["answers"])
-    adapter._selector = type(adapter._selector)(adapter._selection, content["experience"])
     warm = content["warm"] and Projections(**content["warm"])
-    adapter._learned = Learned(tuple(map(head_from, content["heads"])), warm)
-    adapter._merges_at_update = content["merges_at_update"]
+    loop.resume(
+        Memory(**memory | {"span": Span(**memory["span"]), "forgotten": forgotten}),
+        [knowledge["cameras"], knowledge["names"]],
+        knowledge["answers"],
+        Learned(tuple(map(head_from, content["heads"])), warm),
+    )
+    for kind, labels in content["labels"].items():
+        loop.numbers[kind] = {label: number for number, label in enumerate(labels)}
+    loop.selector = type(loop.selector)(loop.selection, content["experience"])
+    loop.counts, loop.merges_at_update = Counts(**content["counts"]), content["merges_at_update"]
     return adapter
