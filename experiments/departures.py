@@ -1,18 +1,23 @@
-"""What each departure from the printed method is worth, on VIPeR with all pairs labelled."""
+"""What each departure from the printed method is worth, on VIPeR."""
 
 from experiments.common import benchmark, launch, report
 
-PRINTED = {"whitening": "none", "start": "random", "start_scale": 1.0, "balanced": False}
-PRINTED |= {"temper": 1.0, "rho": 1.0, "alpha": 1e-3, "beta": 1e-3, "epochs": 200}
+PRINTED = {"whitening": "none", "start": "random", "start_scale": 1.0, "temper": 1.0}
+PRINTED |= {"balanced": False, "rho": 1.0, "alpha": 1e-3, "beta": 1e-3, "epochs": 200}
+ASKING = {"selector": "best_first", "cold_start": True, "one_to_one": True}
 RUNS = {
     "defaults": {},
     "no tempering": {"temper": 1.0},
     "whitening by total variance": {"whitening": "total"},
     "no whitening": {"whitening": "none"},
-    "random start": {"start": "random"},
-    "plain mean over pairs": {"balanced": False},
+    "random start": {"start": "random", "start_scale": 1.0},
+    "rho = 1": {"rho": 1.0},
+    "balanced classes": {"balanced": True},
     "whitening alone, no learning": {"epochs": 1, "rho": 1e9},
     "as printed": {"features": "lomo_plain", **PRINTED},
+    "best_first": ASKING,
+    "best_first, no replay": ASKING | {"replay": False},
+    "best_first, answered pairs only": ASKING | {"presume_different": False},
 }
 
 

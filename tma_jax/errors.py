@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+NOTHING_TO_LEARN = "The samples are all identical, so there is nothing to learn from."
+
 
 class InputError(ValueError):
     """The data or the settings cannot be used as given."""

@@ -1,5 +1,6 @@
 """One property suite over every learner, and what is particular to TMA's fit."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -8,7 +9,9 @@ from tma_jax.evaluation import evaluate_ranking
 from tma_jax.learners.matcher import fit
 from tma_jax.learners.methods import METHODS, LearnerSettings
 from tma_jax.learners.tma import Projections, TMASettings, score
-from tma_jax.learners.tma.fit import carry_over, projections_of
+from tma_jax.learners.tma.fit import Job, fit_tma
+from tma_jax.learners.tma.matrices import carry_over, projections_of
+from tma_jax.learners.training import TrainingSet
 from tma_jax.storage import load_model, save_model
 
 
@@ -128,3 +131,26 @@ def test_calibration_holds_on_unseen_people(people):
     assert matcher.calibration.probability(scores, 400).sum() == pytest.approx(400, rel=0.35)
     with pytest.raises(InputError, match="false-match rates from"):
         matcher.calibration.threshold(1e-9)
+
+
+@pytest.mark.parametrize("solver", ["batch", "stochastic"])
+def test_epochs_on_fresh_subsets_learn_as_much_as_on_everything(people, solver):
+    # This whitening ignores the labels, so all that is learned comes through the solver.
+    whole, drawn = (
+        rank1(fitted(people, whitening="total", solver=solver, max_samples=size), people)
+        for size in (240, 32)
+    )
+    assert drawn > whole - 5
+
+
+def test_subsets_are_the_same_alone_and_under_vmap(people):
+    features, identities, _ = people(40)
+    training, settings = (
+        TrainingSet.from_identities(features, identities),
+        TMASettings(max_samples=32),
+    )
+    jobs = [Job(training, settings, jax.random.key(seed)) for seed in range(2)]
+    together = [one.report["objective"] for one in fit_tma(jobs)]
+    alone = [fit_tma([job])[0].report["objective"] for job in jobs]
+    np.testing.assert_allclose(together, alone, rtol=1e-3)
+    assert not np.allclose(*together, rtol=1e-2)

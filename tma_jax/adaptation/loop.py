@@ -14,7 +14,7 @@ from tma_jax.features.cache import Rows
 from tma_jax.learners.calibration import Calibration, calibrate
 from tma_jax.learners.matcher import Matcher, Part
 from tma_jax.learners.methods import Learned, LearnerSettings, Request, learn, learn_quickly
-from tma_jax.learners.tma.fit import carry_over
+from tma_jax.learners.tma.matrices import carry_over
 from tma_jax.numerics.compiled import bucket, inner_products, pad_to
 from tma_jax.progress import Progress, silent
 from tma_jax.selection import SELECTORS, SelectorSettings

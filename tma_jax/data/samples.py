@@ -56,6 +56,8 @@ def text_column(values: Sequence[Any] | np.ndarray | None, size: int, name: str)
         return np.full(size, "")
 
     def text(value: Any) -> str:
+        if value is None:
+            return ""
         if isinstance(value, float):
             return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
         return (value.decode() if isinstance(value, bytes) else str(value)).strip()

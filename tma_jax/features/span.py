@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from tma_jax.errors import InputError
+from tma_jax.errors import NOTHING_TO_LEARN, InputError
 from tma_jax.features.cache import Rows
 from tma_jax.numerics.compiled import blocks, inner_products
 from tma_jax.progress import Progress, silent
@@ -75,5 +75,5 @@ def grow_span(
         span, turn = _absorb(span, np.asarray(rows[block]) - span.origin, max_dimensions)
         rotation = turn @ rotation
     if not len(span.energy):
-        raise InputError("The samples are all identical, so there is nothing to learn from.")
+        raise InputError(NOTHING_TO_LEARN)
     return span, rotation.astype(np.float32)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.data.pairs import SAME, PairLabels
-from tma_jax.errors import InputError, require_choice
+from tma_jax.errors import NOTHING_TO_LEARN, InputError, require_choice
 from tma_jax.numerics.compiled import inner_products
 from tma_jax.numerics.proximal import unit_length
 
@@ -58,7 +58,7 @@ def _covariance(coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     centred = coordinates - mean
     covariance = centred.T @ centred / len(centred)
     if not np.trace(covariance) > 0:
-        raise InputError("The samples are all identical, so there is nothing to learn from.")
+        raise InputError(NOTHING_TO_LEARN)
     return mean, covariance
 
 

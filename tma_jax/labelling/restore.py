@@ -14,7 +14,7 @@ from tma_jax.errors import InputError, require_choice
 from tma_jax.features import FEATURES, sample_features
 from tma_jax.features.span import Span, grow_span
 from tma_jax.learners.methods import Learned, LearnerSettings
-from tma_jax.learners.tma.fit import carry_over, projections_of
+from tma_jax.learners.tma.matrices import carry_over, projections_of
 from tma_jax.numerics.compiled import inner_products
 from tma_jax.progress import Progress
 from tma_jax.selection import SelectorSettings

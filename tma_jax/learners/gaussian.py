@@ -4,14 +4,14 @@ import numpy as np
 import scipy.linalg
 
 from tma_jax.data.pairs import DIFFERENT, SAME, PairLabels
-from tma_jax.errors import FitError
+from tma_jax.errors import NOTHING_TO_LEARN, FitError
 from tma_jax.numerics.proximal import psd_factor
 
 
 def _covariances(samples: np.ndarray, labels: PairLabels) -> tuple[np.ndarray, np.ndarray]:
     same, different = (labels.scatter(samples, y) / labels.count(y) for y in (SAME, DIFFERENT))
     if not np.trace(same + different) > 0:
-        raise FitError("The samples are all identical, so there is nothing to learn from.")
+        raise FitError(NOTHING_TO_LEARN)
     # Keeps both invertible when a feature is constant or the matches are few.
     floor = 1e-9 * np.trace(same + different) * np.eye(len(same))
     return same + floor, different + floor

@@ -12,7 +12,8 @@ from tma_jax.errors import require_choice, require_positive
 from tma_jax.learners import baselines
 from tma_jax.learners.svm.fit import SVM_METHODS, SVMSettings
 from tma_jax.learners.tma import Projections, TMASettings
-from tma_jax.learners.tma.fit import Job, fit_tma, projections_of, refit_basis
+from tma_jax.learners.tma.fit import Job, fit_tma, refit_basis
+from tma_jax.learners.tma.matrices import projections_of
 from tma_jax.learners.training import Fitted, TrainingSet
 from tma_jax.learners.truncation import cut_to_rank
 from tma_jax.progress import Progress, silent

@@ -1,8 +1,8 @@
-"""From labelled samples to a pruned TMA metric: basis, start, step size, solver and checks."""
+"""From labelled samples to a pruned TMA metric: basis, step size, solver and checks."""
 
 import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,16 +10,16 @@ import numpy as np
 import scipy.sparse.linalg
 
 from tma_jax.data.pairs import DIFFERENT, SAME
-from tma_jax.errors import FitError
+from tma_jax.errors import NOTHING_TO_LEARN, FitError
 from tma_jax.features.whitening import Basis, whitened_basis
 from tma_jax.learners.metric import Metric
 from tma_jax.learners.tma import admm
+from tma_jax.learners.tma.matrices import start_along, tempered
 from tma_jax.learners.tma.objective import Problem, Projections
 from tma_jax.learners.tma.problem import make_problem
 from tma_jax.learners.tma.settings import TMASettings
 from tma_jax.learners.training import Fitted, TrainingSet
-from tma_jax.numerics.compiled import bucket, inner_products, pad_to, precise_jit
-from tma_jax.numerics.proximal import psd_factor
+from tma_jax.numerics.compiled import bucket, pad_to, precise_jit
 from tma_jax.numerics.sharding import device_mesh, stack_over
 from tma_jax.progress import Progress, silent
 
@@ -48,36 +48,10 @@ class _Inputs(NamedTuple):
     rates: admm.Rates
 
 
-def projections_of(metric: Metric) -> Projections:
-    """K and P of a metric that this module fitted."""
-    assert metric.projection is not None
-    rows: Any = metric.projection
-    return Projections(rows[metric.own == 0], rows[metric.own != 0])
-
-
-def carry_over(model: Projections, rotation: np.ndarray, settings: TMASettings) -> Projections:
-    """The model in a grown span: unchanged on old directions, and at its start on new ones."""
-    fresh = settings.start_scale**2 * (np.eye(len(rotation)) - inner_products(rotation, rotation))
-
-    def carried(matrix: Any) -> Any:
-        if not len(matrix):
-            return np.zeros((0, len(rotation)), np.float32)
-        turned = inner_products(rotation, matrix)
-        factor = psd_factor(inner_products(turned, turned) + fresh).astype(np.float32)
-        return factor[np.linalg.norm(factor, axis=1) > 1e-2 * settings.start_scale]
-
-    return Projections(*map(carried, model))
-
-
-def _start(axes: np.ndarray, settings: TMASettings, rng: np.random.Generator) -> Projections:
-    def rows(term: str) -> Any:
-        if settings.terms not in ("both", term):
-            return axes[:0]
-        random = settings.start == "random"
-        start = rng.normal(size=axes.shape) / len(axes) ** 0.5 if random else axes
-        return (settings.start_scale * start).astype(np.float32)
-
-    return Projections(rows("similarity"), rows("dissimilarity"))
+class _Prepared(NamedTuple):
+    inputs: _Inputs
+    schedule: admm.Schedule
+    redraw: Callable[[], Problem] | None  # the next epoch's samples, where there are too many
 
 
 def _basis(job: Job) -> Basis:
@@ -90,7 +64,7 @@ def _basis(job: Job) -> Basis:
 def refit_basis(job: Job) -> Fitted:
     """Whitens anew and keeps K and P. It needs no labels, and takes a fraction of a fit."""
     identity = np.eye(job.training.coordinates.shape[1])
-    model = job.warm or _start(identity, job.settings, np.random.default_rng(0))
+    model = job.warm or start_along(identity, job.settings, np.random.default_rng(0))
     return Fitted(_basis(job), Metric.from_projections(*map(np.asarray, model)), {})
 
 
@@ -107,35 +81,39 @@ def _rates(moment: np.ndarray, settings: TMASettings) -> admm.Rates:
     return admm.Rates._make(np.array(rates, np.float32))
 
 
-def _prepare(job: Job, basis: Basis) -> tuple[_Inputs, admm.Schedule]:
+def _prepare(job: Job, basis: Basis) -> _Prepared:
     settings, rng = job.settings, job.rng()
     training = job.training.limited(settings.max_samples, rng)
     training.require_both_classes()
-    samples, labels = basis(training.coordinates)[training.labelled], training.labels
+    mapped = basis(training.coordinates)
+    samples, labels = mapped[training.labelled], training.labels
     # Shapes follow the pool and not the labels, so that further answers compile nothing.
-    pool, size = len(training.coordinates), len(samples)
-    enough = max(_PADDED_TO_POOL, 1 << (size - 1).bit_length())
-    capacity, width = bucket(min(pool, enough, settings.max_samples)), bucket(samples.shape[1])
-    padded = pad_to(samples, capacity, width)
-    problem = make_problem(
-        padded[:size],
-        labels,
-        capacity,
-        None if settings.solver == "batch" else rng,
-        balanced=settings.balanced,
-    )
-    shares = (
-        np.asarray(problem.weights) @ [labels.degrees(SAME), labels.degrees(DIFFERENT)] / 2
-    ).astype("f4")
-    moment = (samples.T * shares) @ samples
+    enough = max(_PADDED_TO_POOL, 1 << (len(samples) - 1).bit_length())
+    capacity = bucket(min(len(mapped), enough, settings.max_samples))
+    width = bucket(mapped.shape[1])
+
+    def problem_of(part: TrainingSet) -> Problem:
+        padded = pad_to(mapped[part.labelled], len(part.labelled), width)
+        lister = None if settings.solver == "batch" else rng
+        return make_problem(padded, part.labels, capacity, lister, balanced=settings.balances)
+
+    def redraw() -> Problem:
+        return problem_of(job.training.limited(settings.max_samples, rng))
+
+    problem = problem_of(training)
+    degrees = [labels.degrees(SAME), labels.degrees(DIFFERENT)]
+    moment = (samples.T * (np.asarray(problem.weights) @ degrees / 2).astype("f4")) @ samples
     if not moment.any():
-        raise FitError("The labelled samples are all identical, so there is nothing to learn from.")
+        raise FitError(NOTHING_TO_LEARN)
     # Rows start along the samples' principal axes, where the ℓ2,1 term can tell weak from strong.
-    model = job.warm or _start(np.linalg.eigh(moment)[1].T[::-1], settings, rng)
+    model = job.warm or start_along(np.linalg.eigh(moment)[1].T[::-1], settings, rng)
     state = admm.init(Projections._make(pad_to(matrix, width, width) for matrix in model))
     steps = settings.step_count(capacity, labels.count(SAME) + labels.count(DIFFERENT))
-    schedule = admm.Schedule(settings.update, settings.epoch_count(warm=bool(job.warm)), steps)
-    return _Inputs(state, jax.random.key_data(job.key), problem, _rates(moment, settings)), schedule
+    return _Prepared(
+        _Inputs(state, jax.random.key_data(job.key), problem, _rates(moment, settings)),
+        admm.Schedule(settings.update, settings.epoch_count(warm=bool(job.warm)), steps),
+        redraw if len(samples) < len(job.training.labelled) else None,
+    )
 
 
 @functools.partial(precise_jit, static_argnames=("schedule", "stacked"))
@@ -149,15 +127,20 @@ def _solve(
     return (jax.vmap(solve) if stacked else solve)(inputs)
 
 
-def _run(
-    group: list[_Inputs], schedule: admm.Schedule, progress: Progress
-) -> list[tuple[admm.State, admm.History]]:
+def _run(group: list[_Prepared], progress: Progress) -> list[tuple[admm.State, admm.History]]:
     """Several problems run under `vmap`, spread over devices; a single one shards its rows."""
-    stacked, mesh = len(group) > 1, device_mesh()
-    inputs = stack_over(group, mesh) if stacked else group[0]
-    histories = []
-    for done in progress(range(0, schedule.epochs, _EPOCHS_PER_REPORT), "Fitting"):
-        epochs = min(_EPOCHS_PER_REPORT, schedule.epochs - done)
+    schedule, stacked, mesh = group[0].schedule, len(group) > 1, device_mesh()
+    redraws = [one.redraw for one in group if one.redraw]
+
+    def joined(trees: list[Any]) -> Any:
+        return stack_over(trees, mesh) if stacked else trees[0]
+
+    inputs, histories = joined([one.inputs for one in group]), []
+    stride = 1 if redraws else _EPOCHS_PER_REPORT
+    for done in progress(range(0, schedule.epochs, stride), "Fitting"):
+        if redraws and done:
+            inputs = inputs._replace(problem=joined([redraw() for redraw in redraws]))
+        epochs = min(stride, schedule.epochs - done)
         part = schedule._replace(epochs=epochs, mesh=None if stacked else mesh)
         state, history = _solve(inputs, done, part, stacked)
         inputs = inputs._replace(state=state)
@@ -167,15 +150,6 @@ def _run(
     if not stacked:
         return [result]
     return [jax.tree.map(lambda x, i=i: x[i], result) for i in range(len(group))]
-
-
-def _tempered(matrix: np.ndarray, settings: TMASettings) -> np.ndarray:
-    """Draws the singular values towards those of the start, and keeps the rank."""
-    if settings.temper == 1 or not len(matrix):
-        return matrix
-    squares, axes = np.linalg.eigh(inner_products(matrix, matrix))
-    stretch = np.sqrt(np.maximum(squares, 1e-6 * squares[-1])) / settings.start_scale
-    return (axes * stretch ** (settings.temper - 1)).T[::-1] @ matrix
 
 
 def _finish(job: Job, basis: Basis, rates: admm.Rates, result: tuple[Any, Any]) -> Fitted:
@@ -192,7 +166,7 @@ def _finish(job: Job, basis: Basis, rates: admm.Rates, result: tuple[Any, Any]) 
     if not any(np.abs(matrix).max(initial=0) > 1e-6 for matrix in kept):
         raise FitError("Training collapsed, with every row of K and P zero: lower alpha and beta.")
     report = {name: values.tolist() for name, values in history._asdict().items()}
-    metric = Metric.from_projections(*(_tempered(matrix, job.settings) for matrix in kept))
+    metric = Metric.from_projections(*(tempered(matrix, job.settings) for matrix in kept))
     steps = {"eta": float(rates.eta), "rho": float(rates.rho)}
     return Fitted(basis, metric, report | steps)
 
@@ -202,10 +176,12 @@ def fit_tma(jobs: Sequence[Job], progress: Progress = silent) -> list[Fitted]:
     bases = [_basis(job) for job in jobs]
     prepared = [_prepare(job, basis) for job, basis in zip(jobs, bases, strict=True)]
     groups = collections.defaultdict(list)
-    for index, (inputs, schedule) in enumerate(prepared):
-        groups[schedule, inputs.problem.samples.shape].append(index)
+    for index, (inputs, schedule, redraw) in enumerate(prepared):
+        groups[schedule, inputs.problem.samples.shape, redraw is None].append(index)
     results: dict[int, tuple[admm.State, admm.History]] = {}
-    for (schedule, _), members in groups.items():
-        solved = _run([prepared[index][0] for index in members], schedule, progress)
+    for members in groups.values():
+        solved = _run([prepared[index] for index in members], progress)
         results.update(zip(members, solved, strict=True))
-    return [_finish(job, bases[i], prepared[i][0].rates, results[i]) for i, job in enumerate(jobs)]
+    return [
+        _finish(job, bases[i], prepared[i].inputs.rates, results[i]) for i, job in enumerate(jobs)
+    ]

@@ -28,9 +28,10 @@ class TMASettings:
     start_scale: length of the rows that K and P start with.
     temper: the power to which the fitted K's and P's singular values are raised; below 1 it
         curbs overfitting, and 1 is the paper's model.
-    balanced: weigh matches and other pairs equally; the paper takes the plain mean.
+    balanced: weigh matches and other pairs equally, in place of the paper's plain mean. Unset,
+        it is off with matched whitening, which has learned from the matches already, else on.
     whitening: matched, total, or none as in the paper.
-    max_samples: the most labelled samples that the solver sees; whitening sees them all.
+    max_samples: the most labelled samples in one epoch. With more, each epoch draws its own.
     pallas: run the stochastic steps as one Pallas kernel.
     """
 
@@ -45,10 +46,10 @@ class TMASettings:
     terms: str = "both"
     start: str = "identity"
     start_scale: float = 0.55
-    temper: float = 0.6
-    balanced: bool = True
+    temper: float = 0.7
+    balanced: bool | None = None
     whitening: str = "matched"
-    max_samples: int = 4096
+    max_samples: int = 1024
     pallas: bool = False
 
     def __post_init__(self) -> None:
@@ -71,6 +72,10 @@ class TMASettings:
         if self.eta and self.rho and not math.isclose(self.eta * self.rho, 1):
             return "dense"
         return "pallas" if self.pallas else "low_rank"
+
+    @property
+    def balances(self) -> bool:
+        return self.whitening != "matched" if self.balanced is None else self.balanced
 
     def epoch_count(self, *, warm: bool) -> int:
         return self.epochs or _EPOCHS["paper" if self.schedule == "paper" else self.solver][warm]
