@@ -134,13 +134,15 @@ def test_calibration_holds_on_unseen_people(people):
 
 
 @pytest.mark.parametrize("solver", ["batch", "stochastic"])
-def test_epochs_on_fresh_subsets_learn_as_much_as_on_everything(people, solver):
+def test_epochs_on_fresh_subsets_learn_more_than_one_subset_teaches(people, solver):
     # This whitening ignores the labels, so all that is learned comes through the solver.
-    whole, drawn = (
-        rank1(fitted(people, whitening="total", solver=solver, max_samples=size), people)
-        for size in (240, 32)
+    settings = LearnerSettings(tma=TMASettings(solver, whitening="total", max_samples=32))
+    features, identities, _ = people(120)
+    drawn, fixed = (
+        rank1(fit(features, known, None, settings, calibrated=False), people)
+        for known in (identities, np.where(identities < 16, identities, np.nan))
     )
-    assert drawn > whole - 5
+    assert drawn > fixed + 10
 
 
 def test_subsets_are_the_same_alone_and_under_vmap(people):
