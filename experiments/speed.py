@@ -9,10 +9,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from absl import flags
 
 import tma_jax
-from experiments import references
-from experiments.common import launch, output
+from experiments import references, whole_runs
+from experiments.common import TRIALS, launch, output
 from tma_jax.benchmark.results import write_json
 from tma_jax.data import draw_scene
 from tma_jax.data.pairs import PairLabels
@@ -27,6 +28,7 @@ from tma_jax.numerics.compiled import precise_jit
 from tma_jax.numerics.proximal import unit_length
 from tma_jax.selection import dominant_sets
 
+WHOLE_RUNS = flags.DEFINE_bool("whole_runs", None, "Time whole benchmarks. Unset: not on a CPU.")
 RNG = np.random.default_rng(0)
 Rows = Iterator[tuple[str, dict[str, float]]]
 
@@ -156,20 +158,28 @@ def relevant_sets() -> Rows:
         for name, epsilon in (("constrained_set", 1e-5), ("peeled_set", 0.1)):
             one = functools.partial(getattr(references, name), gallery, epsilon=epsilon)
             batch = (getattr(dominant_sets, name), gallery, probes, probes > -1, epsilon)
+            # On these graphs, constrained sets take all 500 steps; peeling takes two or more.
+            products = 500 if name == "constrained_set" else 2
             yield (
                 f"Dominant sets ({name}), {size} probes",
                 timed(dominant_sets.relevant_sets, *batch)
                 | {
                     "baseline_seconds": timed(lambda p=probes, f=one: list(map(f, p)))["seconds"],
-                    "floor_seconds_per_iteration": floor(2 * size**3, 8 * size**2),
+                    "floor_seconds": floor(products * 2 * size**3, 8 * size**2),
                 },
             )
+
+
+def benchmarks() -> Rows:
+    if jax.default_backend() != "cpu" if WHOLE_RUNS.value is None else WHOLE_RUNS.value:
+        data = whole_runs.viper_sized(), whole_runs.market_sized()
+        yield from whole_runs.whole_runs(*data, TRIALS.value)
 
 
 def scaling() -> dict[str, list[float]]:
     """A whole fit on 2,048 features; memory is NumPy's peak beyond the input."""
     curve: dict[str, list[float]] = {"images": [2000, 6000, 20_000], "seconds": [], "megabytes": []}
-    for size in map(int, curve["images"]):
+    for size in map(int, curve["images"][:1] + curve["images"]):  # The first fit compiles.
         people = np.arange(size) // 10
         features = normal(size // 10, 2048)[people] + 3 * normal(size, 2048)
         tracemalloc.start()
@@ -178,14 +188,14 @@ def scaling() -> dict[str, list[float]]:
         curve["seconds"].append(time.perf_counter() - started)
         curve["megabytes"].append(tracemalloc.get_traced_memory()[1] / 1e6)
         tracemalloc.stop()
-    return curve
+    return {name: values[-len(curve["images"]) :] for name, values in curve.items()}
 
 
 def run() -> None:
     jax.config.update("jax_enable_compilation_cache", False)
     print(machine())
     rows = {}
-    for group in (stochastic_epochs, products, descriptors, relevant_sets):
+    for group in (stochastic_epochs, products, descriptors, relevant_sets, benchmarks):
         for name, row in group():
             for ratio, key in (
                 ("speed_up", "baseline_seconds"),

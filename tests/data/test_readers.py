@@ -4,6 +4,7 @@ import scipy.io
 from PIL import Image
 
 from tma_jax.data import images, read_samples
+from tma_jax.data.samples import text_column
 from tma_jax.data.tables import read_table, write_table
 from tma_jax.errors import InputError
 from tma_jax.features import sample_features
@@ -147,3 +148,7 @@ def test_formulas_stay_text_and_come_back_as_typed(tmp_path):
     write_table(tmp_path / "t.csv", ["name"], [[name] for name in names])
     assert all(line[0] not in "=@-" for line in (tmp_path / "t.csv").read_text().splitlines())
     assert read_table(tmp_path / "t.csv", lambda row: "name" in row, "").column("name") == names
+
+
+def test_missing_labels_are_unknown_and_not_one_person():
+    assert text_column(["a", None, float("nan"), 7.0], 4, "identity").tolist() == ["a", "", "", "7"]

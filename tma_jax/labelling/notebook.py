@@ -7,6 +7,7 @@ from typing import Any
 
 from tma_jax.data import read_samples
 from tma_jax.data.images import thumbnail
+from tma_jax.errors import require_choice
 from tma_jax.labelling.restore import add_data
 from tma_jax.labelling.session import VOTES, Session
 from tma_jax.learners.matcher import Matcher
@@ -46,6 +47,7 @@ class NotebookLabeller:
 
     def answer(self, word: str) -> None:
         """What the buttons do: same, different, unsure or undo."""
+        require_choice("answer", word, (*VOTES, "undo"))
         session = self._session
         with sole_writer(session.workspace.folder):
             if word == "undo":
