@@ -134,3 +134,15 @@ def test_the_pallas_kernel_lowers_for_nvidia_gpus():
     table, pairs = jnp.zeros((9, 4, 100), jnp.float32), jnp.zeros((5, 2), jnp.int32)
     traced = jax.jit(kernel_steps).trace(table, table[0, 0], pairs, jnp.zeros((5, 10), jnp.float32))
     assert "triton" in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+@pytest.mark.parametrize("rank", [2048, 4096])
+def test_wide_scans_equal_the_kernel(rank, rng):
+    """One rank on each side of the limit for compiling the scan into one function."""
+    table = rng.normal(size=(5, 4, rank)).astype(np.float32) / rank**0.5
+    steps = rng.integers(5, size=(9, 2)), rng.normal(size=(9, 10)).astype(np.float32) / 3
+    with jax.enable_x64(False):
+        found, expected = (
+            jax.jit(run)(table, table[0, 0], *steps) for run in (low_rank.scan_steps, kernel_steps)
+        )
+    np.testing.assert_allclose(found, expected, atol=1e-6)

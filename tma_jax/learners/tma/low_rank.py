@@ -16,6 +16,7 @@ from tma_jax.learners.tma.stochastic import Draws
 
 _GRAM_UP_TO = 4096
 _LANES = 32
+_ONE_FUNCTION_UP_TO = 2048
 Vectors = tuple[jax.Array, jax.Array, jax.Array]
 Totals = tuple[jax.Array, jax.Array]
 
@@ -92,9 +93,10 @@ def _scan(table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.A
 
 @jax.custom_batching.sequential_vmap
 def _scan_as_one_function(*arguments: jax.Array) -> Totals:
-    """XLA's CPU runtime dispatches each operation of a loop, unless the call has these marks.
+    """JAX 0.10 dispatches each operation of a CPU loop, unless its call has these marks.
 
-    It sets them itself only on loops over a few bytes. A version that ignores them is just slower.
+    XLA sets them itself only on loops over a few bytes. They fail on a call that holds a library
+    kernel, as sums of 4,096 terms do, so they stay with the sizes and the version that were tried.
     """
     return set_xla_metadata(_scan(*arguments), xla_cpu_small_call="true", inlineable="false")
 
@@ -103,7 +105,8 @@ def scan_steps(
     table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.Array
 ) -> Totals:
     """Runs the steps on `table` (n, 4, r). Returns each sample's coefficients in ΣK̃ and ΣP̃."""
-    run = _scan_as_one_function if jax.default_backend() == "cpu" else _scan
+    tried = jax.__version_info__ < (0, 11) and len(first_w) <= _ONE_FUNCTION_UP_TO
+    run = _scan_as_one_function if tried and jax.default_backend() == "cpu" else _scan
     return run(table, first_w, pairs, scalars)
 
 
