@@ -17,7 +17,9 @@ RUNS = {
     "as printed": {"features": "lomo_plain", **PRINTED},
     "best_first": ASKING,
     "best_first, no replay": ASKING | {"replay": False},
-    "best_first, answered pairs only": ASKING | {"presume_different": False},
+    # One-to-one implies every other label, so this one needs a selector without it.
+    "dominant sets": {"selector": "dominant_sets"},
+    "dominant sets, answered pairs only": {"selector": "dominant_sets", "presume_different": False},
 }
 
 
