@@ -158,3 +158,16 @@ def test_bad_input_changes_nothing(people):
         with pytest.raises(InputError):
             adapter.record(*answer)
     assert (adapter.answers, len(adapter.clusters())) == (0, 10)
+
+
+def test_a_cut_or_fused_model_changes_no_dominant_set(people):
+    """Questions come from the whole TMA model, so its scores are the ones to calibrate."""
+    asked = []
+    for learner in (LearnerSettings(), LearnerSettings(rank=3), LearnerSettings("tma+kissme")):
+        adapter = Adapter(learner, SelectorSettings("dominant_sets"))
+        features, identities, cameras = people(40)
+        adapter.add_batch(features, cameras, identities)
+        adapter.update()
+        adapter.add_batch(*people(20, first=40)[::2])
+        asked.append(adapter.propose(10_000).tolist())
+    assert asked[0] == asked[1] == asked[2] != []

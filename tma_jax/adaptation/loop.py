@@ -166,13 +166,16 @@ class Loop:
         """Changes nothing, so on a copy of the knowledge it may run beside `add_answers`."""
         first = len(knowledge) - self.memory.batch_size if self.stream.within_batch else 0
         members = np.arange(first, len(knowledge))
+        calibration = None
+        if self.selector.needs_platt:
+            # A new batch is scored by the quick model, so that is the one to calibrate, always.
+            request = self.request(knowledge)
+            learned = learn_quickly(request)
+            calibration = calibrate(request, CALIBRATION_FOLDS, new_span=False, quick=True)
         queries, gallery = learned.vectors(self.memory.coordinates[members])
         # The rank may change from round to round; the compiled shape must not.
         width = max(bucket(2 * self.memory.coordinates.shape[1] + 2), queries.shape[1])
         queries, gallery = (pad_to(x, len(x), width) for x in (queries, gallery))
-        calibration = None
-        if self.selector.needs_platt:
-            calibration = calibrate(self.request(knowledge), CALIBRATION_FOLDS, new_span=False)
         pool = Pool(
             members,
             lambda rows: inner_products(queries[rows], gallery),

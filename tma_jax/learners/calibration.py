@@ -1,5 +1,6 @@
 """Probabilities and thresholds, from scores of people whose labels a model has not seen."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from tma_jax.data.pairs import SAME
 from tma_jax.data.splits import folds
 from tma_jax.errors import InputError
 from tma_jax.features.span import grow_span
-from tma_jax.learners.methods import Request, learn
+from tma_jax.learners.methods import Request, learn, learn_quickly
 from tma_jax.learners.training import TrainingSet
 from tma_jax.numerics.compiled import inner_products
 from tma_jax.numerics.platt import Platt, fit_platt
@@ -77,15 +78,28 @@ def held_out_folds(
 
 
 def calibrate(
-    request: Request, count: int = 5, *, new_span: bool = True, progress: Progress = silent
+    request: Request,
+    count: int = 5,
+    *,
+    new_span: bool = True,
+    quick: bool = False,
+    progress: Progress = silent,
 ) -> Calibration | None:
-    """Refits `count` times, each without some people. None if too few people have a match."""
+    """Refits `count` times, each without some people. None if too few people have a match.
+
+    `quick` calibrates what `learn_quickly` gives, in place of the request's own method.
+    """
+    if quick and request.warm:
+        uncut = dataclasses.replace(request.settings, method="tma", rank=None)
+        request = request._replace(settings=uncut)
+    untrained = quick and not request.warm
     parts = list(
         held_out_folds(request.training, count, np.random.default_rng(0), new_span=new_span)
     )
     scores, same, matches = [np.zeros(0)], [np.zeros(0, bool)], []
     for fold in progress(parts, "Calibrating"):
-        (learned,) = learn([request._replace(training=fold.training, warm=None)])
+        refit = request._replace(training=fold.training, warm=None)
+        learned = learn_quickly(refit) if untrained else learn([refit])[0]
         alike = fold.people[:, None] == fold.people
         counted = fold.cameras[:, None] != fold.cameras
         if not (counted & alike).any():

@@ -15,10 +15,14 @@ def cut_to_rank(metric: Metric, rank: int, samples: np.ndarray) -> Metric:
     """Keeps at most `rank` rows in each term, judged on `samples` in the metric's basis."""
     projection = np.eye(samples.shape[1]) if metric.projection is None else metric.projection
     terms, index = np.unique(np.c_[metric.own, metric.cross], axis=0, return_inverse=True)
-    kept = []
+    kept, spare = [], projection[:0]
     for term, weights in enumerate(terms):
-        kept.append(_by_variance(projection[index == term], samples)[:rank])
-        if weights.all():  # P comes first; K then spends its rows on what P leaves out.
+        rows = _by_variance(np.vstack([projection[index == term], spare]), samples)
+        kept.append(rows[:rank])
+        # P comes first. K then spends its rows on what P leaves out, and may take P's spare
+        # rows: without their own terms, which vary little at unit length, they are similarities.
+        if weights.all():
+            spare = rows[rank:]
             covered = np.linalg.qr(samples @ kept[-1].T)[0]
             samples = samples - covered @ (covered.T @ samples)
     own, cross = np.repeat(terms, [len(rows) for rows in kept], axis=0).T
