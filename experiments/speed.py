@@ -50,7 +50,9 @@ def normal(*shape: int) -> np.ndarray:
 @functools.cache
 def machine() -> dict[str, float]:
     square, long = jnp.asarray(normal(2048, 2048)), jnp.ones(1 << 25)
-    flops = 2 * 2048**3 / timed(precise_jit(lambda a: a @ a.T), square)["seconds"]
+    # The best of many: a rate taken in a slow moment would put floors above real times.
+    product = precise_jit(lambda a: a @ a.T)
+    flops = 2 * 2048**3 / min(timed(product, square)["seconds"] for _ in range(8))
     return {
         "flops": flops,
         "bytes_per_second": long.nbytes / timed(jax.jit(jnp.sum), long)["seconds"],
