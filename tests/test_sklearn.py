@@ -65,3 +65,11 @@ def test_wide_features_and_bad_rows(people):
     features[7, 2] = np.nan
     with pytest.raises(ValueError, match="rows 7 "):
         PCML().fit(features, identities)
+
+
+@pytest.mark.parametrize("width", [24, 1030])
+def test_tma_transforms_as_its_matcher_does(people, width):
+    features, identities, _ = people(10, width=width)
+    fitted = TMA(epochs=2).fit(features, identities)
+    expected = fitted.matcher_.vectors(features)[1][:, :-2]
+    np.testing.assert_allclose(fitted.transform(features), expected, atol=1e-5)

@@ -19,7 +19,7 @@ from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.svm.fit import SVMSettings, Tuples, fit_svm, nearest_tuples
 from tma_jax.learners.tma import TMASettings
 from tma_jax.learners.training import TrainingSet
-from tma_jax.numerics.proximal import psd_factor
+from tma_jax.numerics.proximal import psd_factor, unit_length
 
 __all__ = ["KISSME", "NCML", "PCML", "TMA", "XQDA", "DoubletSVM", "TripletSVM"]
 
@@ -239,7 +239,12 @@ class TMA(_Learner):
         """Kx and Px side by side. Distance between them approximates the score, which is not a
         distance; `pair_score` is exact."""
         samples = self._samples(X)
-        return self.matcher_.vectors(samples)[1][:, :-2].astype(np.float64)
+        # In float64, since the matcher's float32 products round differently for each batch size.
+        ((span, ((basis, metric, _),)),) = self.matcher_.parts
+        assert basis.transform is not None and metric.projection is not None
+        centred = samples - span.origin
+        coordinates = centred if span.components is None else centred @ span.components.T
+        return unit_length((coordinates - basis.mean) @ basis.transform.T) @ metric.projection.T
 
     def pair_score(self, pairs: Any) -> np.ndarray:
         """The score of each of `pairs` (n, 2, n_features): higher means more alike."""

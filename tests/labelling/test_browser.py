@@ -25,7 +25,8 @@ def test_labelling_through_the_page_survives_a_kill_and_improves_the_model(
         browser.server(folder, "--data", images, "--one_to_one") as (process, address),
         browser.open_page(address) as page,
     ):
-        save_model(restore(Workspace(folder), silent)[1].matcher, tmp_path / "before")
+        _, loop = restore(Workspace(folder), silent)
+        save_model(loop.matcher(loop.current()), tmp_path / "before")
         requested = []
         page.on("request", lambda request: requested.append(request.url))
         first = browser.shown(page)
