@@ -25,7 +25,8 @@ def make_problem(
     `balanced` gives each class half of the weight; otherwise it is eq. 5's plain mean.
     """
     counts = np.array([labels.count(SAME), labels.count(DIFFERENT)])
-    shares = (counts > 0) / np.count_nonzero(counts) if balanced else counts / max(counts.sum(), 1)
+    masses = counts > 0 if balanced else counts
+    shares = masses / max(masses.sum(), 1)  # A drawn subset may hold no labelled pair.
     room = 1 if rng is None else min(capacity * (capacity - 1) // 2, _MAX_LISTED)
     lists = [
         np.zeros((0, 2), int) if rng is None else labels.pairs(label, room, rng)
