@@ -1,13 +1,17 @@
 """Files as each format version wrote them. Add new ones; never rewrite these."""
 
 import contextlib
+import csv
+import json
 import shutil
 import sqlite3
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import tma_jax
+from tma_jax.adaptation import Oracle, answer_batch
 from tma_jax.labelling.restore import people
 from tma_jax.storage.workspace import Workspace
 
@@ -44,3 +48,76 @@ def test_workspace_version_1(tmp_path):
     assert [answer.vote for answer in workspace.answers()] == [1, -1, 0]
     assert [image.id for image in people(workspace)["person_1"]] == [1, 4]
     assert tma_jax.load_model(workspace.current_model()).method == "tma+ladf"
+
+
+FAE5127 = RELEASED / "fae5127"
+STORED = dict(np.load(FAE5127 / "expected.npz"))
+
+
+def stored_scores(matcher):
+    return matcher.scores(STORED["features"][:6], STORED["features"][:6])
+
+
+def keys_of(document):
+    """Every path of keys in a JSON document, by the first item of each list."""
+    if isinstance(document, list):
+        return keys_of(document[0]) if document else set()
+    if not isinstance(document, dict):
+        return set()
+    return {(key, *rest) for key, value in document.items() for rest in {(), *keys_of(value)}}
+
+
+@pytest.mark.parametrize("file", sorted(FAE5127.glob("model_*")), ids=lambda file: file.stem)
+def test_a_model_of_every_method(file):
+    found = stored_scores(tma_jax.load_model(file))
+    np.testing.assert_allclose(found, STORED[file.stem], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["best_first", "dominant_sets", "unsupervised", "xqda", "fused"])
+def test_an_adapter_of_every_kind_carries_on(name):
+    adapter = tma_jax.load_adapter(FAE5127 / f"adapter_{name}.npz")
+    found = stored_scores(adapter.matcher)
+    np.testing.assert_allclose(found, STORED[f"adapter_{name}"], rtol=1e-4, atol=1e-4)
+    assert adapter.answers == STORED[f"answers_{name}"]
+    numbers, expected = STORED[f"clusters_{name}"].T
+    clusters = np.array([adapter.clusters()[number] for number in numbers])
+    np.testing.assert_array_equal(clusters[:, None] == clusters, expected[:, None] == expected)
+    added = adapter.add_batch(STORED["features"][60:], STORED["cameras"][60:])
+    assert added.tolist() == list(range(60, 80))
+    answer_batch(adapter, Oracle(STORED["identities"]))
+    assert adapter.update()
+
+
+def test_a_whole_workspace_exports_the_same_and_goes_on(tma, tmp_path):
+    site = shutil.copytree(FAE5127, tmp_path / "site")
+    at = ("--workspace", site / "workspace")
+    assert "6 images, 2 cameras, 3 answers, 2 people matched" in tma("workspace", "status", *at)
+    tma("workspace", "export", *at, "--out", site / "export")
+    for name in ("answers.csv", "identities.csv"):
+        found, expected = (
+            list(csv.DictReader((root / "export" / name).read_text().splitlines()))
+            for root in (site, FAE5127)
+        )
+        assert [{key: row[key] for key in expected[0]} for row in found] == expected
+    sides = ("--query", site / "images/cam_a", "--gallery", site / "images/cam_b", "--json")
+    assert json.loads(tma("evaluate", "--model", at[1], *sides))["rank1"] == 100
+    pair = "images/cam_a/00002_00004.png,images/cam_b/00002_00005.png"
+    (site / "more.csv").write_text(f"first,second,answer\n{pair},same\n")
+    assert "0002.npz" in tma("workspace", "import", *at, "--answers", site / "more.csv")
+
+
+def test_results_and_vectors_keep_their_fields(tma, tmp_path):
+    data = tmp_path / "features.npz"
+    np.savez(
+        data, features=STORED["features"], identity=STORED["identities"], camera=STORED["cameras"]
+    )
+    tma("benchmark", "--data", data, "--out", tmp_path, "--trials", 1, "--epochs", 2)
+    found, expected = (json.loads((at / "results.json").read_text()) for at in (tmp_path, FAE5127))
+    assert keys_of(found) >= keys_of(expected)
+    assert found["format_version"] == expected["format_version"]
+    model = FAE5127 / "model_tma.npz"
+    tma("vectors", "--model", model, "--data", data, "--out", tmp_path / "vectors.npz")
+    found, expected = (np.load(at / "vectors.npz") for at in (tmp_path, FAE5127))
+    assert found["name"].tolist() == expected["name"].tolist()
+    for name in ("format_version", "query", "gallery"):
+        np.testing.assert_allclose(found[name], expected[name], atol=1e-4)
