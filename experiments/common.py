@@ -1,8 +1,6 @@
 """What the binaries share: flags, remembered benchmark runs, and a table with its plot."""
 
 import dataclasses
-import functools
-import hashlib
 import json
 import sys
 from collections.abc import Callable, Mapping
@@ -18,13 +16,14 @@ from tma_jax import (
     StreamSettings,
     TMASettings,
 )
-from tma_jax.benchmark.protocol import Protocol
+from tma_jax.benchmark import Experiment, Protocol, run_benchmark
 from tma_jax.benchmark.results import write_json
-from tma_jax.benchmark.runner import Experiment, run_benchmark
+from tma_jax.benchmark.runner import run_key
 from tma_jax.cli.main import guarded
 from tma_jax.cli.runtime import start_jax
 from tma_jax.data import read_samples
 from tma_jax.evaluation.plots import plot_bars, plot_effort
+from tma_jax.features import sample_features
 from tma_jax.progress import progress_bar
 
 DATA = flags.DEFINE_string("data_root", None, "The folder with viper, prid450s and pendigits.")
@@ -32,7 +31,6 @@ OUT = flags.DEFINE_string("out", "out/experiments", "The folder for results.")
 TRIALS = flags.DEFINE_integer("trials", 10, "Random splits of the identities.")
 PAIR = ("viper", "prid450s")
 Stages = list[dict[str, Any]]
-_read = functools.cache(read_samples)
 
 
 def data_folder(name: str) -> Path:
@@ -48,7 +46,7 @@ def output(name: str) -> Path:
 
 
 def benchmark(dataset: str, features: str = "lomo", **settings: Any) -> Stages:
-    """`tma benchmark` with these flags. A run already in --out is not repeated."""
+    """`tma benchmark` with these flags. A run of the same code and data is not repeated."""
 
     def build(kind: type, **others: Any) -> Any:
         names = {field.name for field in dataclasses.fields(kind)} & set(settings)
@@ -63,10 +61,11 @@ def benchmark(dataset: str, features: str = "lomo", **settings: Any) -> Stages:
     )
     if settings:
         raise TypeError(f"Unknown settings: {settings}")
-    key = hashlib.sha256(f"{Path(dataset).name} {experiment}".encode()).hexdigest()[:16]
+    samples = read_samples(data_folder(dataset))
+    described = samples.take((samples.parts != "multi_query") | experiment.protocol.multi_query)
+    key = run_key(described, sample_features(described, features, progress_bar), experiment)
     file = output(f"runs/{key}.json")
     if not file.exists():
-        samples = _read(data_folder(dataset))
         write_json(file, run_benchmark(samples, experiment, file.parent, progress_bar))
     stored = json.loads(file.read_text())
     first_fit = stored["trials"][0][-1]["fit"][0]

@@ -16,13 +16,11 @@ from experiments import references, whole_runs
 from experiments.common import TRIALS, launch, output
 from tma_jax.benchmark.results import write_json
 from tma_jax.data import draw_scene
-from tma_jax.data.pairs import PairLabels
 from tma_jax.evaluation.plots import plot_bars, plot_curves
 from tma_jax.evaluation.scores import VectorScores, top_candidates
 from tma_jax.features import describe_images
 from tma_jax.learners.tma import Projections, admm, hinge_loss, low_rank, stochastic
-from tma_jax.learners.tma.kernel import kernel_steps
-from tma_jax.learners.tma.objective import project
+from tma_jax.learners.tma.objective import HINGE, project
 from tma_jax.learners.tma.problem import make_problem
 from tma_jax.numerics.compiled import precise_jit
 from tma_jax.numerics.proximal import unit_length
@@ -91,13 +89,18 @@ def stochastic_epochs() -> Rows:
 
     # A baseline's steps all cost the same, so a short run gives its time per step.
     slow = (model, target, x, draws(short), 2.0, 0.5)
-    literal, dense = precise_jit(literal_epoch), precise_jit(stochastic.dense_epoch)
+    literal, dense = (
+        precise_jit(literal_epoch),
+        precise_jit(functools.partial(stochastic.dense_epoch, loss=HINGE)),
+    )
     per_step = [timed(epoch, *slow)["seconds"] / short for epoch in (literal, dense)]
-    runners = {"scan": low_rank.scan_steps}
-    runners |= {"pallas": kernel_steps} if jax.default_backend() == "gpu" else {}
-    for name, runner in runners.items():
+    runners = {"scan": False}
+    runners |= {"pallas": True} if jax.default_backend() == "gpu" else {}
+    for name, pallas in runners.items():
         fast = precise_jit(
-            lambda m, t, x, d, r=runner: low_rank.low_rank_epoch(project(m, x), t, x, d, 2.0, r)
+            lambda m, t, x, d, p=pallas: low_rank.low_rank_epoch(
+                project(m, x), t, x, d, 2.0, HINGE, p
+            )
         )
         gap = np.abs(np.subtract(fast(model, target, x, draws(short)), literal(*slow))).max()
         for steps in (12_482, 200_000):
@@ -116,17 +119,17 @@ def stochastic_epochs() -> Rows:
 
 def products() -> Rows:
     for size, rank in ((640, 640), (4096, 1024)):
-        labels = PairLabels.from_identities(np.arange(size) // 2)
-        problem = jax.device_put(make_problem(unit_length(normal(size, rank)), labels, size, None))
-        state, rates = admm.init(Projections(*[jnp.eye(rank) / 2] * 2)), admm.Rates(0, 0, 10, 0.1)
-        epochs = 10 if size < 1000 else 1
-        solve = precise_jit(
-            functools.partial(admm.solve, schedule=admm.Schedule("batch", epochs, 0))
+        problem, key = (
+            make_problem(unit_length(normal(size, rank)), np.arange(size) // 2),
+            jax.random.key(0),
         )
+        state = admm.init(key, problem, Projections(*[jnp.eye(rank) / 2] * 2))
+        epochs, rates = 10 if size < 1000 else 1, admm.Rates(0, 0, rho=0.1)
+        solve = precise_jit(functools.partial(admm.solve, epochs=epochs))
         operations = epochs * (8 * size * rank**2 + 6 * size**2 * rank)
         yield (
             f"{epochs} full-batch epochs, n = {size}, d = {rank}",
-            timed(solve, state, jax.random.key(0), problem, rates)
+            timed(solve, state, key, problem, rates)
             | {"floor_seconds": floor(operations, epochs * 4 * (size * rank + 6 * rank**2))},
         )
     scores = VectorScores(normal(3368, 2050), normal(15_913, 2050))

@@ -7,8 +7,7 @@ import jax
 import numpy as np
 
 from tma_jax import LearnerSettings, SelectorSettings, StreamSettings, TMASettings
-from tma_jax.benchmark.protocol import Protocol
-from tma_jax.benchmark.runner import Experiment, run_benchmark
+from tma_jax.benchmark import Experiment, Protocol, run_benchmark
 from tma_jax.data import Samples
 from tma_jax.features import lomo
 from tma_jax.progress import progress_bar

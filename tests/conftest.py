@@ -83,3 +83,9 @@ def tma(capsys):
         return output.err.splitlines()[-1] if fails else output.out
 
     return run
+
+
+@pytest.fixture
+def cp():
+    """CVXPY's solvers have no wheels yet for the newest Python."""
+    return pytest.importorskip("cvxpy")

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tma_jax.adaptation import Adapter
 from tma_jax.data.pairs import PairLabels
-from tma_jax.data.samples import checked_features
+from tma_jax.data.samples import checked_features, codes, identity_column, text_column
 from tma_jax.errors import InputError
 from tma_jax.learners import gaussian
 from tma_jax.learners.methods import LearnerSettings
@@ -30,7 +30,7 @@ class _Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         tags.target_tags.required = True
         return tags
 
-    def _labelled(self, X: Any, y: Any, *, reset: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    def _checked(self, X: Any, y: Any, *, reset: bool = True) -> tuple[np.ndarray, np.ndarray]:
         X, y = validate_data(self, X, y, reset=reset, dtype=np.float64, ensure_all_finite=False)
         checked_features(X, "X")
         with warnings.catch_warnings():  # Many classes of few samples are normal here.
@@ -58,15 +58,24 @@ class _Learner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         return list(tuples.transpose(1, 0, 2))
 
 
-def _class_labels(X: np.ndarray, y: np.ndarray) -> PairLabels:
-    people = np.unique(y, return_inverse=True)[1]
-    training = TrainingSet.from_identities(X, people)
+def _identities(y: np.ndarray) -> np.ndarray:
+    """-1 is unlabelled, as elsewhere in scikit-learn, but -1 and 1 alone are two classes."""
+    labels = text_column(y, len(y), "y")
+    return (
+        np.where(labels == "1", "1", "0")
+        if set(labels) == {"-1", "1"}
+        else identity_column(y, len(y))
+    )
+
+
+def _labelled_only(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, PairLabels]:
+    training = TrainingSet.from_identities(X, codes(_identities(y)))
     if training.lacks():
         raise InputError(
-            f"Cannot fit on {len(X)} sample(s) of {people.max() + 1} class(es): there must be "
-            "more than one class, and a class with two samples."
+            f"Cannot fit on {len(X)} sample(s) of {len(training.labels.relation)} class(es): there "
+            "must be more than one class, and a class with two samples."
         )
-    return training.labels
+    return training.samples, training.labels.evened()
 
 
 class _Mahalanobis(_Learner):
@@ -100,8 +109,8 @@ class KISSME(_Mahalanobis):
     """KISSME. Reduce wide features by PCA first: it needs more matches than features."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = self._labelled(X, y)
-        self.components_ = gaussian.kissme(X, _class_labels(X, y))
+        X, y = self._checked(X, y)
+        self.components_ = gaussian.kissme(*_labelled_only(X, y))
         return self
 
 
@@ -112,8 +121,7 @@ class XQDA(_Mahalanobis):
         self.regularization = regularization
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = self._labelled(X, y)
-        labels = _class_labels(X, y)
+        X, labels = _labelled_only(*self._checked(X, y))
         if X.shape[1] <= len(X):
             self.components_ = gaussian.xqda(X, labels, self.regularization)
         else:  # The samples' span holds the whole solution.
@@ -132,10 +140,8 @@ class _SVM(_Mahalanobis):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learns from each sample's `n_neighbors` nearest samples of its own and other classes."""
-        X, y = self._labelled(X, y)
-        return self._solve(
-            X, nearest_tuples(self._method, X, _class_labels(X, y), self.n_neighbors)
-        )
+        X, labels = _labelled_only(*self._checked(X, y))
+        return self._solve(X, nearest_tuples(self._method, X, labels, self.n_neighbors))
 
     def _solve(self, X: np.ndarray, tuples: Tuples) -> Self:
         settings = SVMSettings(self.C, self.n_neighbors, self.tol, self.max_rounds)
@@ -210,14 +216,14 @@ class TMA(_Learner):
         return hasattr(self, "matcher_")
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = self._labelled(X, y)
-        _class_labels(X, y)
-        return self._learn(self._new_adapter(), X, y)
+        X, y = self._checked(X, y)
+        _labelled_only(X, y)
+        return self._learn(self._new_adapter(), X, _identities(y))
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Adds a batch, whose classes may be new, and restarts from the current model."""
         first = not self.__sklearn_is_fitted__()
-        X, y = self._labelled(X, y, reset=first)
+        X, y = self._checked(X, y, reset=first)
         return self._learn(self._new_adapter() if first else self._adapter, X, y)
 
     def _new_adapter(self) -> Adapter:
@@ -233,18 +239,21 @@ class TMA(_Learner):
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.matcher_.parts[0].heads[0].metric.cross)
+        return len(self.matcher_.parts[0].models[0].metric.cross)
 
     def transform(self, X: Any) -> np.ndarray:
         """Kx and Px side by side. Distance between them approximates the score, which is not a
         distance; `pair_score` is exact."""
         samples = self._samples(X)
         # In float64, since the matcher's float32 products round differently for each batch size.
-        ((span, ((basis, metric, _),)),) = self.matcher_.parts
-        assert basis.transform is not None and metric.projection is not None
+        ((span, ((embedding, metric, _),)),) = self.matcher_.parts
+        assert embedding.transform is not None and metric.projection is not None
         centred = samples - span.origin
         coordinates = centred if span.components is None else centred @ span.components.T
-        return unit_length((coordinates - basis.mean) @ basis.transform.T) @ metric.projection.T
+        return (
+            unit_length((coordinates - embedding.mean) @ embedding.transform.T)
+            @ metric.projection.T
+        )
 
     def pair_score(self, pairs: Any) -> np.ndarray:
         """The score of each of `pairs` (n, 2, n_features): higher means more alike."""

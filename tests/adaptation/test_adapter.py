@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
 
-from tma_jax.adaptation import Adapter, Oracle, StreamSettings, answer_batch
+from tma_jax.adaptation import (
+    Adapter,
+    Oracle,
+    StreamSettings,
+    add_batch,
+    answer_batch,
+    init,
+    matcher,
+    propose,
+    record,
+    update,
+)
 from tma_jax.errors import InputError
 from tma_jax.evaluation import evaluate_ranking
 from tma_jax.learners.methods import LearnerSettings
@@ -171,3 +182,69 @@ def test_a_cut_or_fused_model_changes_no_dominant_set(people):
         adapter.add_batch(*people(20, first=40)[::2])
         asked.append(adapter.propose(10_000).tolist())
     assert asked[0] == asked[1] == asked[2] != []
+
+
+@pytest.mark.parametrize("method", ["xqda", "kissme", "tma+ladf"])
+@pytest.mark.parametrize("dimensions", [1024, 20])
+def test_a_new_batch_keeps_the_learner(people, method, dimensions):
+    adapter = Adapter(LearnerSettings(method, max_dimensions=dimensions))
+    features, identities, cameras = people(80)
+    adapter.add_batch(features, cameras, identities)
+    adapter.update()
+    before = adapter.matcher.scores(features, features).ravel()
+    adapter.add_batch(*people(2, first=80)[::2])
+    assert np.corrcoef(adapter.matcher.scores(features, features).ravel(), before)[0, 1] > 0.97
+
+
+def test_people_stay_whole_when_old_samples_retire(rng):
+    adapter = Adapter(stream=StreamSettings(max_replay=3))
+    adapter.add_batch(rng.normal(size=(6, 4)))
+    adapter.record([2, 2, 2, 0], [3, 4, 5, 1], [True] * 4)
+    adapter.add_batch(rng.normal(size=(1, 4)))
+    assert adapter.clusters() == {3: 2, 4: 2, 5: 2, 6: 6}
+    assert (adapter.answers, adapter.state.people.log.size) == (4, 3)
+
+
+@pytest.mark.parametrize("selector", SELECTORS)
+def test_saving_changes_nothing_and_keeps_guesses_apart(people, selector, tmp_path):
+    features, identities, cameras = people(20)
+    live = Adapter(selection=SelectorSettings(selector))
+    live.add_batch(features, cameras)
+    pairs = live.propose(5)
+    live.record(*pairs.T, Oracle(identities)(*pairs.T))
+    loaded = live
+    for _ in range(2):
+        save_adapter(loaded, tmp_path / "state")
+        loaded = load_adapter(tmp_path / "state")
+        assert loaded.propose(5).tolist() == live.propose(5).tolist()
+    np.testing.assert_array_equal(loaded.state.people.log, live.state.people.log)
+    guesses = {"unsupervised": 400, "semi_supervised": 40}.get(selector, 0)
+    assert (loaded.answers, loaded.state.people.log.size) == (len(pairs), len(pairs) + guesses)
+
+
+def test_a_live_session_equals_one_rebuilt_from_its_log(rng):
+    for _ in range(600):
+        settings = SelectorSettings(
+            one_to_one=rng.random() < 0.5, label_noise=rng.choice([0, 0.05])
+        )
+        live, rebuilt = Adapter(selection=settings), Adapter(selection=settings)
+        rebuilt.state = live.state = add_batch(live.state, np.eye(8), rng.integers(4, size=8))
+        pairs = np.array([rng.choice(8, 2, replace=False) for _ in range(12)])
+        votes = rng.choice([True, True, False, None], 12)
+        for pair, same in zip(pairs, votes, strict=True):
+            live.record(*pair, same)
+            live.clusters()
+        rebuilt.record(*pairs.T, votes)
+        assert live.clusters() == rebuilt.clusters()
+
+
+def test_steps_leave_their_argument_as_it_was(people):
+    features, identities, cameras = people(20)
+    start = add_batch(init(), features, cameras)
+    runs = []
+    for _ in range(2):
+        state, pairs = propose(start, 15)
+        state = update(record(state, *pairs.T, Oracle(identities)(*pairs.T)))
+        runs.append(matcher(add_batch(state, features)).scores(features, features))
+    np.testing.assert_array_equal(*runs)
+    assert (start.answers, start.updates, start.models, len(start.people)) == (0, 0, (), 40)

@@ -3,6 +3,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,15 +78,15 @@ def test_a_preempted_run_resumes_with_the_same_result(data, tmp_path, monkeypatc
         selection=SelectorSettings(label_noise=0.05), protocol=Protocol(trials=2, cold_start=True)
     )
     expected = runner.run_benchmark(samples, experiment)
-    calls, update = [], runner.update_together
+    calls, update = [], runner.Adapter.update
 
-    def preempted_once(adapters):
-        calls.append(None)
-        if len(calls) == 7:
+    def preempted_once(adapter, quick=False):
+        calls.extend([None] * (not quick))
+        if len(calls) == 7 and not quick:
             raise KeyboardInterrupt
-        return update(adapters)
+        return update(adapter, quick=quick)
 
-    monkeypatch.setattr(runner, "update_together", preempted_once)
+    monkeypatch.setattr(runner.Adapter, "update", preempted_once)
     with pytest.raises(KeyboardInterrupt):
         runner.run_benchmark(samples, experiment, tmp_path)
     assert figures(runner.run_benchmark(samples, experiment, tmp_path)["trials"]) == figures(
@@ -122,7 +123,7 @@ def launch(*flags, **environment):
 
 @pytest.mark.parametrize("trials", [1, 3])
 def test_devices_and_processes_give_equal_results(tma, data, tmp_path, trials):
-    """One trial shards its rows; several are spread out under vmap."""
+    """One trial shards its rows; processes share out several."""
     flags = ["--data", data(), "--trials", trials, "--solver", "stochastic", "--epochs", 10]
     tma("benchmark", *flags, "--out", tmp_path / "one")
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -171,9 +172,21 @@ def test_a_second_run_compiles_nothing(crops, tmp_path):
     assert programs[0] == programs[1]
 
 
-def test_viper_reaches_the_papers_neighbourhood(tma, benchmark_data, tmp_path):
-    flags = ["--selector", "best_first", "--cold_start", "--one_to_one", "--trials", 1]
-    tma("benchmark", "--data", benchmark_data / "viper", "--out", tmp_path, *flags)
-    last = results(tmp_path)["stages"][-1]
-    assert last["rank1"] > 41
-    assert last["labelled_percent"] < 1
+def test_a_checkpoint_of_other_code_is_not_resumed(data, monkeypatch):
+    samples = read_samples(data())
+    arguments = (samples, samples.features, runner.Experiment())
+    before, read = runner.run_key(*arguments), Path.read_bytes
+    assert runner.run_key(*arguments) == before
+    monkeypatch.setattr(Path, "read_bytes", lambda f: read(f) + b"#" * (f.name == "admm.py"))
+    assert runner.run_key(*arguments) != before
+
+
+def test_viper_needs_both_the_answers_and_the_solver(tma, benchmark_data, tmp_path):
+    def last_stage(*flags):
+        asking = ["--selector", "best_first", "--cold_start", "--one_to_one", "--trials", 1]
+        tma("benchmark", "--data", benchmark_data / "viper", "--out", tmp_path, *asking, *flags)
+        return results(tmp_path)["stages"][-1]
+
+    learned, without_solver = last_stage(), last_stage("--epochs", 1, "--rho", 1e9)
+    assert learned["rank1"] > 41 and learned["labelled_percent"] < 1
+    assert learned["map"] > without_solver["map"] + 1.5

@@ -115,4 +115,6 @@ def test_help_explains_every_flag(tma, command):
     lines = tma(command, "--help").splitlines()
     texts = [lines[i + 1] for i, line in enumerate(lines) if line.startswith("  --")]
     assert len(texts) > 5
+    first_group = tma(command, "--help").split("Main flags:")[1].split("\n\n")[0]
+    assert 2 < first_group.count("\n  --") <= 12
     assert all(text.endswith(".") for text in texts)

@@ -5,7 +5,6 @@ import pytest
 
 from tma_jax.data.pairs import PairLabels
 from tma_jax.data.splits import split_identities
-from tma_jax.errors import InputError
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -35,13 +34,6 @@ def test_scatter_per_person_is_the_within_class_scatter(rng):
     np.testing.assert_allclose(found, residuals.T @ residuals, rtol=1e-6)
 
 
-def test_contradictory_or_stray_pairs_are_refused():
-    with pytest.raises(InputError, match="both same and different"):
-        PairLabels.from_pairs(3, np.array([[0, 1], [1, 0]]), np.array([1, -1]))
-    with pytest.raises(InputError, match="between 0 and 2"):
-        PairLabels.from_pairs(3, np.array([[0, -1]]), np.array([1]))
-
-
 def test_splits_are_seeded_and_share_no_identity():
     people = np.repeat(np.arange(20), 3)
     train, test = split_identities(people, 0, 0)
@@ -49,3 +41,13 @@ def test_splits_are_seeded_and_share_no_identity():
     assert not set(people[train]) & set(people[test])
     np.testing.assert_array_equal(train, split_identities(people, 0, 0)[0])
     assert set(train) != set(split_identities(people, 0, 1)[0])
+
+
+@pytest.mark.parametrize("label", [1, -1])
+def test_evened_covariance_equals_a_literal_weighted_mean(rng, label):
+    people = np.repeat(np.arange(4), [2, 2, 2, 10])
+    samples, weights = rng.normal(size=(16, 3)), np.where(people == 3, 0.4, 1)
+    i, j = np.nonzero(np.triu((people[:, None] == people) == (label == 1), 1))
+    gaps, pairs = samples[i] - samples[j], weights[i] * weights[j]
+    found = PairLabels.from_identities(people).evened().covariance(samples, label)
+    np.testing.assert_allclose(found, (gaps.T * pairs) @ gaps / pairs.sum())

@@ -5,6 +5,7 @@ import urllib.parse
 import pytest
 
 from experiments import browser
+from tma_jax.adaptation import matcher
 from tma_jax.data import draw_scene
 from tma_jax.labelling.restore import restore
 from tma_jax.progress import silent
@@ -25,14 +26,14 @@ def test_labelling_through_the_page_survives_a_kill_and_improves_the_model(
         browser.server(folder, "--data", images, "--one_to_one") as (process, address),
         browser.open_page(address) as page,
     ):
-        _, loop = restore(Workspace(folder), silent)
-        save_model(loop.matcher(loop.current()), tmp_path / "before")
+        _, state = restore(Workspace(folder), silent)
+        save_model(matcher(state), tmp_path / "before")
         requested = []
         page.on("request", lambda request: requested.append(request.url))
         first = browser.shown(page)
         browser.press(page, "n")
         assert browser.answers_given(page) == len(first) - 1
-        assert "stays as it is" in page.inner_text("#notice")
+        assert "no model until" in page.inner_text("#notice")
         browser.press(page, "z")
         assert (browser.shown(page), browser.answers_given(page)) == (first, 0)
         browser.answer_until(page, truth, 15)

@@ -2,11 +2,14 @@ import csv
 import shutil
 import sqlite3
 
+import numpy as np
 import pytest
 
+from tma_jax import load_model
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import sample_features
 from tma_jax.labelling.restore import people
+from tma_jax.labelling.session import Session
 from tma_jax.storage import workspace as workspaces
 from tma_jax.storage.workspace import Workspace
 
@@ -100,3 +103,27 @@ def test_limits_and_versions(tma, folder, images, monkeypatch):
         "PRAGMA user_version = 99"
     ).connection.close()
     assert "version 99" in tma("workspace", "status", "--workspace", folder, fails=True)
+
+
+def test_the_model_follows_the_log_when_answers_are_undone(label_round, folder, images):
+    label_round("--data", images)
+    workspace = Workspace(folder)
+    first, session = load_model(workspace.current_model()), Session(workspace)
+    session.answer("slip", session.images[0], session.images[1:4], 1)
+    assert session.fit() and session.undo() and session.fit()
+    refitted = load_model(workspace.current_model())
+    np.testing.assert_array_equal(*(m.parts[0].models[0].metric[0] for m in (first, refitted)))
+    while session.undo():
+        pass
+    assert not session.fit()
+    assert workspace.current_model() is None and not workspace.is_stale()
+
+
+def test_minus_one_in_a_manifest_is_unlabelled(tma, folder, images, truth, tmp_path):
+    lines = [f"{name},{'Ann' if row < 2 else -1}" for row, name in enumerate(truth)]
+    (images / "all.csv").write_text("\n".join(["path,identity", *lines]))
+    at = ("--workspace", folder, "--out", tmp_path / "q.csv")
+    assert "80 images (80 new), 1 identities" in tma(
+        "workspace", "questions", *at, "--data", images / "all.csv"
+    )
+    assert len(people(Workspace(folder))) == 79

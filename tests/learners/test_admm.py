@@ -1,141 +1,192 @@
-"""Eq. 1-13 against a literal NumPy transcription and against autodiff, in float64."""
+"""Eq. 1-13 and each fast path against autodiff of the literal equations, in float64."""
+
+import importlib.util
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
-from tma_jax.data.pairs import PairLabels
-from tma_jax.learners.tma import admm, low_rank, objective, stochastic
-from tma_jax.learners.tma.kernel import kernel_steps
-from tma_jax.learners.tma.objective import Projections
-from tma_jax.learners.tma.problem import make_problem
+from tma_jax import InputError
+from tma_jax.learners import tma
+from tma_jax.learners.tma import low_rank, objective, stochastic
+from tma_jax.learners.tma.objective import LOSSES
+from tma_jax.learners.tma.problem import pair_problem
 
 pytestmark = pytest.mark.usefixtures("float64")
+needs_triton = pytest.mark.skipif(
+    not importlib.util.find_spec("jax.experimental.pallas.triton"), reason="JAX 0.12 has no Triton"
+)
+LITERAL_LOSSES = {
+    "hinge": lambda m: jnp.maximum(0, 1 - m),
+    "logistic": lambda m: jnp.log(1 + jnp.exp(-m)),
+}
+KEY = jax.random.key(0)
 
 
 def case(seed, size=14, width=6, rank=4, balanced=True):
+    """A problem with two rows of padding, a model, and each labelled pair with its weight."""
     rng = np.random.default_rng(seed)
-    samples = rng.normal(size=(size, width)) / width**0.5
+    samples = rng.normal(size=(size + 2, width)) / width**0.5
     pairs = np.column_stack(np.triu_indices(size, 1))[rng.random(size * (size - 1) // 2) < 0.5]
     labels = np.where(rng.random(len(pairs)) < 0.3, 1, -1)
     counts = np.where(labels > 0, (labels > 0).sum(), (labels < 0).sum())
     weights = 0.5 / counts if balanced else np.full(len(pairs), 1 / len(pairs))
-    problem = make_problem(
-        samples, PairLabels.from_pairs(size, pairs, labels), size + 2, rng, balanced=balanced
-    )
-    model = Projections(*rng.normal(size=(2, rank, width)) * 0.7)
-    return problem, model, list(zip(samples[pairs], labels, weights, strict=True))
+    table = np.zeros((size + 2,) * 2, np.int8)
+    table[*pairs.T] = labels
+    problem = pair_problem(samples, table + table.T, balanced, weigh_people=False)
+    model = tma.Projections(*rng.normal(size=(2, rank, width)) * 0.7)
+    return problem, model, (samples[pairs], labels, weights)
 
 
-def subgradients(k, p, pair, y):
+def literal_loss(k, p, pair, y, name):
     probe, gallery = pair
     gap = probe - gallery
-    if y * (probe @ k.T @ k @ gallery - gap @ p.T @ p @ gap / 2) >= 1:
-        return 0 * k, 0 * p
-    both_ways = np.outer(probe, gallery) + np.outer(gallery, probe)
-    return -y * k @ both_ways, y * p @ np.outer(gap, gap)
+    return LITERAL_LOSSES[name](y * (probe @ k.T @ k @ gallery - gap @ p.T @ p @ gap / 2))
+
+
+def literal_risk(k, p, labelled, name):
+    pairs, labels, weights = labelled
+    return weights @ jax.vmap(lambda pair, y: literal_loss(k, p, pair, y, name))(pairs, labels)
+
+
+slopes = jax.jit(jax.grad(literal_loss, (0, 1)), static_argnums=4)
 
 
 def shrink(matrix, threshold):
     return np.array([row * max(0, 1 - threshold / np.linalg.norm(row)) for row in matrix])
 
 
-def literal_epoch(state, labelled, steps, alpha, beta, eta, rho):
+def literal_epoch(state, labelled, steps, name, alpha, beta, eta, rho):
     k, p, u, v, lam, psi = state
-    full_k, full_p = sum(w * np.array(subgradients(k, p, x, y)) for x, y, w in labelled)
+    full_k, full_p = jax.grad(literal_risk, (0, 1))(k, p, labelled, name)
     if steps is None:
         k, p = u - (lam + full_k) / rho, v - (psi + full_p) / rho
     else:
         k_t, p_t, iterates = k, p, []
         for x, y in steps:
-            old_k, old_p = subgradients(k, p, x, y)
-            k_t = k_t - eta * (
-                subgradients(k_t, p_t, x, y)[0] - old_k + full_k + rho * (k_t - u + lam / rho)
-            )
-            p_t = p_t - eta * (
-                subgradients(k_t, p_t, x, y)[1] - old_p + full_p + rho * (p_t - v + psi / rho)
-            )
+            old_k, old_p = slopes(k, p, x, y, name)
+            k_t -= eta * (slopes(k_t, p_t, x, y, name)[0] - old_k + full_k + rho * (k_t - u) + lam)
+            p_t -= eta * (slopes(k_t, p_t, x, y, name)[1] - old_p + full_p + rho * (p_t - v) + psi)
             iterates.append((k_t, p_t))
         k, p = np.mean(iterates, axis=0)
     u, v = shrink(k + lam / rho, alpha / rho), shrink(p + psi / rho, beta / rho)
-    return k, p, u, v, lam + rho * (k - u), psi + rho * (p - v)
+    return [jnp.asarray(x) for x in (k, p, u, v, lam + rho * (k - u), psi + rho * (p - v))]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.filterwarnings("ignore:This JAX has no Triton")
+@pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize(
-    ("update", "eta", "rho"),
-    [
-        ("batch", 1, 2),
-        ("dense", 0.2, 1.5),
-        ("dense", 0.5, 2),
-        ("low_rank", 0.5, 2),
-        ("pallas", 0.5, 2),
-    ],
+    ("solver", "eta", "rho"),
+    [("batch", 1, 2), ("dense", 0.2, 1.5), ("stochastic", 0.5, 2), ("pallas", 0.5, 2)],
 )
-def test_epochs_follow_the_printed_equations(seed, update, eta, rho):
-    problem, model, labelled = case(seed)
-    rates, key = admm.Rates(0.9, 0.05, eta, rho), jax.random.key(seed)
-    schedule = admm.Schedule(update, epochs=3, steps=150)
-    state, _ = jax.jit(admm.solve, static_argnums=4)(
-        admm.init(model), key, problem, rates, schedule
+def test_epochs_follow_the_printed_equations(name, solver, eta, rho):
+    problem, model, labelled = case(len(name))
+    rates, options = tma.Rates(0.9, 0.05, eta, rho), {"solver": solver, "loss": LOSSES[name]}
+    state, _ = tma.solve(
+        tma.init(KEY, problem, model), KEY, problem, rates, epochs=3, steps=100, **options
     )
-    expected = (*model, *model, 0 * model[0], 0 * model[1])
-    for epoch_key in jax.random.split(key, 3):
-        draws = stochastic.draw_pairs(epoch_key, jax.tree.map(jnp.asarray, problem), 150)
-        steps = zip(problem.samples[draws.pairs], np.asarray(draws.labels), strict=True)
-        expected = literal_epoch(expected, labelled, None if update == "batch" else steps, *rates)
+    expected = [jnp.asarray(x) for x in (*model, *model, 0 * model[0], 0 * model[1])]
+    for key in jax.random.split(KEY, 3):
+        draws = stochastic.draw_pairs(key, problem, 100)
+        steps = zip(np.asarray(problem.samples[draws.pairs]), np.asarray(draws.labels), strict=True)
+        expected = literal_epoch(
+            expected, labelled, None if solver == "batch" else steps, name, *rates
+        )
     np.testing.assert_allclose(jax.tree.leaves(state), expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("balanced", [True, False])
 @pytest.mark.parametrize("blocked", [False, True])
-def test_gradient_matches_autodiff(balanced, blocked, monkeypatch):
+def test_gradient_matches_autodiff(name, balanced, blocked, monkeypatch):
     if blocked:
         monkeypatch.setattr(objective, "_WHOLE_UP_TO", 1)
         monkeypatch.setattr(objective, "_BLOCK", 4)
     problem, model, labelled = case(3, balanced=balanced)
-    pairs, labels, weights = map(np.array, zip(*labelled, strict=True))
-    expected = jax.value_and_grad(
-        lambda m: weights @ objective.hinge_loss(m, pairs[:, 0], pairs[:, 1], labels)
-    )(model)
-    found = jax.jit(objective.risk_and_gradient)(objective.project(model, problem.samples), problem)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-12), found, expected)
+    risk, gradient = jax.value_and_grad(literal_risk, (0, 1))(*model, labelled, name)
+    found = objective.risk_and_gradient(
+        objective.project(model, problem.samples), problem, LOSSES[name]
+    )
+    np.testing.assert_allclose(found[0], risk, atol=1e-12)
+    np.testing.assert_allclose(found[1], gradient, atol=1e-12)
+
+
+def test_the_public_hinge_loss_is_what_the_solver_minimises():
+    problem, model, (pairs, labels, weights) = case(1)
+    _, history = tma.epoch(tma.init(KEY, problem, model), KEY, problem, tma.Rates(0, 0))
+    expected = weights @ tma.hinge_loss(model, pairs[:, 0], pairs[:, 1], labels)
+    assert history.objective == pytest.approx(float(expected))
 
 
 @pytest.mark.parametrize("balanced", [True, False])
 def test_pairs_are_drawn_by_their_weight_in_the_gradient(balanced):
-    problem, _, labelled = case(4, balanced=balanced)
-    draws = stochastic.draw_pairs(jax.random.key(0), jax.tree.map(jnp.asarray, problem), 200_000)
-    pairs, first, counts = np.unique(draws.pairs, axis=0, return_index=True, return_counts=True)
-    np.testing.assert_allclose(counts / 200_000, [w for _, _, w in labelled], rtol=0.08)
-    np.testing.assert_array_equal(draws.labels[first], problem.relation[*pairs.T])
+    problem, _, (_, labels, weights) = case(4, balanced=balanced)
+    draws = stochastic.draw_pairs(KEY, problem, 200_000)
+    _, first, counts = np.unique(
+        np.sort(draws.pairs), axis=0, return_index=True, return_counts=True
+    )
+    np.testing.assert_allclose(counts / 200_000, weights, rtol=0.08)
+    np.testing.assert_array_equal(draws.labels[first], labels)
 
 
 def test_steps_without_a_gram_matrix_are_the_same(monkeypatch):
     problem, model, _ = case(5)
-    arguments = (admm.init(model), jax.random.key(0), jax.tree.map(jnp.asarray, problem))
-    settings = (admm.Rates(0.01, 0.01, 0.5, 2.0), admm.Schedule("low_rank", 1, 100))
-    expected = admm.epoch(*arguments, *settings)[0].model
+
+    def run():
+        state, rates = tma.init(KEY, problem, model), tma.Rates(rho=2.0)
+        return tma.epoch(state, KEY, problem, rates, solver="stochastic")[0].model
+
+    expected = run()
     monkeypatch.setattr(low_rank, "_GRAM_UP_TO", 0)
-    np.testing.assert_allclose(admm.epoch(*arguments, *settings)[0].model, expected, atol=1e-12)
+    np.testing.assert_allclose(run(), expected, atol=1e-12)
 
 
-def test_vmap_across_trials_equals_separate_runs():
-    schedule, rates = admm.Schedule("low_rank", 2, 20), admm.Rates(0.01, 0.01, 0.5, 2.0)
-    trials = [(admm.init(case(s)[1]), jax.random.key(s), case(s)[0]) for s in range(3)]
-    solve = jax.jit(lambda *trial: admm.solve(*trial, rates, schedule)[0].model)
-    together = jax.vmap(solve)(*jax.tree.map(lambda *x: jnp.stack(x), *trials))
-    for index, trial in enumerate(trials):
-        np.testing.assert_allclose([m[index] for m in together], solve(*trial), atol=1e-12)
+def test_the_designs_example_equals_separate_runs(people):
+    features, identities, _ = people(12)
+    problem = tma.make_problem(features / np.linalg.norm(features, axis=1)[:, None], identities)
+
+    def trial(key, alpha):
+        state = tma.init(key, problem)
+        return tma.solve(
+            state, key, problem, tma.Rates(alpha=alpha), epochs=20, solver="stochastic",
+            loss=optax.losses.hinge_loss,
+        )  # fmt: skip
+
+    keys, alphas = jax.random.split(KEY, 2), jnp.array([0.0, 0.01])
+    with jax.enable_x64(False):
+        states, history = jax.jit(jax.vmap(trial))(keys, alphas.astype("float32"))
+        alone = trial(keys[1], 0.01)[0].model
+    assert history.objective.shape == (2, 20)
+    assert (history.objective[:, -1] < history.objective[:, 0] / 2).all()
+    np.testing.assert_allclose([matrix[1] for matrix in states.model], alone, atol=1e-3)
 
 
+def test_mistakes_fail_at_once():
+    problem, model, _ = case(0)
+    arguments = (tma.init(KEY, problem, model), KEY, problem)
+    with pytest.raises(InputError, match="Unknown solver 'stochastik'"):
+        tma.solve(*arguments, solver="stochastik")
+    with pytest.raises(InputError, match=r"eta \* rho = 1"):
+        tma.epoch(*arguments, tma.Rates(eta=1, rho=2), solver="stochastic")
+    with pytest.raises(AssertionError, match="one value a pair"):
+        tma.epoch(*arguments, loss=lambda score, label: jnp.mean(score * label))
+    with pytest.raises(AssertionError, match="shape"):
+        tma.make_problem(np.eye(3), [0, 1])
+
+
+@needs_triton
 def test_the_pallas_kernel_lowers_for_nvidia_gpus():
     table, pairs = jnp.zeros((9, 4, 100), jnp.float32), jnp.zeros((5, 2), jnp.int32)
-    traced = jax.jit(kernel_steps).trace(table, table[0, 0], pairs, jnp.zeros((5, 10), jnp.float32))
+    kernel = jax.jit(low_rank._step_runner(pallas=True), static_argnums=0)
+    traced = kernel.trace(
+        objective.HINGE, table, table[0, 0], pairs, jnp.zeros((5, 10), jnp.float32)
+    )
     assert "triton" in traced.lower(lowering_platforms=("cuda",)).as_text()
 
 
+@needs_triton
 @pytest.mark.parametrize("rank", [2048, 4096])
 def test_wide_scans_equal_the_kernel(rank, rng):
     """One rank on each side of the limit for compiling the scan into one function."""
@@ -143,6 +194,9 @@ def test_wide_scans_equal_the_kernel(rank, rng):
     steps = rng.integers(5, size=(9, 2)), rng.normal(size=(9, 10)).astype(np.float32) / 3
     with jax.enable_x64(False):
         found, expected = (
-            jax.jit(run)(table, table[0, 0], *steps) for run in (low_rank.scan_steps, kernel_steps)
+            jax.jit(low_rank._step_runner(pallas), static_argnums=0)(
+                objective.HINGE, table, table[0, 0], *steps
+            )
+            for pallas in (False, True)
         )
     np.testing.assert_allclose(found, expected, atol=1e-6)

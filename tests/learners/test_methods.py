@@ -1,17 +1,16 @@
 """One property suite over every learner, and what is particular to TMA's fit."""
 
-import jax
 import numpy as np
 import pytest
 
+from tma_jax import sklearn as estimators
 from tma_jax.errors import FitError, InputError
 from tma_jax.evaluation import evaluate_ranking
+from tma_jax.learners import Embedding, Model
 from tma_jax.learners.matcher import fit
 from tma_jax.learners.methods import METHODS, LearnerSettings
 from tma_jax.learners.tma import Projections, TMASettings, score
-from tma_jax.learners.tma.fit import Job, fit_tma
-from tma_jax.learners.tma.matrices import carry_over, projections_of
-from tma_jax.learners.training import TrainingSet
+from tma_jax.learners.tma.learner import metric_of, projections_of, tma_learner
 from tma_jax.storage import load_model, save_model
 
 
@@ -26,8 +25,8 @@ def rank1(matcher, people):
     return evaluate_ranking(matcher.scores(unseen[::2], unseen[1::2]), *[range(300)] * 2).cmc[0]
 
 
-def head(matcher):
-    return matcher.parts[0].heads[0]
+def model_of(matcher):
+    return matcher.parts[0].models[0]
 
 
 @pytest.mark.parametrize("method", [*METHODS, "tma+ladf"])
@@ -66,8 +65,8 @@ def test_degenerate_data_gives_finite_scores_or_a_clear_error(people, method, fa
 
 
 def test_the_metric_is_equation_3(people):
-    basis, metric, report = head(fitted(people))
-    samples = basis(people(5)[0])
+    embedding, metric, report = model_of(fitted(people))
+    samples = embedding(people(5)[0])
     expected = score(projections_of(metric), samples[:, None], samples)
     np.testing.assert_allclose(metric.scores(samples, samples), expected, atol=1e-4)
     assert len(report["objective"]) == len(report["primal_residual"]) == len(report["rank"]) == 40
@@ -88,17 +87,17 @@ def test_the_solver_learns_what_the_whitening_was_not_told(people):
 
 
 def test_zeroed_rows_are_dropped_and_a_model_can_be_cut(people):
-    _, metric, report = head(fitted(people, alpha=0.02, beta=0.02))
+    _, metric, report = model_of(fitted(people, alpha=0.02, beta=0.02))
     ranks = [len(matrix) for matrix in projections_of(metric)]
     assert ranks == report["rank"][-1]
     assert 0 < sum(ranks) < 40
-    assert max(map(len, projections_of(head(fitted(people, rank=5)).metric))) == 5
-    assert len(head(fitted(people, "kissme", rank=5)).metric.projection) == 5
+    assert max(map(len, projections_of(model_of(fitted(people, rank=5)).metric))) == 5
+    assert len(model_of(fitted(people, "kissme", rank=5)).metric.projection) == 5
 
 
 @pytest.mark.parametrize(("terms", "ranks"), [("similarity", [24, 0]), ("dissimilarity", [0, 24])])
 def test_single_terms(people, terms, ranks):
-    assert list(map(len, projections_of(head(fitted(people, terms=terms)).metric))) == ranks
+    assert list(map(len, projections_of(model_of(fitted(people, terms=terms)).metric))) == ranks
 
 
 def test_failures_name_the_setting(people):
@@ -111,7 +110,10 @@ def test_failures_name_the_setting(people):
 def test_a_carried_model_scores_old_directions_as_before(rng):
     rotation = np.linalg.qr(rng.normal(size=(9, 5)))[0].astype(np.float32)
     old, samples = Projections(*rng.normal(size=(2, 3, 5))), rng.normal(size=(4, 5))
-    new, moved = carry_over(old, rotation, TMASettings()), samples @ rotation.T
+    carried = tma_learner(TMASettings()).carry_over(
+        Model(Embedding(np.zeros(5)), metric_of(old), {}), rotation
+    )
+    new, moved = projections_of(carried.metric), samples @ rotation.T
     expected = score(old, samples[:, None], samples)
     np.testing.assert_allclose(score(new, moved[:, None], moved), expected, atol=1e-3)
     assert len(new.similarity) == 3 + 4
@@ -145,14 +147,43 @@ def test_epochs_on_fresh_subsets_learn_more_than_one_subset_teaches(people, solv
     assert drawn > fixed + 10
 
 
-def test_subsets_are_the_same_alone_and_under_vmap(people):
-    features, identities, _ = people(40)
-    training, settings = (
-        TrainingSet.from_identities(features, identities),
-        TMASettings(max_samples=32),
+def gaussian_people(sizes, seed):
+    rng, identities = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    features = rng.normal(size=(len(sizes), 32))[identities]
+    return features + 0.6 * rng.normal(size=features.shape), identities
+
+
+@pytest.mark.parametrize("method", ["tma", "xqda", "kissme", "mlapg"])
+def test_a_person_with_many_images_does_no_harm(method):
+    features, identities = gaussian_people([2] * 20 + [360], 0)
+    unseen = gaussian_people([2] * 300, 1)[0]
+
+    def accuracy(size):
+        settings = LearnerSettings(method)
+        matcher = fit(features[:size], identities[:size], None, settings, calibrated=False)
+        return evaluate_ranking(matcher.scores(unseen[::2], unseen[1::2]), *[range(300)] * 2).cmc[0]
+
+    assert accuracy(400) >= accuracy(40) - 1
+
+
+@pytest.mark.parametrize("unknown", [-1, "-1", -1.0])
+def test_minus_one_is_unlabelled(people, unknown):
+    features, identities, _ = people(60)
+    marked = np.where(identities < 30, identities.astype(type(unknown)), unknown)
+    found, expected = (
+        fit(features, labels, calibrated=False).scores(features, features)
+        for labels in (
+            marked,
+            np.where(identities < 30, identities.astype(type(unknown)).astype(object), None),
+        )
     )
-    jobs = [Job(training, settings, jax.random.key(seed)) for seed in range(2)]
-    together = [one.report["objective"] for one in fit_tma(jobs)]
-    alone = [fit_tma([job])[0].report["objective"] for job in jobs]
-    np.testing.assert_allclose(together, alone, rtol=1e-3)
-    assert not np.allclose(*together, rtol=1e-2)
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("name", estimators.__all__)
+def test_minus_one_is_unlabelled_in_the_estimators(people, name):
+    features, identities, _ = people(60, width=8)
+    fitted = getattr(estimators, name)().fit(features, np.where(identities < 30, identities, -1))
+    alone = getattr(estimators, name)().fit(features[:60], identities[:60])
+    pairs = people(40, first=500, width=8)[0][np.c_[0:80, 1:81] % 80]
+    assert np.corrcoef(fitted.pair_score(pairs), alone.pair_score(pairs))[0, 1] > 0.98

@@ -1,6 +1,5 @@
 """The SVM learners against libsvm, CVXPY and the KKT conditions of the five appendices."""
 
-import cvxpy as cp
 import jax
 import numpy as np
 import pytest
@@ -47,7 +46,7 @@ def psd(matrix):
 
 
 @pytest.mark.parametrize("equality", [False, True])
-def test_box_qp_equals_cvxpy(rng, equality):
+def test_box_qp_equals_cvxpy(cp, rng, equality):
     factor, linear = rng.normal(size=(30, 8)), rng.normal(size=30)
     upper, signs, matrix = rng.uniform(0.2, 2, 30), rng.choice([-1.0, 1], 30), factor @ factor.T
     problem = BoxQP(
@@ -64,7 +63,7 @@ def test_box_qp_equals_cvxpy(rng, equality):
 
 @pytest.mark.parametrize(("width", "kernel_form"), [(4, False), (12, True)])
 @pytest.mark.parametrize("method", SVM_METHODS)
-def test_objective_and_matrix_equal_cvxpy(method, width, kernel_form):
+def test_objective_and_matrix_equal_cvxpy(cp, method, width, kernel_form):
     assert (case(method, width)[0].kernel() is not None) == kernel_form
     result, signs, outer = solved(method, width)
     flat = outer.reshape(SIZE, -1)

@@ -4,8 +4,8 @@ import pytest
 import scipy.optimize
 from sklearn.linear_model import LogisticRegression
 
+from tma_jax.learners.calibration import binned_platt
 from tma_jax.numerics.compiled import bucket
-from tma_jax.numerics.platt import fit_platt
 from tma_jax.numerics.proximal import group_soft_threshold, project_psd, psd_factor
 from tma_jax.numerics.replicator import replicate
 
@@ -40,14 +40,12 @@ def test_platt_agrees_with_balanced_logistic_regression(rng, scale):
     same = rng.random(40_000) < 0.1
     scores = rng.normal(size=len(same)) + 2 * same + 5
     reference = LogisticRegression(C=1e9, class_weight="balanced").fit(scores[:, None], same)
-    found = fit_platt(scores * scale, same).probability(scores * scale)
+    found = binned_platt(scores * scale, same).probability(scores * scale)
     np.testing.assert_allclose(found, reference.predict_proba(scores[:, None])[:, 1], atol=5e-3)
 
 
-def test_platt_needs_both_classes_and_survives_separation():
-    assert fit_platt(np.arange(4.0), np.zeros(4)) is None
-    assert fit_platt(np.ones(4), np.arange(4) > 1) is None
-    low, high = fit_platt(np.arange(4.0), np.arange(4) > 1).probability(np.array([0, 3]))
+def test_platt_survives_separation():
+    low, high = binned_platt(np.arange(4.0), np.arange(4) > 1).probability(np.array([0, 3]))
     assert 0.05 < low < 0.5 < high < 0.95
 
 

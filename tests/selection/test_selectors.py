@@ -1,11 +1,11 @@
+import jax
 import numpy as np
 import pytest
 
 from experiments import references
+from tma_jax.identity import People
 from tma_jax.numerics.platt import Platt
-from tma_jax.selection import SELECTORS, SelectorSettings, dominant_sets
-from tma_jax.selection.base import Pool
-from tma_jax.selection.knowledge import Knowledge
+from tma_jax.selection import Pool, SelectorSettings, dominant_set, dominant_sets
 
 
 @pytest.mark.parametrize(
@@ -26,10 +26,20 @@ def shortlist(name, rng, size=30, **settings):
     """Sample i matches sample i + size, with a clear score."""
     scores = rng.normal(size=(2 * size,) * 2)
     scores = (scores + scores.T) / 2 + 5 * np.tile(np.eye(size), (2, 2))
-    knowledge = Knowledge()
-    knowledge.add_samples(np.repeat([0, 1], size), np.full(2 * size, -1))
-    pool = Pool(np.arange(2 * size), lambda rows: scores[rows], knowledge, Platt(2, -5), None, rng)
-    return SELECTORS[name](SelectorSettings(name, **settings)).shortlist(pool)
+    people, settings = People(np.repeat([0, 1], size)), SelectorSettings(name, **settings)
+    members, platt = np.arange(2 * size), Platt(2, -5)
+    return settings.function(
+        Pool(members, scores.__getitem__, people, settings, rng, None, lambda: platt)
+    )
+
+
+def test_dominant_sets_meet_their_optimality_conditions_under_vmap(rng, float64):
+    graphs = np.triu(rng.random((5, 12, 12)), 1)
+    graphs += graphs.transpose(0, 2, 1)
+    supports, found = jax.vmap(lambda graph: dominant_set(graph, 1e-13, 50_000))(graphs)
+    excess = found.payoffs - found.objective[:, None]
+    assert supports.dtype == bool and (supports.sum(axis=1) > 1).all()
+    assert excess.max() < 1e-4 and np.abs(excess[supports]).max() < 1e-4
 
 
 @pytest.mark.parametrize("whole_gallery", [512, 16])
@@ -48,6 +58,6 @@ def test_yardsticks(rng):
     assert (top.second - top.first == 30).all()
     assert np.all(np.diff(np.abs(shortlist("uncertainty", rng).scores - 2.5)) >= -1e-9)
     unsupervised = shortlist("unsupervised", rng)
-    assert (len(unsupervised.first), len(unsupervised.guesses)) == (0, 900)
+    assert (len(unsupervised.first), unsupervised.guesses.size) == (0, 900)
     semi = shortlist("semi_supervised", rng)
-    assert (len(semi.first), semi.guesses[:, 2].sum(), len(semi.guesses)) == (860, 0, 40)
+    assert (len(semi.first), semi.guesses.vote.sum(), semi.guesses.size) == (860, 0, 40)

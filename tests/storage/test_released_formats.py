@@ -12,6 +12,7 @@ import pytest
 
 import tma_jax
 from tma_jax.adaptation import Oracle, answer_batch
+from tma_jax.identity import Source
 from tma_jax.labelling.restore import people
 from tma_jax.storage.workspace import Workspace
 
@@ -121,3 +122,25 @@ def test_results_and_vectors_keep_their_fields(tma, tmp_path):
     assert found["name"].tolist() == expected["name"].tolist()
     for name in ("format_version", "query", "gallery"):
         np.testing.assert_allclose(found[name], expected[name], atol=1e-4)
+
+
+def test_guesses_that_version_1_listed_as_answers_are_parted():
+    state = tma_jax.load_adapter(FAE5127 / "adapter_unsupervised.npz").state
+    assert (state.people.answers.size, state.people.log.by(Source.GUESS).size) == (0, 100)
+
+
+def test_adapter_version_2():
+    adapter = tma_jax.load_adapter(RELEASED / "adapter_v2.npz")
+    expected = np.load(RELEASED / "expected_v2.npz")
+    np.testing.assert_allclose(stored_scores(adapter.matcher), expected["scores"], atol=1e-4)
+    np.testing.assert_array_equal(adapter.propose(3), expected["questions"])
+    assert (adapter.answers, adapter.state.people.log.by(Source.GUESS).size) == (3, 40)
+
+
+def test_a_version_1_workspace_unlabels_minus_one(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "workspace.sqlite")) as connection:
+        script = (RELEASED / "workspace_v1.sql").read_text()
+        connection.executescript(f"{script} UPDATE images SET identity = '-1';")
+    workspace = Workspace(tmp_path)
+    assert not any(image.identity for image in workspace.images())
+    assert workspace.is_stale() and len(workspace.answers()) == 3

@@ -1,7 +1,21 @@
-"""The loop: propose, record, update."""
+"""The loop, as pure steps over one frozen state: add a batch, propose, record, update."""
 
 from tma_jax.adaptation.adapter import Adapter
-from tma_jax.adaptation.loop import StreamSettings
+from tma_jax.adaptation.asking import propose, record
+from tma_jax.adaptation.learning import matcher, update
 from tma_jax.adaptation.oracle import Oracle, answer_batch
+from tma_jax.adaptation.state import State, StreamSettings, add_batch, init
 
-__all__ = ["Adapter", "Oracle", "StreamSettings", "answer_batch"]
+__all__ = [
+    "Adapter",
+    "Oracle",
+    "State",
+    "StreamSettings",
+    "add_batch",
+    "answer_batch",
+    "init",
+    "matcher",
+    "propose",
+    "record",
+    "update",
+]

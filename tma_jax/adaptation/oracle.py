@@ -4,7 +4,9 @@ import itertools
 
 import numpy as np
 
-from tma_jax.adaptation.adapter import Adapter, loop_of
+from tma_jax.adaptation.adapter import Adapter
+from tma_jax.adaptation.learning import update_due
+from tma_jax.data.samples import codes, identity_column
 from tma_jax.errors import require_share
 
 _ROUNDS_PER_BATCH = 16
@@ -16,25 +18,25 @@ class Oracle:
 
     def __init__(self, identities: np.ndarray, label_noise: float = 0.0, seed: int = 0):
         require_share(label_noise=label_noise)
-        self._identities, self._label_noise = np.asarray(identities), label_noise
+        self._people = codes(identity_column(identities, np.size(identities)))
+        self._label_noise = label_noise
         self._rng = np.random.default_rng(seed)
 
     def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        same = self._identities[first] == self._identities[second]
+        same = (self._people[first] == self._people[second]) & (self._people[first] >= 0)
         return same ^ (self._rng.random(np.shape(same)) < self._label_noise)
 
 
 def answer_batch(adapter: Adapter, oracle: Oracle) -> None:
     """Answers until the adapter has no question left. The caller then runs the full update."""
-    loop = loop_of(adapter)
-    size = max(1, loop.memory.batch_size // _ROUNDS_PER_BATCH)
-    follows = loop.selector.follows_updates
-    for _ in loop.progress(itertools.count(), "Rounds of questions"):
-        pairs = adapter.propose(size if follows else _WHOLE_LIST)
+    size = max(1, adapter.state.memory.batch_size // _ROUNDS_PER_BATCH)
+    adaptive = adapter.state.selection.adaptive
+    for _ in adapter.progress(itertools.count(), "Rounds of questions"):
+        pairs = adapter.propose(size if adaptive else _WHOLE_LIST)
         if len(pairs):
             first, second = pairs.T
             adapter.record(first, second, oracle(first, second))
-        if follows and loop.update_due(out_of_questions=not len(pairs)):
+        if adaptive and update_due(adapter.state, out_of_questions=not len(pairs)):
             adapter.update(quick=True)
         elif not len(pairs):
             return

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.features.whitening import matched_variation, whitened_basis
+from tma_jax.adaptation.memory import Memory
+from tma_jax.identity import People, Source
 from tma_jax.numerics.compiled import inner_products
-from tma_jax.selection.knowledge import Knowledge
 
 MIN_PEOPLE = 20
 _FOLDS, _PROBES_PER_FOLD = 3, 200
@@ -18,34 +18,34 @@ class Gain(NamedTuple):
     after: float
 
 
-def _hits(
-    coordinates: np.ndarray, taught: Knowledge, truth: Knowledge, held: np.ndarray
-) -> np.ndarray:
+def _hits(memory: Memory, taught: People, truth: People, held: np.ndarray) -> np.ndarray:
     """Whether each held-out probe's best candidate in the whole pool is its own person."""
-    labelled, labels = taught.labels()
-    kept = np.flatnonzero(~np.isin(labelled, held))
-    variation = matched_variation(coordinates[labelled[kept]], labels.take(kept))
-    mapped = whitened_basis(coordinates, truth.cameras, variation)(coordinates)
+    training = memory.training(taught, presume_different=False)
+    kept = np.flatnonzero(~np.isin(training.labelled, held))
+    training = training._replace(
+        labelled=training.labelled[kept], labels=training.labels.take(kept)
+    )
+    mapped, cameras = training.whitened()(memory.coordinates), training.cameras
     probes = held[:: len(held) // _PROBES_PER_FOLD + 1]
     scores = inner_products(mapped[probes], mapped)
     scores[np.arange(len(probes)), probes] = -np.inf
-    if len(np.unique(truth.cameras)) > 1:
-        scores[(truth.cameras[probes, None] == truth.cameras) & (truth.cameras >= 0)] = -np.inf
-    return truth.cluster[scores.argmax(axis=1)] == truth.cluster[probes]
+    if len(np.unique(cameras)) > 1:
+        scores[(cameras[probes, None] == cameras) & (cameras >= 0)] = -np.inf
+    person = truth.person[memory.numbers]
+    return person[scores.argmax(axis=1)] == person[probes]
 
 
-def recent_gain(coordinates: np.ndarray, knowledge: Knowledge) -> Gain | None:
-    """Compares the whitened basis with and without the latest third of the answers."""
-    matched = knowledge.matched()
-    recent = len(knowledge.answers) // 3
+def recent_gain(memory: Memory, people: People) -> Gain | None:
+    """Compares the whitening with and without the latest third of the answers."""
+    matched, recent = people.matched(), people.answers.size // 3
     if len(matched) < MIN_PEOPLE or not recent:
         return None
-    earlier = knowledge.copy()
-    earlier.replace_answers(knowledge.answers[:-recent])
-    folds = [np.flatnonzero(np.isin(knowledge.cluster, matched[f::_FOLDS])) for f in range(_FOLDS)]
+    answers = np.cumsum(is_answer := people.log.source == Source.ANSWER)
+    earlier = people.with_log(people.log.take(~is_answer | (answers <= answers[-1] - recent)))
+    person = people.person[memory.numbers]
+    folds = [np.flatnonzero(np.isin(person, matched[fold::_FOLDS])) for fold in range(_FOLDS)]
     before, after = (
-        100
-        * float(np.concatenate([_hits(coordinates, taught, knowledge, f) for f in folds]).mean())
-        for taught in (earlier, knowledge)
+        np.concatenate([_hits(memory, taught, people, fold) for fold in folds]).mean()
+        for taught in (earlier, people)
     )
-    return Gain(recent, before, after)
+    return Gain(recent, 100 * float(before), 100 * float(after))

@@ -1,41 +1,40 @@
 """Which samples train, in which batches, and which test."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from tma_jax.adaptation import StreamSettings
 from tma_jax.data.samples import Samples, codes
 from tma_jax.data.splits import deal, split_identities
 from tma_jax.errors import InputError, require_choice, require_positive, require_share
 from tma_jax.evaluation.ranking import AP_DEFINITIONS
+from tma_jax.learners.methods import LearnerSettings
+from tma_jax.selection import SelectorSettings
 
 
 @dataclasses.dataclass(frozen=True)
 class Protocol:
-    """Attributes:
-    trials: random splits of the identities. Unset: 10, or 1 with an official partition.
-    seed: of the splits and of everything random in training.
-    batches: how many batches the training identities arrive in, with a selector.
-    cold_start: the first batch comes without labels too.
-    unmatched_probes: share of training people seen by the first camera only.
-    distractors: share of training people seen by the other cameras only.
-    images_per_person: keep at most this many training images of a person per camera.
-    multi_query: pool each query with its person's other images from that camera.
-    rerank: apply k-reciprocal re-ranking.
-    ap_definition: step or trapezoid.
-    """
+    """The protocol."""
 
-    trials: int | None = None
-    seed: int = 0
-    batches: int = 4
-    cold_start: bool = False
-    unmatched_probes: float = 0.0
-    distractors: float = 0.0
-    images_per_person: int | None = None
-    multi_query: bool = False
-    rerank: bool = False
-    ap_definition: str = "step"
+    trials: Annotated[
+        int | None, "Random splits of the identities. Unset: 10, or 1 with an official partition."
+    ] = None
+    seed: Annotated[int, "Of the splits and of everything random in training."] = 0
+    batches: Annotated[int, "With a selector, how many batches the identities arrive in."] = 4
+    cold_start: Annotated[bool, "The first batch comes without labels too."] = False
+    unmatched_probes: Annotated[float, "Share of training people in the first camera only."] = 0.0
+    distractors: Annotated[float, "Share of training people in the other cameras only."] = 0.0
+    images_per_person: Annotated[
+        int | None, "Keep at most this many training images of a person per camera."
+    ] = None
+    multi_query: Annotated[bool, "Pool each query with its person's others in that camera."] = False
+    rerank: Annotated[bool, "Apply k-reciprocal re-ranking."] = False
+    ap_definition: Annotated[str, "step or trapezoid."] = "step"
+    compiled: Annotated[
+        bool, "Run the paper's experiment as one program, with trials side by side on accelerators."
+    ] = False
 
     def __post_init__(self) -> None:
         require_positive(
@@ -48,6 +47,27 @@ class Protocol:
         require_choice("ap_definition", self.ap_definition, AP_DEFINITIONS)
         if self.seed < 0:
             raise InputError("seed must be 0 or more.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """Everything that decides a benchmark's result, bar the data."""
+
+    features: str = "lomo"
+    learner: LearnerSettings = dataclasses.field(default_factory=LearnerSettings)
+    selection: SelectorSettings | None = None  # None: everything is labelled at once
+    stream: StreamSettings = dataclasses.field(
+        default_factory=lambda: StreamSettings(within_batch=True)
+    )
+    protocol: Protocol = dataclasses.field(default_factory=Protocol)
+
+    def __post_init__(self) -> None:
+        if self.protocol.cold_start and not self.selection:
+            raise InputError("--cold_start needs a --selector to ask for labels.")
+
+    @property
+    def batches(self) -> int:
+        return self.protocol.batches if self.selection else 1
 
 
 class Plan(NamedTuple):

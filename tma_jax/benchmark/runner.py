@@ -12,123 +12,123 @@ from typing import Any
 import jax
 import numpy as np
 
-from tma_jax.adaptation.adapter import Adapter, loop_of
-from tma_jax.adaptation.loop import StreamSettings, update_together
-from tma_jax.adaptation.oracle import Oracle, answer_batch
+from tma_jax.adaptation import Adapter, Oracle, answer_batch
 from tma_jax.benchmark import protocol as protocols
+from tma_jax.benchmark.protocol import Experiment, Protocol
 from tma_jax.benchmark.results import Stage, gather, mean_stages, stage_figures
 from tma_jax.benchmark.scoring import gallery_scores, pooled_queries, rank_samples
+from tma_jax.benchmark.trial import paper_trial, random_splits
 from tma_jax.data.samples import Samples
 from tma_jax.errors import InputError
+from tma_jax.evaluation import Ranking
 from tma_jax.features.cache import Rows, fingerprint, sample_features
 from tma_jax.files import atomic_write
+from tma_jax.learners.matcher import Matcher
 from tma_jax.learners.methods import LearnerSettings
-from tma_jax.numerics.compiled import blocks
-from tma_jax.numerics.sharding import across_hosts, side_by_side
+from tma_jax.numerics.sharding import across_hosts, map_trials
 from tma_jax.progress import Progress, silent
 from tma_jax.selection import SelectorSettings
-from tma_jax.storage.adapters import load_adapter, save_adapter
+from tma_jax.storage.adapters import has_own_code, load_adapter, save_adapter
 
 
-@dataclasses.dataclass(frozen=True)
-class Experiment:
-    """Everything that decides a benchmark's result, bar the data."""
+def run_key(samples: Samples, rows: Rows, experiment: Experiment) -> str:
+    """Changes with the data, the settings and the package's code, so that nothing stale is used."""
+    labels = [column.tolist() for column in (samples.identities, samples.cameras, samples.parts)]
+    code = [file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    run = (experiment, labels, fingerprint(rows), code, jax.__version__, jax.process_count())
+    return hashlib.sha256(repr(run).encode()).hexdigest()[:16]
 
-    features: str = "lomo"
-    learner: LearnerSettings = dataclasses.field(default_factory=LearnerSettings)
-    selection: SelectorSettings | None = None  # None: everything is labelled at once
-    stream: StreamSettings = dataclasses.field(
-        default_factory=lambda: StreamSettings(within_batch=True)
+
+def _ranking(
+    matcher: Matcher, samples: Samples, rows: Rows, plan: protocols.Plan, protocol: Protocol
+) -> Ranking:
+    _, query, gallery = plan
+    queries = pooled_queries(samples, rows, query) if protocol.multi_query else rows[query]
+    scores = gallery_scores(matcher, queries, rows[gallery], reranked=protocol.rerank)
+    return rank_samples(scores, samples.take(query), samples.take(gallery), protocol.ap_definition)
+
+
+def _run_trial(
+    number: int,
+    experiment: Experiment,
+    samples: Samples,
+    rows: Rows,
+    folder: Path | None,
+    progress: Progress,
+) -> list[Stage]:
+    protocol, selection = experiment.protocol, experiment.selection
+    plan = protocols.plan_trial(samples, protocol, number, experiment.batches)
+    training, total = samples.take(np.concatenate(plan.batches)), len(plan.batches)
+    seed = int(np.random.default_rng([protocol.seed, number]).integers(1 << 30))
+    given = 0 if protocol.cold_start else protocols.pair_count(samples.cameras[plan.batches[0]])
+    record = Path(folder or "", f"trial-{number}.json")
+    saved = [record.with_suffix(f".stage-{done}.npz") for done in range(total + 1)]
+    stages = json.loads(record.read_text()) if folder and record.exists() else []
+    adapter = Adapter(
+        experiment.learner, selection, experiment.stream, seed=seed, progress=progress
     )
-    protocol: protocols.Protocol = dataclasses.field(default_factory=protocols.Protocol)
-
-    def __post_init__(self) -> None:
-        if self.protocol.cold_start and not self.selection:
-            raise InputError("--cold_start needs a --selector to ask for labels.")
-
-    @property
-    def batches(self) -> int:
-        return self.protocol.batches if self.selection else 1
-
-
-class _Trial:
-    def __init__(
-        self,
-        number: int,
-        experiment: Experiment,
-        samples: Samples,
-        rows: Rows,
-        folder: Path | None,
-        progress: Progress,
-    ):
-        self.experiment, self.samples, self.rows = experiment, samples, rows
-        self.plan = protocols.plan_trial(samples, experiment.protocol, number, experiment.batches)
-        self.training = samples.take(np.concatenate(self.plan.batches))
-        self.seed = int(np.random.default_rng([experiment.protocol.seed, number]).integers(1 << 30))
-        self.record = folder / f"trial-{number}.json" if folder else None
-        self.stages: list[Stage] = []
-        if self.record and self.record.exists():
-            self.stages = json.loads(self.record.read_text())
-        settings = (experiment.learner, experiment.selection, experiment.stream)
-        self.adapter = Adapter(*settings, seed=self.seed, progress=progress)
-        if 0 < len(self.stages) < experiment.batches:
-            self.adapter = load_adapter(self._state_file(len(self.stages)), progress)
-
-    def _state_file(self, stages: int) -> Path:
-        assert self.record is not None
-        return self.record.with_suffix(f".stage-{stages}.npz")
-
-    def label_next_batch(self) -> None:
-        stage, selection = len(self.stages), self.experiment.selection
-        batch = self.plan.batches[stage]
-        rows, cameras = self.rows[batch], self.samples.cameras[batch]
-        if not selection or not (stage or self.experiment.protocol.cold_start):
-            self.adapter.add_batch(rows, cameras, self.samples.identities[batch])
-            return
-        left = self.experiment.batches - stage
-        share = selection.budget and (selection.budget - self.adapter.answers) // left
-        self.adapter.add_batch(rows, cameras, budget=share)
-        oracle = Oracle(self.training.identities, selection.label_noise, self.seed + stage)
-        answer_batch(self.adapter, oracle)
-
-    def finish_stage(self, seconds: float) -> None:
-        protocol, (batches, query, gallery) = self.experiment.protocol, self.plan
-        queries = self.rows[query]
-        if protocol.multi_query:
-            queries = pooled_queries(self.samples, self.rows, query)
-        matcher = self.adapter.matcher
-        scores = gallery_scores(matcher, queries, self.rows[gallery], reranked=protocol.rerank)
-        ranking = rank_samples(
-            scores, self.samples.take(query), self.samples.take(gallery), protocol.ap_definition
+    if 0 < len(stages) < total:
+        adapter = load_adapter(saved[len(stages)], progress)
+    for stage in progress(range(len(stages), total), "Stages"):
+        started, batch = time.perf_counter(), plan.batches[stage]
+        if selection and (stage or protocol.cold_start):
+            share = selection.budget and (selection.budget - adapter.answers) // (total - stage)
+            adapter.add_batch(rows[batch], samples.cameras[batch], budget=share)
+            answer_batch(adapter, Oracle(training.identities, selection.label_noise, seed + stage))
+        else:
+            adapter.add_batch(rows[batch], samples.cameras[batch], samples.identities[batch])
+        adapter.update()
+        seconds, matcher = time.perf_counter() - started, adapter.matcher
+        ranking = _ranking(matcher, samples, rows, plan, protocol)
+        figures = stage_figures(
+            ranking, given + adapter.answers, protocols.pair_count(training.cameras)
         )
-        answers = self.adapter.answers
-        if not protocol.cold_start:
-            answers += protocols.pair_count(self.samples.cameras[batches[0]])
-        self.stages.append(
-            stage_figures(ranking, answers, protocols.pair_count(self.training.cameras))
-            | {"seconds": seconds, "fit": [head.report for head in matcher.parts[0].heads]}
+        reports = [model.report for model in matcher.parts[0].models]
+        stages.append(figures | {"seconds": seconds, "fit": reports})
+        if folder:
+            if len(stages) < total:
+                save_adapter(adapter, saved[len(stages)])
+            with atomic_write(record) as stream:  # It names the state to use, so it comes second.
+                stream.write(json.dumps(stages).encode())
+            saved[stage].unlink(missing_ok=True)
+    return stages
+
+
+def _run_compiled(
+    experiment: Experiment, samples: Samples, rows: Rows, count: int
+) -> list[list[Stage]]:
+    protocol, settings = experiment.protocol, experiment.learner.tma
+    paper = Experiment(
+        experiment.features,
+        LearnerSettings(tma=settings),
+        experiment.selection and SelectorSettings("dominant_sets"),
+        protocol=Protocol(protocol.trials, protocol.seed, protocol.batches, compiled=True),
+    )
+    if experiment != paper:
+        raise InputError(
+            "--compiled is the paper's experiment: it takes --selector none or dominant_sets, "
+            "TMA's own flags, --trials, --batches and --seed, and no other."
         )
-        if self.record:
-            # The record names the state file to use, so it is written second.
-            if len(self.stages) < len(batches):
-                save_adapter(self.adapter, self._state_file(len(self.stages)))
-            with atomic_write(self.record) as stream:
-                stream.write(json.dumps(self.stages).encode())
-            self._state_file(len(self.stages) - 1).unlink(missing_ok=True)
+    splits = random_splits(samples, count, experiment.batches, protocol.seed)
+    keys, started = jax.random.split(jax.random.key(protocol.seed), count), time.perf_counter()
 
+    def trial(inputs: Any, features: jax.Array) -> Any:
+        return paper_trial(features, inputs[0], jax.random.wrap_key_data(inputs[1]), None, settings)
 
-def _run_together(trials: list[_Trial], stages: int, progress: Progress) -> None:
-    for stage in progress(range(stages), "Stages"):
-        due = [trial for trial in trials if len(trial.stages) == stage]
-        if not due:
-            continue
-        started = time.perf_counter()
-        for trial in due:
-            trial.label_next_batch()
-        update_together([loop_of(trial.adapter) for trial in due])
-        seconds = (time.perf_counter() - started) / len(due)
-        for trial in due:
-            trial.finish_stage(seconds)
+    inputs = (splits, np.asarray(jax.random.key_data(keys)))
+    with across_hosts():
+        found = jax.device_get(
+            jax.jit(map_trials, static_argnums=0)(trial, inputs, np.asarray(rows))
+        )
+    shared = {"seconds": (time.perf_counter() - started) / found.map.size, "fit": []}
+    pairs, queries = sum(batch.shape[1] for batch in splits.batches) ** 2, splits.test.shape[1]
+    return [
+        [
+            stage_figures(Ranking(cmc, float(ap), "step", queries, 0), int(answers), pairs) | shared
+            for cmc, ap, answers in zip(*stages, strict=True)
+        ]
+        for stages in zip(*found, strict=True)
+    ]
 
 
 def run_benchmark(
@@ -137,9 +137,24 @@ def run_benchmark(
     checkpoints: Path | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Returns the configuration, the mean `stages` and every trial's own.
+    """What `tma benchmark` does, also for a learner, loss or selector of your own.
 
     Under `jax.distributed`, processes share out the trials, or shard the rows of a single one.
+
+    Args:
+        samples: from `read_samples`, with identities.
+        experiment: the features, the learner, the selector and the protocol.
+        checkpoints: a folder from which an interrupted run resumes. Runs with your own code
+            start again, since it may have changed.
+
+    Returns:
+        The `configuration`, the mean figures of the `stages`, and those of each of the `trials`.
+
+    >>> people, blank = (np.arange(16) // 2).astype(str), np.full(16, "")
+    >>> samples = Samples(blank, people, blank, blank, features=np.eye(8).repeat(2, axis=0))
+    >>> plain = Experiment(learner=LearnerSettings("euclidean", max_dimensions=8))
+    >>> run_benchmark(samples, plain)["stages"][0]["rank1"]
+    100.0
     """
     protocol, selection = experiment.protocol, experiment.selection
     protocols.check_usable(samples, protocol, one_to_one=bool(selection and selection.one_to_one))
@@ -149,21 +164,25 @@ def run_benchmark(
     protocols.plan_trial(samples, protocol, 0, experiment.batches)
     rows = sample_features(samples, experiment.features, progress)
     configuration = dataclasses.asdict(experiment)
-    configuration["protocol"]["trials"] = count
+    configuration["protocol"]["trials"], configuration["learner"]["method"] = (
+        count,
+        experiment.learner.name,
+    )
     folder = None
-    if checkpoints:
-        labels = [x.tolist() for x in (samples.identities, samples.cameras, samples.parts)]
-        run = json.dumps([configuration, labels, fingerprint(rows), jax.process_count()])
-        key = hashlib.sha256(run.encode()).hexdigest()[:16]
-        folder = checkpoints / f"checkpoint-{key}-{jax.process_index()}"
-    mine = list(range(count)[jax.process_index() :: jax.process_count()] if count > 1 else [0])
-    results = {}
-    with across_hosts() if count == 1 else contextlib.nullcontext():
-        for group in progress(blocks(len(mine), side_by_side(count)), "Trials"):
-            trials = [_Trial(n, experiment, samples, rows, folder, progress) for n in mine[group]]
-            _run_together(trials, experiment.batches, progress)
-            results.update({n: trial.stages for n, trial in zip(mine[group], trials, strict=True)})
-    every = gather(results)
+    if checkpoints and not has_own_code(experiment.learner, selection):
+        folder = (
+            checkpoints / f"checkpoint-{run_key(samples, rows, experiment)}-{jax.process_index()}"
+        )
+    if protocol.compiled:
+        every = _run_compiled(experiment, samples, rows, count)
+    else:
+        mine = range(count)[jax.process_index() :: jax.process_count()] if count > 1 else range(1)
+        with across_hosts() if count == 1 else contextlib.nullcontext():
+            trials = {
+                number: _run_trial(number, experiment, samples, rows, folder, progress)
+                for number in progress(mine, "Trials")
+            }
+        every = gather(trials)
     if folder and folder.exists():
         shutil.rmtree(folder)
     return {"configuration": configuration, "stages": mean_stages(every), "trials": every}

@@ -11,10 +11,11 @@ import numpy as np
 from tma_jax.errors import FitError, InputError
 from tma_jax.evaluation import evaluate_ranking
 from tma_jax.learners.calibration import Fold, held_out_folds
-from tma_jax.learners.methods import Learned, LearnerSettings, Request, learn
+from tma_jax.learners.interface import Model, joined_vectors
+from tma_jax.learners.matcher import fit_afresh
+from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.training import TrainingSet
-from tma_jax.numerics.compiled import blocks, inner_products
-from tma_jax.numerics.sharding import side_by_side
+from tma_jax.numerics.compiled import inner_products
 from tma_jax.progress import Progress, silent
 
 _PAPER_VALUES = (1, 0.5, 0.1, 0.05, 0.01, 0.001)
@@ -23,23 +24,15 @@ GRIDS: dict[str, dict[str, Sequence[Any]]] = {
     "paper": {"alpha,beta": _PAPER_VALUES, "eta": _PAPER_VALUES, "rho": _PAPER_VALUES},
 }
 MAX_CANDIDATES = 2000
-_UNDER_ONE_VMAP = 4
 
 
-def _learn_or_fail(requests: list[Request]) -> Sequence[Learned | FitError]:
-    try:
-        return learn(requests)
-    except FitError as error:  # One bad candidate must not take its neighbours with it.
-        return [error] if len(requests) == 1 else [_learn_or_fail([one])[0] for one in requests]
-
-
-def _measure(learned: Learned, fold: Fold) -> tuple[float, float] | None:
+def _measure(models: Sequence[Model], fold: Fold) -> tuple[float, float] | None:
     views = np.unique(np.c_[fold.people, fold.cameras], axis=0)
     people = len(np.unique(fold.people))
     if people == len(fold.people):
         return None
     # Searching the query's own camera too would add only non-matches, and easy ones.
-    scores, cameras = inner_products(*learned.vectors(fold.coordinates)), None
+    scores, cameras = inner_products(*joined_vectors(models, fold.coordinates)), None
     if len(views) > people:
         cameras = fold.cameras
         scores = np.where(cameras[:, None] == cameras, scores.min() - 1, scores)
@@ -70,14 +63,14 @@ def cross_validate(
     measured: list[list[tuple[float, float]]] = [[] for _ in changes]
     errors: dict[int, str] = {}
     parts = list(held_out_folds(training, folds, np.random.default_rng(seed), new_span=True))
-    groups = blocks(len(candidates), max(side_by_side(len(candidates)), _UNDER_ONE_VMAP))
-    for fold, group in progress(list(itertools.product(parts, groups)), "Cross-validating"):
-        requests = [Request(fold.training, one, jax.random.key(seed)) for one in candidates[group]]
-        for index, outcome in enumerate(_learn_or_fail(requests), group.start):
-            if isinstance(outcome, FitError):
-                errors[index] = str(outcome)
-            elif figures := _measure(outcome, fold):
+    for fold, index in progress(list(itertools.product(parts, range(len(changes)))), "Searching"):
+        try:
+            if figures := _measure(
+                fit_afresh(candidates[index], jax.random.key(seed), fold.training), fold
+            ):
                 measured[index].append(figures)
+        except FitError as error:
+            errors[index] = str(error)
     if not any(figures for index, figures in enumerate(measured) if index not in errors):
         raise InputError(next(iter(errors.values()), "Too few people have several images."))
     rows: list[dict[str, Any]] = [

@@ -7,9 +7,8 @@ import jax
 from absl import flags
 
 from tma_jax.adaptation import StreamSettings
-from tma_jax.benchmark.protocol import Protocol
+from tma_jax.benchmark import Experiment, Protocol, run_benchmark
 from tma_jax.benchmark.results import write_results
-from tma_jax.benchmark.runner import Experiment, run_benchmark
 from tma_jax.cli import options
 from tma_jax.errors import InputError, require_choice
 from tma_jax.progress import progress_bar
@@ -22,10 +21,12 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_learner(values)
     choices = f"none (everything labelled at once), {', '.join(SELECTORS)}."
     options.define(values, "selector", "none", choices)
-    options.define_settings(values, SelectorSettings, skip=["selector"])
+    options.define_settings(values, SelectorSettings)
     options.define_settings(values, StreamSettings, within_batch=True)
     options.define_settings(values, Protocol)
-    options.define(values, "distributed", False, "Join other processes through jax.distributed.")
+    options.define(
+        values, "distributed", False, "Join other processes through JAX.", "Several hosts"
+    )
 
 
 def print_stages(stages: list[dict[str, Any]]) -> None:

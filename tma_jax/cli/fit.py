@@ -41,7 +41,7 @@ def run(values: flags.FlagValues) -> None:
     save_model(matcher, out)
     if values.calibrate and not matcher.calibration:
         options.note("Too few people could be held out, so this model gives no probabilities.")
-    for report in (head.report for head in matcher.parts[0].heads):
+    for report in (model.report for model in matcher.parts[0].models):
         if "rank" in report:
             first, last = report["objective"][0], report["objective"][-1]
             print(f"Objective {first:.3g} -> {last:.3g}; K and P have ranks {report['rank'][-1]}")

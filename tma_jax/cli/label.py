@@ -40,7 +40,9 @@ def open_workspace(values: flags.FlagValues) -> tuple[Workspace, Samples | None]
 def take_in(workspace: Workspace, samples: Samples | None, values: flags.FlagValues) -> Session:
     """Adds the samples and the options that the flags give, and opens the session."""
     given = {
-        name: values[name].value for name in options.field_types(Options) if values[name].present
+        name: values[name].value
+        for name in options.described_fields(Options)
+        if values[name].present
     }
     trusted = values.use_identities or Path(values.data or "").is_file()
     added = add_data(workspace, samples, given, use_identities=trusted, progress=progress_bar)

@@ -40,10 +40,12 @@ def _dispatch(arguments: Sequence[str]) -> None:
     values = flags.FlagValues()
     command.define_flags(values)
     if {"--help", "-h"} & set(arguments):
-        print(f"tma {name}: {command.__doc__}\n")
-        for flag in values:
-            default = "" if values[flag].default is None else f" [{values[flag].default}]"
-            print(f"  --{flag}{default}\n      {values[flag].help}")
+        print(f"tma {name}: {command.__doc__}")
+        for heading, group in values.flags_by_module_dict().items():
+            print(f"\n{heading}:")
+            for flag in group:
+                default = "" if flag.default is None else f" [{flag.default}]"
+                print(f"  --{flag.name}{default}\n      {flag.help}")
         return
     words = values(arguments)[1:]
     if words and not getattr(command, "TAKES_WORDS", False):

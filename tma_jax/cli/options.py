@@ -1,10 +1,8 @@
 """Flags that commands share. A settings class is its own list of flags, defaults and help."""
 
 import dataclasses
-import re
 import sys
 import typing
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +15,8 @@ from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.svm import SVMSettings
 from tma_jax.learners.tma import TMASettings
 
+MAIN = "Main flags"
+_MOST_NEEDED = ("method", "one_to_one", "budget", "trials", "batches", "cold_start")
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -25,36 +25,39 @@ _DEFINERS: dict[type, Any] = {
 }
 
 
-def define(values: flags.FlagValues, name: str, default: Any, text: str) -> None:
+def define(values: flags.FlagValues, name: str, default: Any, text: str, group: str = MAIN) -> None:
     """A flag of its default's type. A type in place of the default leaves it unset."""
     kind, default = (default, None) if isinstance(default, type) else (type(default), default)
-    _DEFINERS[kind](name, default, text, flag_values=values)
+    _DEFINERS[kind](name, default, text, flag_values=values, module_name=group)
 
 
 def require(values: flags.FlagValues, name: str, text: str) -> None:
-    flags.DEFINE_string(name, None, f"{text} Required.", flag_values=values)
+    define(values, name, str, f"{text} Required.")
     flags.register_validator(name, bool, f"--{name} is required. {text}", flag_values=values)
 
 
-def field_types(settings: type) -> dict[str, type]:
-    kinds = {f.name: (typing.get_args(f.type) or [f.type])[0] for f in dataclasses.fields(settings)}
-    return {name: kind for name, kind in kinds.items() if kind in _DEFINERS}
+def described_fields(settings: type) -> dict[str, tuple[type, str]]:
+    """The type and the help of each field that is written `Annotated[type, "help"]`."""
+    fields = {field.name: typing.get_args(field.type) for field in dataclasses.fields(settings)}
+    return {
+        name: ((typing.get_args(parts[0]) or parts)[0], parts[1])
+        for name, parts in fields.items()
+        if parts
+    }
 
 
-def define_settings(
-    values: flags.FlagValues, settings: type, skip: Collection[str] = (), **defaults: Any
-) -> None:
-    entries = re.split(r"^\s*(\w+): ", settings.__doc__ or "", flags=re.MULTILINE)
-    texts = dict(zip(entries[1::2], entries[2::2], strict=True))
-    for name, kind in field_types(settings).items():
-        if name not in skip:
+def define_settings(values: flags.FlagValues, settings: type, **defaults: Any) -> None:
+    """A flag for each field that has none yet, under the heading that the class gives."""
+    heading = str(settings.__doc__).rstrip(".")
+    for name, (kind, text) in described_fields(settings).items():
+        if name not in values:
             default = defaults.get(name, getattr(settings, name))
-            text = " ".join(texts.get(name, name).split())
-            define(values, name, kind if default is None else default, text)
+            group = MAIN if name in _MOST_NEEDED else heading
+            define(values, name, kind if default is None else default, text, group)
 
 
 def settings_from(values: flags.FlagValues, settings: type, **others: Any) -> Any:
-    given = {name: values[name].value for name in field_types(settings) if name in values}
+    given = {name: values[name].value for name in described_fields(settings) if name in values}
     return settings(**given | others)
 
 

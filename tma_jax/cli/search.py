@@ -34,7 +34,7 @@ def _grid(text: str, values: flags.FlagValues) -> dict[str, Any]:
     for entry in text.split():
         names, _, listed = entry.partition("=")
         for name in names.split(","):
-            require_choice("grid or setting", name, list(options.field_types(TMASettings)))
+            require_choice("grid or setting", name, list(options.described_fields(TMASettings)))
         try:
             grid[names] = [values[name].parser.parse(value) for value in listed.split(",")]
         except ValueError as error:
@@ -45,7 +45,7 @@ def _grid(text: str, values: flags.FlagValues) -> dict[str, Any]:
 def run(values: flags.FlagValues) -> None:
     settings, protocol = options.learner_from(values), Protocol(seed=values.seed)
     grid = GRIDS.get(values.grid) or _grid(values.grid, values)
-    if "tma" not in settings.method.split("+") or (values.trial or 0) < 0:
+    if "tma" not in settings.name.split("+") or (values.trial or 0) < 0:
         raise InputError("The search is for --method tma, and --trial counts from 0.")
     samples, folder = options.read_data(values), options.output_folder(values)
     if values.trial is not None or has_partition(samples):
@@ -54,7 +54,7 @@ def run(values: flags.FlagValues) -> None:
         )
     rows = sample_features(samples, values.features, progress_bar)
     _, training = labelled_training(
-        rows, samples.identities, samples.cameras, settings.span_limit, progress_bar
+        rows, samples.identities, samples.cameras, settings, progress_bar
     )
     results = cross_validate(training, settings, grid, values.folds, values.seed, progress_bar)
     run_flags = {

@@ -8,6 +8,7 @@ import scipy.sparse
 from tma_jax.errors import InputError
 
 SAME, UNKNOWN, DIFFERENT = 1, 0, -1
+_TIMES_THE_TYPICAL = 2
 
 
 class PairLabels(NamedTuple):
@@ -18,6 +19,7 @@ class PairLabels(NamedTuple):
 
     groups: np.ndarray  # (samples,) integers
     relation: np.ndarray  # (groups, groups) int8, symmetric: 1 same, -1 different, 0 unknown
+    weights: np.ndarray | None = None  # (groups,) what each sample counts for; None is 1
 
     @classmethod
     def from_identities(cls, identities: np.ndarray) -> "PairLabels":
@@ -27,27 +29,25 @@ class PairLabels(NamedTuple):
         np.fill_diagonal(relation, SAME)
         return cls(groups, relation)
 
-    @classmethod
-    def from_pairs(cls, size: int, pairs: np.ndarray, same: np.ndarray) -> "PairLabels":
-        """Labels exactly the rows of `pairs` (m, 2), among `size` samples."""
-        first, second = checked_indices(pairs, 2, size).T
-        labels = np.where(np.asarray(same) > 0, SAME, DIFFERENT)
-        relation = np.zeros((size, size), np.int8)
-        relation[first, second] = relation[second, first] = labels
-        if (relation[first, second] != labels).any() or (relation[second, first] != labels).any():
-            raise InputError("A pair is labelled both same and different.")
-        np.fill_diagonal(relation, SAME)
-        return cls(np.arange(size), relation)
-
     def take(self, index: np.ndarray) -> "PairLabels":
         kept, groups = np.unique(self.groups[index], return_inverse=True)
-        return PairLabels(groups, self.relation[np.ix_(kept, kept)])
+        weights = None if self.weights is None else self.weights[kept]
+        return PairLabels(groups, self.relation[np.ix_(kept, kept)], weights)
 
-    def completed(self) -> "PairLabels":
-        """Calls every pair without a label different."""
-        return self._replace(
-            relation=np.where(self.relation == SAME, np.int8(SAME), np.int8(DIFFERENT))
-        )
+    def evened(self) -> "PairLabels":
+        """Weighs down whoever has over twice the images of the typical matched person."""
+        images = np.einsum("ab,b->a", self.relation == SAME, self._sizes())
+        most = _TIMES_THE_TYPICAL * np.median(images[images > 1]) if (images > 1).any() else 1
+        return self._replace(weights=np.minimum(1, most / images))
+
+    def sample_weights(self) -> np.ndarray:
+        return np.ones(len(self.groups)) if self.weights is None else self.weights[self.groups]
+
+    def matrix(self) -> np.ndarray:
+        """The label of every pair, with UNKNOWN on the diagonal."""
+        labels = self.relation[np.ix_(self.groups, self.groups)]
+        np.fill_diagonal(labels, UNKNOWN)
+        return labels
 
     def _sizes(self) -> np.ndarray:
         return np.bincount(self.groups, minlength=len(self.relation))
@@ -79,7 +79,7 @@ class PairLabels(NamedTuple):
         return np.stack([members[starts[left] + row], members[starts[right] + column]], axis=1)
 
     def scatter(self, samples: np.ndarray, label: int, *, per_person: bool = False) -> np.ndarray:
-        """Σ δδᵀ over the differences δ of all pairs with this label.
+        """Σ δδᵀ over the differences δ of all pairs with this label, by their samples' weights.
 
         `per_person` divides each term by the size of its cluster, which gives the within-class
         scatter: a person with many images then weighs linearly, not quadratically.
@@ -87,13 +87,21 @@ class PairLabels(NamedTuple):
         samples = samples - samples.mean(axis=0, dtype=np.float64)
         sizes, links = self._sizes(), (self.relation == label).astype(np.float32)
         weights = links.astype(np.float64) if links.mean() > 0.02 else scipy.sparse.csr_array(links)
+        scale = np.ones(len(sizes)) if self.weights is None else self.weights
         if per_person:
-            scale = 1 / np.sqrt(np.maximum(weights @ sizes, 1))
-            weights = weights * scale[:, None] * scale[None, :]
+            scale = np.sqrt(scale / np.maximum(weights @ sizes, 1))
+        weights = weights * scale[:, None] * scale[None, :]
         sums = np.zeros((len(sizes), samples.shape[1]))
         np.add.at(sums, self.groups, samples)
         degrees = (weights @ sizes)[self.groups]
         return (samples.T * degrees) @ samples - sums.T @ (weights @ sums)
+
+    def covariance(self, samples: np.ndarray, label: int) -> np.ndarray:
+        """`scatter`, divided by the pairs' total weight."""
+        weights = self.sample_weights()
+        totals = np.bincount(self.groups, weights, len(self.relation))
+        both_ways = totals @ (self.relation == label) @ totals - (label == SAME) * weights @ weights
+        return 2 * self.scatter(samples, label) / both_ways
 
 
 def checked_indices(tuples: np.ndarray, width: int, size: int) -> np.ndarray:

@@ -68,6 +68,12 @@ def text_column(values: Sequence[Any] | np.ndarray | None, size: int, name: str)
     return column
 
 
+def identity_column(values: Sequence[Any] | np.ndarray | None, size: int) -> np.ndarray:
+    """Identities as text. -1 is unlabelled, as in scikit-learn and Market-1501."""
+    column = text_column(values, size, "identity")
+    return np.where(column == "-1", "", column)
+
+
 def codes(labels: np.ndarray) -> np.ndarray:
     """Labels as integers from 0 in sorted order; unknown is -1."""
     values, index = np.unique(labels, return_inverse=True)

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from tma_jax.data.samples import codes, text_column
+from tma_jax.data.samples import codes, identity_column, text_column
 from tma_jax.errors import InputError, require_choice
 from tma_jax.evaluation.scores import Scores, row_blocks
 
@@ -26,11 +28,14 @@ class Ranking(NamedTuple):
         return ranks | {key: value for key, value in self._asdict().items() if key != "cmc"}
 
 
-def _joint_codes(
-    query: np.ndarray | None, gallery: np.ndarray | None, shape: tuple[int, ...], name: str
-) -> list[np.ndarray]:
-    columns = [text_column(query, shape[0], name), text_column(gallery, shape[1], name)]
-    return np.split(codes(np.concatenate(columns)), [shape[0]])
+def first_match_ranks(scores: jax.Array, same: jax.Array) -> jax.Array:
+    """On the device: the place, from 1, of each query's best match. A tie ranks ahead of it."""
+    best = jnp.max(scores, axis=1, where=same, initial=-jnp.inf, keepdims=True)
+    return 1 + jnp.sum(~same & ~(scores < best), axis=1)
+
+
+def _joint_codes(query: np.ndarray, gallery: np.ndarray) -> list[np.ndarray]:
+    return np.split(codes(np.concatenate([query, gallery])), [len(query)])
 
 
 def _average_precision(ranks: np.ndarray, definition: str) -> float:
@@ -56,14 +61,21 @@ def evaluate_ranking(
 
     Gallery samples of the query's person from the query's camera are ignored. A query with no
     match left is skipped and counted. A wrong candidate that ties with a match ranks ahead of it.
-    "" is an unknown identity or camera. `itself` gives each query's own place in the gallery,
+    "" is an unknown identity or camera, and so is the identity -1.
+    `itself` gives each query's own place in the gallery,
     or -1, so that it is not its own match.
 
     "step" averages the precision at each match; "trapezoid" is Market-1501's own definition.
     """
     require_choice("ap_definition", ap_definition, AP_DEFINITIONS)
-    people, known = _joint_codes(query_identities, gallery_identities, scores.shape, "identity")
-    seen_by, cameras = _joint_codes(query_cameras, gallery_cameras, scores.shape, "camera")
+    queries, candidates = scores.shape
+    people, known = _joint_codes(
+        identity_column(query_identities, queries), identity_column(gallery_identities, candidates)
+    )
+    seen_by, cameras = _joint_codes(
+        text_column(query_cameras, queries, "camera"),
+        text_column(gallery_cameras, candidates, "camera"),
+    )
     first_ranks, precisions = [], []
     for rows, block in row_blocks(scores):
         if not np.isfinite(block).all():

@@ -1,4 +1,4 @@
-"""Descriptors of images, their cache, and the basis that learners work in."""
+"""Descriptors of images, and their cache."""
 
 from tma_jax.features.cache import sample_features
 from tma_jax.features.extractors import FEATURES, describe_images

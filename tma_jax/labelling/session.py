@@ -1,17 +1,21 @@
 """One person's labelling of a workspace: questions, durable answers, and model updates."""
 
+import dataclasses
+import functools
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from tma_jax.adaptation.loop import CALIBRATION_FOLDS
+from tma_jax.adaptation import asking, learning
 from tma_jax.adaptation.payoff import MIN_PEOPLE, Gain, recent_gain
 from tma_jax.errors import InputError
-from tma_jax.labelling.restore import answer_rows, restore
+from tma_jax.identity import Source
+from tma_jax.labelling.restore import answer_log, restore
 from tma_jax.learners.calibration import calibrate
-from tma_jax.learners.methods import learn, learn_quickly
+from tma_jax.learners.matcher import fit_afresh
 from tma_jax.progress import Progress, silent
 from tma_jax.storage.workspace import Answer, Image, Workspace
 
@@ -46,7 +50,7 @@ class Session:
     def __init__(self, workspace: Workspace, progress: Progress = silent):
         workspace.sweep()
         self.workspace = workspace
-        self.images, self._loop = restore(workspace, progress)
+        self.images, self._state = restore(workspace, progress)
         self._places = {image.id: place for place, image in enumerate(self.images)}
         self._answers = workspace.answers()
         self._lock = threading.RLock()
@@ -59,7 +63,7 @@ class Session:
 
     def pairs(self, count: int, *, one_probe: bool = False) -> list[tuple[Image, Image]]:
         with self._lock:
-            pairs = self._loop.propose(count, one_probe=one_probe)
+            self._state, pairs = asking.propose(self._state, count, one_probe=one_probe)
         return [(self.images[first], self.images[second]) for first, second in pairs]
 
     def question(self, rest: Question | None = None) -> Question | None:
@@ -68,7 +72,7 @@ class Session:
             if rest and rest.candidates:
                 others = np.array([self._places[image.id] for image in rest.candidates])
                 probe = np.full_like(others, self._places[rest.probe.id])
-                evidence = self._loop.knowledge.evidence(probe, others)
+                evidence = self._state.people.evidence(probe, others)
                 if len(left := others[~evidence.closed & (evidence.asked == 0)]):
                     return Question(rest.probe, [self.images[place] for place in left])
             pairs = self.pairs(CANDIDATES, one_probe=True)
@@ -89,8 +93,7 @@ class Session:
                 return
             self.workspace.add_answers(answers)
             self._answers += answers
-            rows = [(self._places[probe.id], self._places[other.id], vote) for other in candidates]
-            self._loop.add_answers(np.array(rows))
+            self._state = self._state.appended(answer_log(self.images, answers))
 
     def undo(self, action: str | None = None) -> Question | None:
         """Takes back an action, by default the latest, and returns its question."""
@@ -101,16 +104,20 @@ class Session:
                 return None
             self.workspace.remove_action(action)
             self._answers = [answer for answer in self._answers if answer.action != action]
-            self._loop.replace_answers(answer_rows(self.images, self._answers))
-        pairs = [(self.images[a], self.images[b]) for a, b, _ in answer_rows(self.images, undone)]
+            people = self._state.people
+            log = people.log.take(people.log.source != Source.ANSWER)
+            log = log.plus(answer_log(self.images, self._answers))
+            self._state = self._state.replace(people=people.with_log(log))
+        first, second, *_ = answer_log(self.images, undone)
+        pairs = [(self.images[a], self.images[b]) for a, b in zip(first, second, strict=True)]
         return Question(pairs[0][0], [second for _, second in pairs]) if pairs else None
 
     def status(self) -> dict[str, Any]:
         with self._lock:
-            answers, matched = list(self._answers), len(self._loop.knowledge.matched())
+            answers, matched = list(self._answers), len(self._state.people.matched())
         notice = self.notice
         if answers and not matched:
-            notice = "The model stays as it is until two images are confirmed as the same person."
+            notice = "There is no model until two images are confirmed as the same person."
         return {
             "images": len(self.images),
             "answers": len(answers),
@@ -123,31 +130,35 @@ class Session:
 
     def update_due(self) -> bool:
         with self._lock:
-            return self._loop.update_due()
+            return learning.update_due(self._state)
 
     def steer(self) -> None:
         """Lets the answers so far choose the next questions."""
-        loop = self._loop
+        steered = asking.with_shortlist(learning.update(self._state, quick=True))
         with self._lock:
-            knowledge = loop.knowledge.copy()
-        learned = learn_quickly(loop.request(knowledge))
-        shortlist = loop.shortlist(learned, knowledge)
-        with self._lock:
-            loop.steer(learned, shortlist, knowledge)
+            self._state = steered.replace(
+                people=self._state.people, experience=self._state.experience
+            )
 
     def fit(self, progress: Progress = silent) -> bool:
-        """Fits, calibrates and stores the next model. False if the labels cannot train one."""
-        loop = self._loop
+        """Fits, calibrates and stores the next model. False if the labels cannot train one.
+
+        The fit starts afresh, so that an answer that was taken back leaves no trace in it.
+        """
         with self._lock:
-            knowledge, revision = loop.knowledge.copy(), self.workspace.setting("revision", 0)
-        request = loop.request(knowledge)
-        if request.training.lacks():
-            return False
-        (learned,) = learn([request], progress)
-        calibration = calibrate(request, CALIBRATION_FOLDS, progress=progress)
-        matcher = loop.matcher(learned, calibration)
-        gain = recent_gain(loop.memory.coordinates, knowledge)
-        self.workspace.add_model(matcher, len(knowledge.answers), revision, gain)
+            state, revision = self._state, self.workspace.setting("revision", 0)
+        afresh = state.replace(fitted=(None,) * len(state.fitted))
+        if (fitted := learning.update(afresh, progress=progress)) is afresh:
+            # Answers about missing images still stand, and so does the model that they gave.
+            if len(self.images) == len(self.workspace.images()):
+                self.workspace.drop_current_model(revision)
+        else:
+            refit = functools.partial(fit_afresh, state.learner, jax.random.key(state.seed))
+            training, folds = learning.training_set(state), learning.CALIBRATION_FOLDS
+            calibration = calibrate(training, refit, folds, new_span=True, progress=progress)
+            matcher = dataclasses.replace(learning.matcher(fitted), calibration=calibration)
+            gain = recent_gain(state.memory, state.people)
+            self.workspace.add_model(matcher, state.answers, revision, gain)
         with self._lock:
-            loop.learned = learned
-        return True
+            self._state = self._state.replace(fitted=fitted.fitted, models=fitted.models)
+        return fitted is not afresh

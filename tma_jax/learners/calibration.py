@@ -1,7 +1,6 @@
 """Probabilities and thresholds, from scores of people whose labels a model has not seen."""
 
-import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,17 +8,19 @@ import scipy.sparse.csgraph
 
 from tma_jax.data.pairs import SAME
 from tma_jax.data.splits import folds
+from tma_jax.embedding.span import grow_span
 from tma_jax.errors import InputError
-from tma_jax.features.span import grow_span
-from tma_jax.learners.methods import Request, learn, learn_quickly
+from tma_jax.learners.interface import Model, joined_vectors
 from tma_jax.learners.training import TrainingSet
-from tma_jax.numerics.compiled import inner_products
+from tma_jax.numerics.compiled import inner_products, precise_jit
 from tma_jax.numerics.platt import Platt, fit_platt
 from tma_jax.progress import Progress, silent
 
 _MAX_HELD_OUT = 2000
 _MIN_PAIRS = 10
 _RATES = 200
+_BINS = 2048
+_fit_platt = precise_jit(fit_platt)
 
 
 class Calibration(NamedTuple):
@@ -60,56 +61,52 @@ def held_out_folds(
     people = scipy.sparse.csgraph.connected_components(labels.relation == SAME)[1][labels.groups]
     # Each fold needs a few people, or it has no pairs of different ones.
     for kept, held in folds(people, min(count, max((people.max() + 1) // 4, 2)), rng):
-        hidden = training.labelled[held]
-        rest = np.setdiff1d(np.arange(len(training.coordinates)), hidden)
-        coordinates, forgotten = training.coordinates, training.forgotten
         if not len(kept) or not len(held):
             continue
-        if new_span and len(rest) < coordinates.shape[1] and forgotten is None:
-            coordinates = grow_span(None, coordinates[rest], len(rest))[0].project(coordinates)
-        labelled = np.searchsorted(rest, training.labelled[kept])
-        part = TrainingSet(
-            coordinates[rest], training.cameras[rest], labelled, labels.take(kept), forgotten
-        )
+        hidden, coordinates = training.labelled[held], training.coordinates
+        rest = np.delete(coordinates, hidden, axis=0)
+        if new_span and len(rest) < training.width and training.forgotten is None:
+            coordinates = grow_span(None, rest, len(rest))[0].project(coordinates)
+        part = training._replace(coordinates=coordinates).without(hidden)
         if not part.lacks():
             shown = np.argsort(people[held], kind="stable")[:_MAX_HELD_OUT]
             hidden = hidden[shown]
             yield Fold(part, coordinates[hidden], people[held][shown], training.cameras[hidden])
 
 
+def binned_platt(scores: np.ndarray, same: np.ndarray) -> Platt:
+    """Bins the scores, so that one compiled shape serves any number of pairs."""
+    edges = np.histogram_bin_edges(scores.astype(np.float64), _BINS)
+    counts = (np.histogram(scores[mask], edges)[0].astype(float) for mask in (same, ~same))
+    return Platt._make(map(float, _fit_platt((edges[1:] + edges[:-1]) / 2, *counts)))
+
+
 def calibrate(
-    request: Request,
-    count: int = 5,
+    training: TrainingSet,
+    refit: Callable[[TrainingSet], Sequence[Model]],
+    count: int,
     *,
-    new_span: bool = True,
-    quick: bool = False,
+    new_span: bool,
     progress: Progress = silent,
 ) -> Calibration | None:
-    """Refits `count` times, each without some people. None if too few people have a match.
-
-    `quick` calibrates what `learn_quickly` gives, in place of the request's own method.
-    """
-    if quick and request.warm:
-        uncut = dataclasses.replace(request.settings, method="tma", rank=None)
-        request = request._replace(settings=uncut)
-    untrained = quick and not request.warm
+    """Refits `count` times, each without some people. None if too few people have a match."""
     parts = list(
-        held_out_folds(request.training, count, np.random.default_rng(0), new_span=new_span)
+        held_out_folds(training.thinned(), count, np.random.default_rng(0), new_span=new_span)
     )
     scores, same, matches = [np.zeros(0)], [np.zeros(0, bool)], []
     for fold in progress(parts, "Calibrating"):
-        refit = request._replace(training=fold.training, warm=None)
-        learned = learn_quickly(refit) if untrained else learn([refit])[0]
+        vectors = joined_vectors(refit(fold.training), fold.coordinates)
         alike = fold.people[:, None] == fold.people
         counted = fold.cameras[:, None] != fold.cameras
         if not (counted & alike).any():
             counted = ~np.eye(len(alike), dtype=bool)
-        scores.append(inner_products(*learned.vectors(fold.coordinates))[np.triu(counted)])
+        scores.append(inner_products(*vectors)[np.triu(counted)])
         same.append(alike[np.triu(counted)])
         matches += [number for number in (alike & counted).sum(axis=1) if number]
     pooled, matching = np.concatenate(scores), np.concatenate(same)
-    platt = fit_platt(pooled, matching)
-    if platt is None or platt.slope <= 0 or min(matching.sum(), (~matching).sum()) < _MIN_PAIRS:
+    if min(matching.sum(), (~matching).sum()) < _MIN_PAIRS:
+        return None
+    if not (platt := binned_platt(pooled, matching)).slope > 0:
         return None
     rates = np.geomspace(1 / (~matching).sum(), 1, _RATES)
     thresholds = np.quantile(pooled[~matching], 1 - rates)

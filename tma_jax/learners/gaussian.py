@@ -9,7 +9,7 @@ from tma_jax.numerics.proximal import psd_factor
 
 
 def _covariances(samples: np.ndarray, labels: PairLabels) -> tuple[np.ndarray, np.ndarray]:
-    same, different = (labels.scatter(samples, y) / labels.count(y) for y in (SAME, DIFFERENT))
+    same, different = (labels.covariance(samples, y) for y in (SAME, DIFFERENT))
     if not np.trace(same + different) > 0:
         raise FitError(NOTHING_TO_LEARN)
     # Keeps both invertible when a feature is constant or the matches are few.

@@ -1,25 +1,31 @@
 """A finished model: features in, scores out."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from tma_jax.data.samples import checked_features, codes, text_column
+from tma_jax.data.samples import checked_features, codes, identity_column, text_column
+from tma_jax.embedding.span import Span, grow_span
 from tma_jax.errors import InputError
 from tma_jax.features.cache import CachedRows, Rows
-from tma_jax.features.span import Span, grow_span
 from tma_jax.learners.calibration import Calibration, calibrate
-from tma_jax.learners.methods import Learned, LearnerSettings, Request, learn
-from tma_jax.learners.training import Fitted, TrainingSet
+from tma_jax.learners.interface import Model, joined_vectors
+from tma_jax.learners.methods import LearnerSettings, for_use
+from tma_jax.learners.training import TrainingSet
 from tma_jax.numerics.compiled import inner_products
 from tma_jax.progress import Progress, silent
 
+_CALIBRATION_FOLDS = 5
+
 
 class Part(NamedTuple):
+    """Models that share a span."""
+
     span: Span
-    heads: tuple[Fitted, ...]
+    models: tuple[Model, ...]
 
 
 def checked_rows(features: Any) -> Rows:
@@ -45,7 +51,7 @@ class Matcher:
     def vectors(self, features: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Query vectors and gallery vectors, whose inner product is the score."""
         rows = checked_rows(features)
-        found = [Learned(heads, None).vectors(span.project(rows)) for span, heads in self.parts]
+        found = [joined_vectors(models, span.project(rows)) for span, models in self.parts]
         queries, gallery = zip(*found, strict=True)
         return np.hstack(queries), np.hstack(gallery)
 
@@ -66,23 +72,36 @@ class Matcher:
                 f"Cannot fuse models of {self.features} and {other.features} features."
             )
         added = [
-            Part(span, tuple(head._replace(metric=head.metric.scaled(weight)) for head in heads))
-            for span, heads in other.parts
+            Part(span, tuple(one._replace(metric=one.metric.scaled(weight)) for one in models))
+            for span, models in other.parts
         ]
         return Matcher((*self.parts, *added), f"{self.method}+{other.method}", self.features)
 
 
 def labelled_training(
-    features: Rows, identities: Any, cameras: Any, max_dimensions: int, progress: Progress = silent
+    features: Rows,
+    identities: Any,
+    cameras: Any,
+    settings: LearnerSettings,
+    progress: Progress = silent,
 ) -> tuple[Span, TrainingSet]:
     rows = checked_rows(features)
-    people = codes(text_column(identities, len(rows), "identity"))
+    people = codes(identity_column(identities, len(rows)))
     seen_by = codes(text_column(cameras, len(rows), "camera"))
     if (people < 0).all():
         raise InputError("Cannot train: no sample has an identity. `tma label` needs none.")
     TrainingSet.from_identities(np.zeros((len(rows), 0)), people).require_both_classes()
-    span, _ = grow_span(None, rows, max_dimensions, progress)
-    return span, TrainingSet.from_identities(span.project(rows), people, seen_by)
+    span, _ = grow_span(None, rows, settings.span_limit, progress)
+    training = TrainingSet.from_identities(span.project(rows), people, seen_by)
+    return span, training.evened() if settings.weigh_people else training
+
+
+def fit_afresh(
+    settings: LearnerSettings, key: jax.Array, training: TrainingSet, progress: Progress = silent
+) -> tuple[Model, ...]:
+    """The settings' models, with no warm start and ready for use."""
+    models = [learner.fit(training, key, None, progress) for learner in settings.learners()]
+    return for_use(models, settings, training.coordinates)
 
 
 def fit(
@@ -96,14 +115,27 @@ def fit(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Matcher:
-    """Trains on samples whose identities are known; "" marks a sample without one.
+    """Trains on samples whose identities are known.
 
-    `descriptor` names the features, as in `FEATURES`, so that the model can be used on images.
+    Args:
+        features: (samples, features), or the rows that `sample_features` gives.
+        identities: any labels. "", None, NaN and -1 mark a sample without one.
+        cameras: any labels, if they are known.
+        settings: which learner, and how.
+        descriptor: names the features, as in `FEATURES`, so that the model can be used on images.
+        calibrated: also fit probabilities, at the cost of five more fits.
+
+    >>> features = np.array([[0, 0], [0, 3], [1, 0], [1, 3]])
+    >>> matcher = fit(features, ["Ann", "Ann", "Bo", "Bo"], calibrated=False)
+    >>> matcher.scores(features[:1], features[1:]).argmax().item()
+    0
     """
     settings = settings or LearnerSettings()
-    span, training = labelled_training(features, identities, cameras, settings.span_limit, progress)
-    request = Request(training, settings, jax.random.key(seed))
-    (learned,) = learn([request], progress)
-    new_span = settings.method != "euclidean"
-    calibration = calibrate(request, new_span=new_span, progress=progress) if calibrated else None
-    return Matcher((Part(span, learned.heads),), settings.method, descriptor, calibration)
+    span, training = labelled_training(features, identities, cameras, settings, progress)
+    refit = functools.partial(fit_afresh, settings, jax.random.key(seed))
+    matcher = Matcher((Part(span, refit(training, progress)),), settings.name, descriptor)
+    if not calibrated:
+        return matcher
+    new_span = span.components is not None
+    found = calibrate(training, refit, _CALIBRATION_FOLDS, new_span=new_span, progress=progress)
+    return dataclasses.replace(matcher, calibration=found)

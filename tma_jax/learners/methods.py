@@ -1,118 +1,98 @@
-"""Every learner by name, and the fusion of several."""
+"""Every learner by name, and the fusion of several. No other generic code names one."""
 
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Annotated
 
 import jax
 import numpy as np
 
 from tma_jax.errors import require_choice, require_positive
 from tma_jax.learners import baselines
+from tma_jax.learners.interface import Learner, Model
 from tma_jax.learners.svm.fit import SVM_METHODS, SVMSettings
-from tma_jax.learners.tma import Projections, TMASettings
-from tma_jax.learners.tma.fit import Job, fit_tma, refit_basis
-from tma_jax.learners.tma.matrices import projections_of
-from tma_jax.learners.training import Fitted, TrainingSet
+from tma_jax.learners.tma import TMASettings
+from tma_jax.learners.tma.learner import tma_learner
+from tma_jax.learners.training import TrainingSet
 from tma_jax.learners.truncation import cut_to_rank
-from tma_jax.progress import Progress, silent
 
+METHODS = ("tma", "xqda", "kissme", "mlapg", "ladf", *SVM_METHODS, "euclidean")
+_TAKE_WEIGHTS = ("xqda", "kissme")
 _FUSION_SAMPLES = 1000
 
 
 @dataclasses.dataclass(frozen=True)
 class LearnerSettings:
-    """Attributes:
-    method: tma, xqda, kissme, mlapg, ladf, pcml, ncml, doublet_svm, triplet_svm or euclidean;
-        or several joined by +, to add their scores.
-    rank: cut the model's projections to this many rows.
-    max_dimensions: the most directions that the span of the training samples keeps.
-    pca_dimensions: the principal components that KISSME, LADF and the SVM learners see.
-    """
+    """The learner."""
 
-    method: str = "tma"
-    rank: int | None = None
-    max_dimensions: int = 1024
-    pca_dimensions: int = 100
+    method: Annotated[
+        str | Learner, f"{', '.join(METHODS)}; or several joined by +, to add their scores."
+    ] = "tma"
+    rank: Annotated[int | None, "Cut the model's projections to this many rows."] = None
+    max_dimensions: Annotated[int, "The most directions that the span of samples keeps."] = 1024
+    pca_dimensions: Annotated[int, "The principal components for KISSME, LADF and the SVMs."] = 100
     tma: TMASettings = dataclasses.field(default_factory=TMASettings)
     svm: SVMSettings = dataclasses.field(default_factory=SVMSettings)
+    weigh_people: Annotated[
+        bool, "Keep a person with many images from outweighing the rest. Off in the papers."
+    ] = True
 
     def __post_init__(self) -> None:
-        for name in self.method.split("+"):
-            require_choice("method", name, METHODS)
+        self.learners()
         require_positive(
             rank=self.rank, max_dimensions=self.max_dimensions, pca_dimensions=self.pca_dimensions
         )
+
+    @property
+    def name(self) -> str:
+        return self.method if isinstance(self.method, str) else self.method.name
 
     @property
     def span_limit(self) -> int:
         """Euclidean distance is that of the whole features, so its span drops nothing."""
         return 1 << 62 if self.method == "euclidean" else self.max_dimensions
 
-
-class Request(NamedTuple):
-    training: TrainingSet
-    settings: LearnerSettings
-    key: jax.Array
-    warm: Projections | None = None
-
-    def job(self) -> Job:
-        return Job(self.training, self.settings.tma, self.key, self.warm)
+    def learners(self) -> list[Learner]:
+        """Those whose scores add up. The first also steers the questions."""
+        if isinstance(self.method, Learner):
+            return [self.method]
+        return [_learner(name, self) for name in self.method.split("+")]
 
 
-class Learned(NamedTuple):
-    heads: tuple[Fitted, ...]  # their scores add up
-    warm: Projections | None  # TMA's K and P before any cut, for the next fit
+def _learner(name: str, settings: LearnerSettings) -> Learner:
+    require_choice("method", name, METHODS)
+    if name == "tma":
+        return tma_learner(settings.tma, settings.weigh_people)
+    dimensions = settings.pca_dimensions
+    fits: dict[str, Callable[[TrainingSet, np.random.Generator], Model]] = {
+        "xqda": baselines.xqda,
+        "kissme": functools.partial(baselines.kissme, dimensions),
+        "mlapg": baselines.fit_mlapg,
+        "ladf": functools.partial(baselines.fit_ladf, dimensions),
+        "euclidean": baselines.euclidean,
+    }
+    fit = fits.get(name, functools.partial(baselines.svm, name, dimensions, settings.svm))
 
-    def vectors(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        queries, gallery = zip(*(head.vectors(coordinates) for head in self.heads), strict=True)
-        return np.hstack(queries), np.hstack(gallery)
+    def fit_anew(training: TrainingSet, key: jax.Array, *_: object) -> Model:
+        return fit(training if name in _TAKE_WEIGHTS else training.thinned(), training.rng(key))
 
-
-def _svm(method: str, request: Request) -> Fitted:
-    settings = request.settings
-    return baselines.svm(method, request.training, settings.pca_dimensions, settings.svm)
-
-
-_LEARNERS: dict[str, Callable[[Request], Fitted]] = {
-    "xqda": lambda r: baselines.xqda(r.training),
-    "kissme": lambda r: baselines.kissme(r.training, r.settings.pca_dimensions),
-    "mlapg": lambda r: baselines.fit_mlapg(r.training, r.job().rng()),
-    "ladf": lambda r: baselines.fit_ladf(r.training, r.settings.pca_dimensions, r.job().rng()),
-    **{method: functools.partial(_svm, method) for method in SVM_METHODS},
-    "euclidean": lambda r: baselines.euclidean(r.training),
-}
-METHODS = ("tma", *_LEARNERS)
+    learner = Learner(name, fit_anew)
+    return learner._replace(refresh=baselines.euclidean) if name == "euclidean" else learner
 
 
-def _finished(head: Fitted, request: Request) -> Fitted:
-    coordinates, settings = request.training.coordinates, request.settings
-    if settings.rank and head.metric.projection is not None:
-        head = head._replace(
-            metric=cut_to_rank(head.metric, settings.rank, head.basis(coordinates))
-        )
-    if "+" in settings.method:  # Fused scores get equal spread, so that neither drowns the other.
-        some = head.basis(coordinates[:: len(coordinates) // _FUSION_SAMPLES + 1])
-        head = head._replace(metric=head.metric.scaled(1 / head.metric.scores(some, some).std()))
-    return head
+def for_use(
+    models: Sequence[Model], settings: LearnerSettings, coordinates: np.ndarray
+) -> tuple[Model, ...]:
+    """Cuts the models to the settings' rank, and gives fused scores equal spread."""
 
+    def finish(model: Model) -> Model:
+        embedding, metric, report = model
+        if settings.rank and (metric.projection is not None or embedding.transform is not None):
+            metric = cut_to_rank(metric, settings.rank, embedding(coordinates))
+        if len(models) > 1:
+            some = embedding(coordinates[:: len(coordinates) // _FUSION_SAMPLES + 1])
+            metric = metric.scaled(1 / metric.scores(some, some).std())
+        return Model(embedding, metric, report)
 
-def learn(requests: Sequence[Request], progress: Progress = silent) -> list[Learned]:
-    """Fits each request; TMA fits of one shape run side by side."""
-    names = [request.settings.method.split("+") for request in requests]
-    with_tma = [index for index, methods in enumerate(names) if "tma" in methods]
-    tma = dict(zip(with_tma, fit_tma([requests[i].job() for i in with_tma], progress), strict=True))
-    results = []
-    for index, request in enumerate(requests):
-        heads = [tma[index] if n == "tma" else _LEARNERS[n](request) for n in names[index]]
-        warm = projections_of(tma[index].metric) if index in tma else None
-        results.append(Learned(tuple(_finished(head, request) for head in heads), warm))
-    return results
-
-
-def learn_quickly(request: Request) -> Learned:
-    """A stand-in between fits, whatever the method: new whitening around the last K and P."""
-    if request.settings.method == "euclidean":
-        return Learned((baselines.euclidean(request.training),), None)
-    return Learned((refit_basis(request.job()),), request.warm)
+    return tuple(map(finish, models))

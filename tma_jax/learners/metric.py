@@ -16,11 +16,9 @@ class Metric(NamedTuple):
     bias: float = 0.0
 
     @classmethod
-    def from_projections(cls, similarity: np.ndarray, dissimilarity: np.ndarray) -> "Metric":
-        """Eq. 3 without the label: (Kx)·(Kx′) − ½‖Px − Px′‖²."""
-        own = np.repeat(np.array([0, -0.5], np.float32), [len(similarity), len(dissimilarity)])
-        projection = np.vstack([similarity, dissimilarity]).astype(np.float32)
-        return cls(projection, np.ones_like(own), own)
+    def euclidean(cls, width: int) -> "Metric":
+        """−‖x − x′‖²."""
+        return cls(None, np.full(width, 2, np.float32), np.full(width, -1, np.float32))
 
     @classmethod
     def from_factor(cls, factor: np.ndarray, bias: float = 0.0) -> "Metric":

@@ -1,18 +1,20 @@
-"""What every learner is given, and what it returns."""
+"""What every learner is given."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from tma_jax.data.pairs import DIFFERENT, SAME, PairLabels
+from tma_jax.embedding.whitening import Embedding, Variation, whitened_embedding
 from tma_jax.errors import InputError
-from tma_jax.features.whitening import Basis, Variation, matched_variation
-from tma_jax.learners.metric import Metric
 
 _SAMPLES_PER_TURN = 4
 
 
 class TrainingSet(NamedTuple):
+    """Samples, of which some have labels. `labels.matrix()` gives the label of each such pair."""
+
     coordinates: np.ndarray  # of all samples in the span, with or without labels
     cameras: np.ndarray  # integers; -1 is unknown
     labelled: np.ndarray  # the rows that `labels` speaks of
@@ -30,10 +32,51 @@ class TrainingSet(NamedTuple):
 
     @property
     def samples(self) -> np.ndarray:
+        """The coordinates of the labelled samples."""
         return self.coordinates[self.labelled]
 
+    @property
+    def width(self) -> int:
+        return self.coordinates.shape[1]
+
+    @staticmethod
+    def rng(key: jax.Array) -> np.random.Generator:
+        return np.random.default_rng(jax.random.key_data(key).tolist())
+
     def variation(self) -> Variation:
-        return matched_variation(self.samples, self.labels).plus(self.forgotten)
+        scatter, matches = self.forgotten or (np.zeros((self.width,) * 2), 0.0)
+        degrees = self.labels.degrees(SAME)
+        if len(matched := np.flatnonzero(degrees)):
+            samples, labels = self.coordinates[self.labelled[matched]], self.labels.take(matched)
+            scatter = scatter + labels.scatter(samples, SAME, per_person=True)
+        return Variation(
+            scatter, matches + float(self.labels.sample_weights() @ (degrees / (degrees + 1)))
+        )
+
+    def whitened(self, whitening: str = "matched") -> Embedding:
+        """The embedding that TMA works in."""
+        seen_by = (self.cameras[:, None] == np.unique(self.cameras)).astype(np.float32)
+        seen_by[self.labelled] *= self.labels.sample_weights()[:, None]
+        return whitened_embedding(self.coordinates, seen_by, self.variation(), whitening)
+
+    def without(self, rows: np.ndarray) -> "TrainingSet":
+        """Leaves out these rows of `coordinates`, with their labels."""
+        rest = np.setdiff1d(np.arange(len(self.coordinates)), rows)
+        kept = np.flatnonzero(~np.isin(self.labelled, rows))
+        labelled, labels = np.searchsorted(rest, self.labelled[kept]), self.labels.take(kept)
+        return TrainingSet(
+            self.coordinates[rest], self.cameras[rest], labelled, labels, self.forgotten
+        )
+
+    def evened(self) -> "TrainingSet":
+        return self._replace(labels=self.labels.evened())
+
+    def thinned(self) -> "TrainingSet":
+        """For learners without weights: keeps that share of each person's images, evenly."""
+        order = np.argsort(self.labels.groups, kind="stable")
+        running = np.floor(np.cumsum(self.labels.sample_weights()[order]))
+        fewer = self.without(self.labelled[order[np.diff(running, prepend=0) == 0]])
+        return fewer._replace(labels=fewer.labels._replace(weights=None))
 
     def lacks(self) -> str | None:
         """Why nothing can be learned yet, if that is so."""
@@ -64,14 +107,3 @@ class TrainingSet(NamedTuple):
         )
         kept = np.sort(order[:size])
         return self._replace(labelled=self.labelled[kept], labels=self.labels.take(kept))
-
-
-class Fitted(NamedTuple):
-    """A metric with the basis that it works in."""
-
-    basis: Basis
-    metric: Metric
-    report: dict[str, Any]  # the solver's account of the fit, as JSON values
-
-    def vectors(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.metric.vectors(self.basis(coordinates))

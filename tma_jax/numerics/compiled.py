@@ -12,15 +12,19 @@ Array = jax.Array | np.ndarray
 _WORTH_COMPILING = 1 << 30
 
 
-def precise_jit(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit` with true float32 products: GPUs and TPUs default to 10 or 7 mantissa bits."""
+def precise(function: Callable[..., Any]) -> Any:
+    """With true float32 products: GPUs and TPUs default to 10 or 7 mantissa bits."""
 
     @functools.wraps(function)
     def traced(*args: Any, **kwargs: Any) -> Any:
         with jax.default_matmul_precision("highest"):
             return function(*args, **kwargs)
 
-    return jax.jit(traced, **options)
+    return traced
+
+
+def precise_jit(function: Callable[..., Any], **options: Any) -> Any:
+    return jax.jit(precise(function), **options)
 
 
 @precise_jit
@@ -28,10 +32,10 @@ def _inner_products(left: jax.Array, right: jax.Array) -> jax.Array:
     return left @ right.T
 
 
-def inner_products(left: Array, right: Array) -> np.ndarray:
-    """`left @ right.T`, on the default device where that repays compiling for its shape."""
-    if left.size * len(right) < _WORTH_COMPILING:
-        return np.asarray(left) @ np.asarray(right).T
+def inner_products(left: Array, right: Array) -> Any:
+    """`left @ right.T`. Host arrays visit the device where that repays compiling for a shape."""
+    if isinstance(left, jax.Array) or left.size * len(right) < _WORTH_COMPILING:
+        return left @ right.T
     return np.asarray(_inner_products(left, right))
 
 

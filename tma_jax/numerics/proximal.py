@@ -1,5 +1,7 @@
 """Proximal operators and matrix factors."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,13 +10,28 @@ from tma_jax.numerics.compiled import Array
 
 
 def group_soft_threshold(matrix: jax.Array, threshold: jax.Array | float) -> jax.Array:
-    """The prox of `threshold`·‖·‖₂,₁ (eq. 10-11): shortens each row, down to exactly zero."""
+    """Shrinks each row toward zero: the proximal operator of the ℓ2,1 norm (eq. 10-11).
+
+    Args:
+        matrix: (rank, dimensions). K + Λ/ρ in the paper.
+        threshold: α/ρ. A row shorter than this becomes exactly zero.
+
+    Returns:
+        The shrunk matrix, of the same shape.
+
+    >>> group_soft_threshold(jnp.array([[3.0, 4.0], [0.3, 0.4]]), 2.5).tolist()
+    [[1.5, 2.0], [0.0, 0.0]]
+    """
     norms = jnp.linalg.norm(matrix, axis=-1, keepdims=True)
     return matrix * jnp.maximum(0, 1 - threshold / jnp.where(norms > 0, norms, 1))
 
 
 def project_psd(matrix: jax.Array) -> jax.Array:
-    """The positive semi-definite matrix nearest to a symmetric one."""
+    """The nearest positive semi-definite matrix: Q max(Λ, 0) Qᵀ for a symmetric Q Λ Qᵀ.
+
+    >>> project_psd(jnp.diag(jnp.array([2.0, -1.0]))).diagonal().tolist()
+    [2.0, 0.0]
+    """
     values, vectors = jnp.linalg.eigh(matrix)
     return (vectors * jnp.maximum(values, 0)) @ vectors.T
 
@@ -25,7 +42,7 @@ def psd_factor(matrix: Array) -> np.ndarray:
     return (vectors * np.sqrt(np.maximum(values, 0))).T[::-1]
 
 
-def unit_length(rows: np.ndarray) -> np.ndarray:
-    """Scales each row to length 1; a zero row stays zero."""
-    norms = np.linalg.norm(rows, axis=-1, keepdims=True)
-    return rows / np.where(norms > 0, norms, 1)
+def unit_length(rows: Any) -> Any:
+    """Scales each row to length 1, on the host or the device; a zero row stays zero."""
+    norms = (rows * rows).sum(axis=-1, keepdims=True) ** 0.5
+    return rows / (norms + (norms == 0))

@@ -22,11 +22,22 @@ def replicate(
     max_steps: int = 1000,
     shift: jax.Array | float = 0.0,
 ) -> ReplicatorState:
-    """Iterates eq. 15 until the objective gains no more than `epsilon`.
+    """Iterates h ← h ∘ Wh / hᵀWh (eq. 15) in a `lax.while_loop`.
 
-    `payoff` maps h to Wh for a symmetric, non-negative W. As a function, it lets many graphs
-    share their common part under `vmap`. Vertices that start at zero stay out. `shift` is added to
-    every entry of W, which makes a signed W non-negative and moves no maximum.
+    Args:
+        payoff: maps h to Wh, for a symmetric, non-negative W. As a function, it lets many graphs
+            share their common part under `vmap`.
+        start: the first h, which sums to 1. Vertices that start at zero stay out.
+        epsilon: the loop stops once hᵀWh gains no more than this in a step.
+        max_steps: or after this many.
+        shift: is added to every entry of W. It makes a signed W non-negative, and moves no maximum.
+
+    Returns:
+        The last state.
+
+    >>> edge = jnp.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 0]])
+    >>> replicate(lambda h: edge @ h, jnp.full(3, 1 / 3), 1e-6).participation.tolist()
+    [0.5, 0.5, 0.0]
     """
 
     def step(state: ReplicatorState) -> ReplicatorState:

@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 AXIS = "devices"
+_TRIALS_PER_VMAP = 16
 _ACROSS_HOSTS = contextvars.ContextVar("across_hosts", default=False)
 
 
@@ -28,11 +29,6 @@ def device_mesh() -> Mesh | None:
     """A one-axis mesh, or None where there is a single device."""
     devices = jax.devices() if _ACROSS_HOSTS.get() else jax.local_devices()
     return Mesh(np.array(devices), (AXIS,)) if len(devices) > 1 else None
-
-
-def side_by_side(jobs: int) -> int:
-    """How many of `jobs` to run under one `vmap`. On a CPU it would only cost memory."""
-    return min(jobs, jax.local_device_count() * (1 if jax.default_backend() == "cpu" else 16))
 
 
 def map_rows(
@@ -67,15 +63,15 @@ def map_rows(
 
 def _pad(array: jax.Array, multiple: int) -> jax.Array:
     extra = math.ceil(len(array) / multiple) * multiple - len(array)
-    return jax.numpy.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1))
+    return jax.numpy.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1), mode="edge")
 
 
-def stack_over(trees: list[Any], mesh: Mesh | None) -> Any:
-    """Stacks pytrees for `vmap`, with the new axis spread over the mesh.
+def map_trials(function: Callable[..., Any], trials: Any, *shared: Any) -> Any:
+    """`function(trial, *shared)` along the first axis of a pytree, spread over the devices."""
+    # On a CPU, `vmap` only costs memory, and makes every loop wait for the slowest trial.
+    block = 1 if jax.default_backend() == "cpu" else _TRIALS_PER_VMAP
 
-    The last one is repeated until the devices have equal shares.
-    """
-    if mesh is None:
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
-    stacked = stack_over(trees + trees[-1:] * (-len(trees) % mesh.size), None)
-    return jax.device_put(stacked, jax.sharding.NamedSharding(mesh, PartitionSpec(AXIS)))
+    def several(trials: Any, *shared: Any) -> Any:
+        return jax.vmap(lambda trial: function(trial, *shared))(trials)
+
+    return map_rows(several, trials, block, device_mesh(), *shared)

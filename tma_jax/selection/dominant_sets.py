@@ -6,22 +6,52 @@ Our support rule: a vertex is in the set if its participation is at least the av
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from tma_jax.numerics.compiled import blocks, bucket, pad_to, precise_jit
-from tma_jax.numerics.replicator import replicate
-from tma_jax.selection.base import Pool, Selector, Shortlist
-from tma_jax.selection.knowledge import Knowledge
+from tma_jax.numerics.replicator import ReplicatorState, replicate
+from tma_jax.selection.pool import Pool, Shortlist
 
 # Past this gallery size, a probe's graph holds only its best-scoring candidates.
 _WHOLE_GALLERY, _CANDIDATES = 512, 96
 _MAX_STEPS = 500
 _ROUNDING = 1 - 1e-5
+CONSTRAINED_EPSILON, _PEELING_EPSILON = 1e-5, 0.1
 FindSet = Callable[[jax.Array, jax.Array, jax.Array, float], jax.Array]
+
+
+def _dominant_among(
+    payoff: Callable[[jax.Array], jax.Array], vertices: jax.Array, epsilon: float, max_steps: int
+) -> tuple[jax.Array, ReplicatorState]:
+    found = replicate(payoff, vertices / vertices.sum(), epsilon, max_steps)
+    return (vertices > 0) & ~(found.participation * vertices.sum() < _ROUNDING), found
+
+
+def dominant_set(
+    affinity: jax.Array, epsilon: float = 1e-6, max_steps: int = 1000
+) -> tuple[jax.Array, ReplicatorState]:
+    """The most cohesive cluster of a graph: the support of a maximum of hᵀWh (eq. 14-15).
+
+    Args:
+        affinity: W, (n, n): symmetric and non-negative, with a zero diagonal.
+        epsilon: the replicator stops once a step gains no more than this.
+        max_steps: or after this many.
+
+    Returns:
+        A boolean mask of the vertices whose participation is at least the average, and the
+        replicator's last state.
+
+    >>> triangle_and_tail = jnp.array([[0, 1, 1, 0], [1, 0, 1, 0], [1, 1, 0, 1], [0, 0, 1, 0]])
+    >>> dominant_set(triangle_and_tail)[0].tolist()
+    [True, True, True, False]
+    """
+    weights = jnp.asarray(affinity, jnp.result_type(affinity, float))
+    chex.assert_shape(weights, weights.shape[:1] * 2)
+    return _dominant_among(lambda h: weights @ h, jnp.ones_like(weights[0]), epsilon, max_steps)
 
 
 def _graph(gallery: jax.Array, probe: jax.Array) -> Callable[[jax.Array], jax.Array]:
@@ -42,9 +72,9 @@ def peeled_set(
 
     def peel(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         remaining = state[0] & ~state[1]
-        start = remaining.astype(probe.dtype) / remaining.sum()
-        shares = replicate(payoff, start, epsilon, _MAX_STEPS).participation
-        return remaining, remaining & ~(shares * remaining.sum() < _ROUNDING)
+        return remaining, _dominant_among(
+            payoff, remaining.astype(probe.dtype), epsilon, _MAX_STEPS
+        )[0]
 
     vertices = jnp.append(present, True)
     state = (vertices, jnp.zeros_like(vertices))
@@ -77,51 +107,41 @@ def relevant_sets(
     return jax.vmap(find_set, axes)(gallery, probes, present, epsilon)
 
 
-class _DominantSets(Selector):
-    needs_platt = True
-    find_set: Any
-    default_epsilon: float
-
-    def shortlist(self, pool: Pool) -> Shortlist:
-        sides, size = pool.sides(), len(pool.members)
-        weights = np.empty((size, size), np.float32)
-        for rows in pool.row_blocks():
-            weights[rows] = pool.probabilities(pool.scores(rows))
-        np.fill_diagonal(weights, 0)
-        # Each pair belongs to one probe: the sample on the earlier side.
-        probes, gallery = np.flatnonzero(sides < sides.max()), np.flatnonzero(sides > sides.min())
-        found = [(np.zeros(0, int),) * 2]
-        for block in blocks(len(probes), _WHOLE_GALLERY):
-            rows = probes[block]
-            edges = weights[np.ix_(rows, gallery)]
-            present = sides[rows, None] < sides[gallery]
-            if len(gallery) <= _WHOLE_GALLERY:
-                columns = np.broadcast_to(gallery, edges.shape)
-                graph = pad_to(weights[np.ix_(gallery, gallery)], *[bucket(len(gallery))] * 2)
-            else:
-                best = np.argpartition(np.where(present, -edges, 1), _CANDIDATES, axis=1)
-                best = best[:, :_CANDIDATES]
-                edges = np.take_along_axis(edges, best, 1)
-                present = np.take_along_axis(present, best, 1)
-                columns = gallery[best]
-                graph = pad_to(weights[columns[:, :, None], columns[:, None]], bucket(len(rows)))
-            padded = (pad_to(x, bucket(len(rows)), graph.shape[-1]) for x in (edges, present))
-            epsilon = self.settings.epsilon or self.default_epsilon
-            row, place = np.nonzero(relevant_sets(self.find_set, graph, *padded, epsilon))
-            found.append((rows[row], columns[row, place]))
-        first, second = map(np.concatenate, zip(*found, strict=True))
-        order = np.argsort(-weights[first, second], kind="stable")
-        first, second = first[order], second[order]
-        return Shortlist(pool.members[first], pool.members[second], weights[first, second])
-
-    def choose(self, shortlist: Shortlist, knowledge: Knowledge, count: int) -> np.ndarray:
-        closed = knowledge.evidence(shortlist.first, shortlist.second).closed
-        return super().choose(shortlist.take(~closed), knowledge, count)
+def _shortlist(pool: Pool, find_set: FindSet, epsilon: float) -> Shortlist:
+    sides, size = pool.sides(), len(pool.members)
+    weights = np.empty((size, size), np.float32)
+    for rows in pool.row_blocks():
+        weights[rows] = pool.probabilities(pool.scores(rows))
+    np.fill_diagonal(weights, 0)
+    # Each pair belongs to one probe: the sample on the earlier side.
+    probes, gallery = np.flatnonzero(sides < sides.max()), np.flatnonzero(sides > sides.min())
+    found = [(np.zeros(0, int),) * 2]
+    for block in blocks(len(probes), _WHOLE_GALLERY):
+        rows = probes[block]
+        edges = weights[np.ix_(rows, gallery)]
+        present = sides[rows, None] < sides[gallery]
+        if len(gallery) <= _WHOLE_GALLERY:
+            columns = np.broadcast_to(gallery, edges.shape)
+            graph = pad_to(weights[np.ix_(gallery, gallery)], *[bucket(len(gallery))] * 2)
+        else:
+            best = np.argpartition(np.where(present, -edges, 1), _CANDIDATES, axis=1)
+            best = best[:, :_CANDIDATES]
+            edges = np.take_along_axis(edges, best, 1)
+            present = np.take_along_axis(present, best, 1)
+            columns = gallery[best]
+            graph = pad_to(weights[columns[:, :, None], columns[:, None]], bucket(len(rows)))
+        padded = (pad_to(x, bucket(len(rows)), graph.shape[-1]) for x in (edges, present))
+        row, place = np.nonzero(relevant_sets(find_set, graph, *padded, epsilon))
+        found.append((rows[row], columns[row, place]))
+    first, second = map(np.concatenate, zip(*found, strict=True))
+    order = np.argsort(-weights[first, second], kind="stable")
+    first, second = first[order], second[order]
+    return Shortlist(pool.members[first], pool.members[second], weights[first, second])
 
 
-class ConstrainedSets(_DominantSets):
-    find_set, default_epsilon = staticmethod(constrained_set), 1e-5
+def constrained_sets(pool: Pool) -> Shortlist:
+    return _shortlist(pool, constrained_set, pool.settings.epsilon or CONSTRAINED_EPSILON)
 
 
-class PeeledSets(_DominantSets):
-    find_set, default_epsilon = staticmethod(peeled_set), 0.1
+def peeled_sets(pool: Pool) -> Shortlist:
+    return _shortlist(pool, peeled_set, pool.settings.epsilon or _PEELING_EPSILON)

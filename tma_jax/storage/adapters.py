@@ -4,71 +4,157 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from tma_jax.adaptation.adapter import Adapter, loop_of
-from tma_jax.adaptation.loop import Counts, StreamSettings
+import numpy as np
+
+from tma_jax.adaptation import Adapter, State, StreamSettings, init
 from tma_jax.adaptation.memory import Memory
-from tma_jax.features.span import Span
-from tma_jax.features.whitening import Variation
-from tma_jax.learners.methods import Learned, LearnerSettings
+from tma_jax.data.pairs import SAME
+from tma_jax.embedding.span import Span
+from tma_jax.embedding.whitening import Embedding, Variation
+from tma_jax.errors import InputError
+from tma_jax.identity import Log, People, Source
+from tma_jax.learners import Model
+from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.svm import SVMSettings
 from tma_jax.learners.tma import Projections, TMASettings
+from tma_jax.learners.tma.learner import metric_of
 from tma_jax.progress import Progress, silent
-from tma_jax.selection import SelectorSettings
+from tma_jax.selection import SelectorSettings, Shortlist
+from tma_jax.selection.best_first import Experience
 from tma_jax.storage.archive import read_archive, write_archive
-from tma_jax.storage.models import head_content, head_from
+from tma_jax.storage.models import SPAN, built, content_of, model_content, model_from, same_names
 
-_KIND, _VERSION = "tma_jax adapter", 1
+_KIND, _VERSION = "tma_jax adapter", 2
+_MEMORY = {"ids": "numbers"} | same_names("coordinates batch_size")
+_VARIATION = same_names("scatter matches")
+_LOG = same_names("first second vote source weight")
+_SHORTLIST = same_names("first second scores")
+_EXPERIENCE = same_names("keys cues earlier")
+_COUNTS = same_names("updates merges_at_update answers_at_shortlist retired_answers batch_limit")
 
 
-def _fields(named_tuple: Any) -> dict[str, Any] | None:
-    return named_tuple and named_tuple._asdict()
+def has_own_code(learner: LearnerSettings, selection: SelectorSettings | None) -> bool:
+    names = learner.method, learner.tma.loss, selection.selector if selection else ""
+    return not all(isinstance(name, str) for name in names)
 
 
 def save_adapter(adapter: Adapter, path: str | Path) -> None:
-    loop = loop_of(adapter)
-    memory, knowledge = loop.memory, loop.knowledge
+    """Writes one file, atomically. Files hold no code, so the settings must all be names."""
+    state, memory = adapter.state, adapter.state.memory
+    if has_own_code(state.learner, state.selection):
+        raise InputError(
+            "An adapter file cannot hold your own learner, loss or selector; "
+            "save_model(adapter.matcher, path) keeps its model."
+        )
     content = {
-        "learner": dataclasses.asdict(loop.learner),
-        "selection": dataclasses.asdict(loop.selection),
-        "stream": dataclasses.asdict(loop.stream),
-        "descriptor": loop.descriptor,
-        "seed": loop.seed,
-        # As lists, so that no user's label becomes a key of the document.
-        "labels": {kind: list(numbers) for kind, numbers in loop.numbers.items()},
-        "counts": _fields(loop.counts),
-        "memory": vars(memory) | {k: _fields(getattr(memory, k)) for k in ("span", "forgotten")},
-        "knowledge": {name: getattr(knowledge, name) for name in ("cameras", "names", "answers")},
-        "experience": loop.selector.experience(knowledge),
-        "heads": [head_content(head) for head in loop.learned.heads],
-        "warm": _fields(loop.learned.warm),
-        "merges_at_update": loop.merges_at_update,
+        # The settings' field names are public, and so never change.
+        "learner": dataclasses.asdict(state.learner),
+        "selection": dataclasses.asdict(state.selection),
+        "stream": dataclasses.asdict(state.stream),
+        "descriptor": state.descriptor,
+        "seed": state.seed,
+        "memory": content_of(memory, _MEMORY)
+        | {
+            "span": content_of(memory.span, SPAN),
+            "forgotten": content_of(memory.forgotten, _VARIATION),
+        },
+        "cameras": state.people.cameras,
+        "camera_names": state.camera_names,
+        # As a list, so that no user's label becomes a key of the document.
+        "first_with_identity": list(state.first_with_identity.items()),
+        "log": content_of(state.people.log, _LOG),
+        "fitted": [model and model_content(model) for model in state.fitted],
+        "models": list(map(model_content, state.models)),
+        "shortlist": content_of(state.shortlist, _SHORTLIST),
+        "experience": content_of(state.experience, _EXPERIENCE),
+        "counts": content_of(state, _COUNTS),
     }
     write_archive(Path(path), _KIND, _VERSION, content)
 
 
-def load_adapter(path: str | Path, progress: Progress = silent) -> Adapter:
-    content = read_archive(Path(path), _KIND, _VERSION)
-    learner, memory, knowledge = content["learner"], content["memory"], content["knowledge"]
+def _settings_and_memory(content: dict[str, Any]) -> State:
+    learner, memory = content["learner"], content["memory"]
     nested = {"tma": TMASettings(**learner["tma"]), "svm": SVMSettings(**learner["svm"])}
-    adapter = Adapter(
+    state = init(
         LearnerSettings(**learner | nested),
         SelectorSettings(**content["selection"]),
         StreamSettings(**content["stream"]),
         descriptor=content["descriptor"],
         seed=content["seed"],
-        progress=progress,
     )
-    loop = loop_of(adapter)
-    forgotten = memory["forgotten"] and Variation(**memory["forgotten"])
-    warm = content["warm"] and Projections(**content["warm"])
-    loop.resume(
-        Memory(**memory | {"span": Span(**memory["span"]), "forgotten": forgotten}),
-        [knowledge["cameras"], knowledge["names"]],
-        knowledge["answers"],
-        Learned(tuple(map(head_from, content["heads"])), warm),
+    span = built(Span, memory["span"], SPAN)
+    forgotten = built(Variation, memory["forgotten"], _VARIATION)
+    return state.replace(kept=built(Memory, memory, _MEMORY, span=span, forgotten=forgotten))
+
+
+def _read_version_2(content: dict[str, Any]) -> State:
+    state = _settings_and_memory(content)
+    return built(state.replace, content["counts"], _COUNTS).replace(
+        people=People(content["cameras"], built(Log, content["log"], _LOG), state.people.rules),
+        camera_names=tuple(content["camera_names"]),
+        first_with_identity=dict(content["first_with_identity"]),
+        fitted=tuple(model and model_from(model) for model in content["fitted"]),
+        models=tuple(map(model_from, content["models"])),
+        shortlist=built(Shortlist, content["shortlist"], _SHORTLIST),
+        experience=built(Experience, content["experience"], _EXPERIENCE),
     )
-    for kind, labels in content["labels"].items():
-        loop.numbers[kind] = {label: number for number, label in enumerate(labels)}
-    loop.selector = type(loop.selector)(loop.selection, content["experience"])
-    loop.counts, loop.merges_at_update = Counts(**content["counts"]), content["merges_at_update"]
+
+
+def _guessed_in_version_1(rows: np.ndarray, selector: str, answers: int) -> np.ndarray:
+    """Version 1 listed guesses among the answers. A semi-supervised batch began with a run of
+    20 of each vote; the count of answers tells how many rows can be left."""
+    guessed = np.full(len(rows), selector == "unsupervised")
+    if selector == "unsupervised":
+        guessed[max(len(rows) - answers, 0) :] = False
+    for start in range(len(rows) - 39 if selector == "semi_supervised" else 0):
+        run = slice(start, start + 40)
+        in_order = (np.diff(rows[run, 0].astype(np.int64) << 32 | rows[run, 1]) > 0).all()
+        if in_order and rows[run, 2].all() and not rows[run, 2].sum() and not guessed[run].any():
+            guessed[run] = True
+    return guessed
+
+
+def _read_version_1(content: dict[str, Any]) -> State:
+    """It spoke of samples by their places in the replay set, and kept K and P apart."""
+    state, known, counts = _settings_and_memory(content), content["knowledge"], content["counts"]
+    numbers, rows, cameras = state.memory.numbers, known["answers"], np.full(counts["samples"], -1)
+    cameras[numbers] = known["cameras"]
+    firsts: dict[str, int] = {}
+    names = [*content["labels"]["identity"], "-1"]
+    given = [
+        (firsts.setdefault(names[name], number), number)
+        for number, name in zip(numbers.tolist(), known["names"], strict=True)
+        if names[name] != "-1"
+    ]
+    guessed = _guessed_in_version_1(rows, content["selection"]["selector"], counts["answers"])
+    log = Log.of_pairs(given, SAME, Source.GIVEN).plus(
+        Log.of_pairs(
+            numbers[rows[:, :2]], rows[:, 2], np.where(guessed, Source.GUESS, Source.ANSWER)
+        )
+    )
+    models = tuple(map(model_from, content["heads"]))
+    fitted = list(models if len(models) == len(state.fitted) else state.fitted)
+    if "tma" in (methods := content["learner"]["method"].split("+")):
+        warm, origin = content["warm"], Embedding(np.zeros(state.memory.coordinates.shape[1]))
+        metric = warm and metric_of(Projections(warm["similarity"], warm["dissimilarity"]))
+        fitted[methods.index("tma")] = metric and Model(origin, metric, {})
+    earlier = content["experience"]
+    return state.replace(
+        people=People(cameras, log, state.people.rules),
+        camera_names=tuple(content["labels"]["camera"]),
+        first_with_identity=firsts,
+        fitted=tuple(fitted),
+        models=models,
+        experience=Experience() if earlier is None else Experience(earlier=earlier),
+        updates=counts["updates"],
+        merges_at_update=content["merges_at_update"],
+        retired_answers=counts["answers"] - int(np.sum(~guessed)),
+        batch_limit=counts["batch_limit"],
+    )
+
+
+def load_adapter(path: str | Path, progress: Progress = silent) -> Adapter:
+    """Reads an adapter file of any released version."""
+    adapter = Adapter(progress=progress)
+    adapter.state = read_archive(Path(path), _KIND, {1: _read_version_1, 2: _read_version_2})
     return adapter

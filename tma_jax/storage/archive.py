@@ -2,14 +2,17 @@
 
 import json
 import zipfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tma_jax import __version__
 from tma_jax.errors import InputError
 from tma_jax.files import atomic_write
+
+Result = TypeVar("Result")
 
 
 def write_archive(path: Path, kind: str, version: int, content: Any) -> None:
@@ -29,7 +32,8 @@ def write_archive(path: Path, kind: str, version: int, content: Any) -> None:
         np.savez(stream, document=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
-def read_archive(path: Path, kind: str, version: int) -> Any:
+def read_archive(path: Path, kind: str, readers: Mapping[int, Callable[[Any], Result]]) -> Result:
+    """Hands the content to the reader of the file's version."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     try:
@@ -43,6 +47,6 @@ def read_archive(path: Path, kind: str, version: int) -> Any:
         raise InputError(f"{path} is not a {kind} file, or is damaged.") from error
     if found_kind != kind:
         raise InputError(f"{path} is a {found_kind} file, not a {kind} file.")
-    if found_version > version:
+    if found_version not in readers:
         raise InputError(f"{path} has format version {found_version}; upgrade tma_jax to read it.")
-    return document["content"]
+    return readers[found_version](document["content"])

@@ -7,9 +7,7 @@ from pathlib import Path
 
 from tma_jax.errors import InputError
 
-_VERSION = 1
-_SCHEMA = f"""
-BEGIN;
+_VERSION_1 = """
 CREATE TABLE images (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     name TEXT NOT NULL UNIQUE,
@@ -35,9 +33,14 @@ CREATE TABLE models (
 );
 CREATE TABLE erased (digest TEXT PRIMARY KEY);
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);  -- values are JSON
-PRAGMA user_version = {_VERSION};
-COMMIT;
 """
+# The identity -1 means unlabelled, so models that took it for one person are out of date.
+_VERSION_2 = """
+DELETE FROM settings WHERE key = 'fitted_revision' AND '-1' IN (SELECT identity FROM images);
+UPDATE images SET identity = '' WHERE identity = '-1';
+"""
+# Each script leads from the version before it. A released script never changes.
+_MIGRATIONS = (_VERSION_1, _VERSION_2)
 
 
 @contextlib.contextmanager
@@ -52,15 +55,18 @@ def transaction(file: Path) -> Iterator[sqlite3.Connection]:
 
 
 def prepare(file: Path) -> None:
-    """Creates the tables of a new database, and refuses one from a later release."""
+    """Brings a database to the newest version, all or nothing, or refuses a later release's."""
     try:
         with transaction(file) as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                connection.executescript(_SCHEMA)
+            if version < len(_MIGRATIONS):
+                scripts = "".join(_MIGRATIONS[version:])
+                connection.executescript(
+                    f"BEGIN IMMEDIATE; {scripts} PRAGMA user_version = {len(_MIGRATIONS)}; COMMIT;"
+                )
     except sqlite3.DatabaseError as error:
         raise InputError(f"Cannot open {file}: {error}.") from error
-    if version > _VERSION:
+    if version > len(_MIGRATIONS):
         raise InputError(f"{file} has format version {version}; upgrade tma_jax to open it.")
 
 

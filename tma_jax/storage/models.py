@@ -1,27 +1,50 @@
-"""Model files: a matcher with its preprocessing and calibration."""
+"""Model files. Every key is spelt out here, so that renaming a field changes no file."""
 
 from pathlib import Path
 from typing import Any
 
-from tma_jax.features.span import Span
-from tma_jax.features.whitening import Basis
+from tma_jax.embedding.span import Span
+from tma_jax.learners import Embedding, Metric, Model
 from tma_jax.learners.calibration import Calibration
 from tma_jax.learners.matcher import Matcher, Part
-from tma_jax.learners.metric import Metric
-from tma_jax.learners.training import Fitted
 from tma_jax.numerics.platt import Platt
 from tma_jax.storage.archive import read_archive, write_archive
 
-# The field names of the tuples stored here are part of the format.
 _KIND, _VERSION = "tma_jax model", 1
+# Stored keys, each with the field that it fills today.
+Keys = dict[str, str]
 
 
-def head_content(head: Fitted) -> dict[str, Any]:
-    return {"basis": head.basis._asdict(), "metric": head.metric._asdict(), "report": head.report}
+def same_names(names: str) -> Keys:
+    return {name: name for name in names.split()}
 
 
-def head_from(content: dict[str, Any]) -> Fitted:
-    return Fitted(Basis(**content["basis"]), Metric(**content["metric"]), content["report"])
+SPAN = same_names("origin components energy seen")
+_EMBEDDING = same_names("mean transform normalise")
+_METRIC = same_names("projection cross own bias")
+_PLATT = same_names("slope intercept")
+_CALIBRATION = same_names("matches_per_query false_match_rates thresholds")
+
+
+def content_of(value: Any, keys: Keys) -> Any:
+    return value and {key: getattr(value, field) for key, field in keys.items()}
+
+
+def built(kind: Any, content: Any, keys: Keys, **others: Any) -> Any:
+    return content and kind(**{field: content[key] for key, field in keys.items()}, **others)
+
+
+def model_content(model: Model) -> dict[str, Any]:
+    return {
+        "basis": content_of(model.embedding, _EMBEDDING),
+        "metric": content_of(model.metric, _METRIC),
+        "report": model.report,
+    }
+
+
+def model_from(content: dict[str, Any]) -> Model:
+    embedding = built(Embedding, content["basis"], _EMBEDDING)
+    return Model(embedding, built(Metric, content["metric"], _METRIC), content["report"])
 
 
 def save_model(matcher: Matcher, path: str | Path) -> None:
@@ -31,18 +54,27 @@ def save_model(matcher: Matcher, path: str | Path) -> None:
         "method": matcher.method,
         "features": matcher.features,
         "parts": [
-            {"span": span._asdict(), "heads": [head_content(head) for head in heads]}
-            for span, heads in matcher.parts
+            {"span": content_of(span, SPAN), "heads": list(map(model_content, models))}
+            for span, models in matcher.parts
         ],
         "calibration": calibration
-        and calibration._asdict() | {"platt": calibration.platt._asdict()},
+        and content_of(calibration, _CALIBRATION)
+        | {"platt": content_of(calibration.platt, _PLATT)},
     }
     write_archive(Path(path), _KIND, _VERSION, content)
 
 
-def load_model(path: str | Path) -> Matcher:
-    content = read_archive(Path(path), _KIND, _VERSION)
-    parts = [Part(Span(**p["span"]), tuple(map(head_from, p["heads"]))) for p in content["parts"]]
+def _read_version_1(content: dict[str, Any]) -> Matcher:
+    parts = tuple(
+        Part(built(Span, part["span"], SPAN), tuple(map(model_from, part["heads"])))
+        for part in content["parts"]
+    )
     stored = content["calibration"]
-    calibration = stored and Calibration(**stored | {"platt": Platt(**stored["platt"])})
-    return Matcher(tuple(parts), content["method"], content["features"], calibration)
+    platt = stored and built(Platt, stored["platt"], _PLATT)
+    calibration = built(Calibration, stored, _CALIBRATION, platt=platt)
+    return Matcher(parts, content["method"], content["features"], calibration)
+
+
+def load_model(path: str | Path) -> Matcher:
+    """Reads a model file of any released version."""
+    return read_archive(Path(path), _KIND, {1: _read_version_1})

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tma_jax.data.images import open_image
-from tma_jax.data.samples import Samples, check_count
+from tma_jax.data.samples import Samples, check_count, identity_column
 from tma_jax.errors import InputError
 from tma_jax.features import cache
 from tma_jax.files import PARTIAL_SUFFIX
@@ -38,7 +38,7 @@ class Answer(NamedTuple):
     vote: int
 
 
-class Model(NamedTuple):
+class StoredModel(NamedTuple):
     number: int
     answers: int
     last_image: int
@@ -83,7 +83,8 @@ class Workspace:
                 _changed(connection)
 
     def images(self) -> list[Image]:
-        return list(map(Image._make, self._select("SELECT * FROM images ORDER BY id")))
+        query = "SELECT id, name, path, digest, camera, identity FROM images ORDER BY id"
+        return list(map(Image._make, self._select(query)))
 
     def file(self, image: Image) -> Path:
         return Path(os.path.normpath(self.folder / image.path))
@@ -106,7 +107,8 @@ class Workspace:
                 lost.setdefault(image.digest, []).append(image)
         erased = {digest for (digest,) in self._select("SELECT digest FROM erased")}
         names, added, updated = {image.name for image in known}, [], []
-        columns = (samples.names, samples.paths, samples.cameras, samples.identities)
+        identities = identity_column(samples.identities, len(samples))
+        columns = (samples.names, samples.paths, samples.cameras, identities)
         rows = list(zip(*(column.tolist() for column in columns), strict=True))
         for name, file, camera, identity in progress(rows, "Checking images"):
             digest = cache.content_digest(file)
@@ -153,8 +155,9 @@ class Workspace:
             connection.execute("DELETE FROM answers WHERE action = ?", [action])
             _changed(connection)
 
-    def models(self) -> list[Model]:
-        return list(map(Model._make, self._select("SELECT * FROM models ORDER BY number")))
+    def models(self) -> list[StoredModel]:
+        query = "SELECT number, answers, last_image, created FROM models ORDER BY number"
+        return list(map(StoredModel._make, self._select(query)))
 
     def model_file(self, number: int) -> Path:
         return self.folder / "models" / f"{number:04d}.npz"
@@ -179,6 +182,11 @@ class Workspace:
             _put(connection, model=number, models_made=number, fitted_revision=revision, gain=gain)
         self.sweep()
 
+    def drop_current_model(self, revision: int) -> None:
+        """For a log that supports no model. Earlier ones stay, to roll back to."""
+        with database.transaction(self._file) as connection:
+            _put(connection, model=None, fitted_revision=revision, gain=None)
+
     def roll_back(self, number: int) -> None:
         """Makes an earlier model current until the answers change again."""
         numbers = [model.number for model in self.models()]
@@ -191,7 +199,7 @@ class Workspace:
     def erase(self, images: Sequence[Image]) -> None:
         """Forgets these images, their answers and features, and every model that saw them."""
         # Whatever can be made again goes first, so that an interruption leaves nothing behind.
-        self.basis_file.unlink(missing_ok=True)
+        self.span_file.unlink(missing_ok=True)
         for image in images:
             cache.forget(image.digest)
         with database.transaction(self._file) as connection:
@@ -205,7 +213,7 @@ class Workspace:
         self.sweep()
 
     @property
-    def basis_file(self) -> Path:
+    def span_file(self) -> Path:
         return self.folder / "basis.npz"
 
     def sweep(self) -> None:

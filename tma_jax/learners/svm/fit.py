@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import numpy as np
@@ -20,19 +20,15 @@ MAX_VALUES = 200_000_000
 
 @dataclasses.dataclass(frozen=True)
 class SVMSettings:
-    """Attributes:
-    C: the SVM learners' cost of a margin violation.
-    n_neighbors: hits and misses per sample in doublets and triplets.
-    tol: the relative duality gap at which the SVM learners stop.
-    max_rounds: the most rounds that they take.
-    as_published: plain alternation, stopping at max(1% of the first gap, 0.1).
-    """
+    """The SVM learners."""
 
-    C: float = 1.0
-    n_neighbors: int = 1
-    tol: float = 1e-3
-    max_rounds: int = 1000
-    as_published: bool = False
+    C: Annotated[float, "The cost of a margin violation."] = 1.0
+    n_neighbors: Annotated[int, "Hits and misses per sample in doublets and triplets."] = 1
+    tol: Annotated[float, "The relative duality gap at which they stop."] = 1e-3
+    max_rounds: Annotated[int, "The most rounds that they take."] = 1000
+    as_published: Annotated[bool, "Plain alternation, down to max(1% of the first gap, 0.1)."] = (
+        False
+    )
 
     def __post_init__(self) -> None:
         names = ("C", "n_neighbors", "tol", "max_rounds")

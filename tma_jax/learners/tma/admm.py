@@ -1,13 +1,23 @@
-"""ADMM epochs (algorithm 1): pure, jit-able, and `vmap`-able over problems and rates."""
+"""The solver (algorithm 1): a state, an epoch, and a scan over epochs."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 
+from tma_jax.errors import InputError, require_choice
 from tma_jax.learners.tma import low_rank, stochastic
-from tma_jax.learners.tma.objective import Problem, Projections, project, risk_and_gradient
+from tma_jax.learners.tma.matrices import first_projections
+from tma_jax.learners.tma.objective import HINGE, Loss, Projections, project, risk_and_gradient
+from tma_jax.learners.tma.problem import Problem
+from tma_jax.learners.tma.settings import STEPS_PER_SAMPLE, TMASettings
 from tma_jax.numerics.proximal import group_soft_threshold
+
+SOLVERS = ("batch", "stochastic", "dense", "pallas")
+_STEP = 0.5  # 1/ρ, as a share of the stability limit that the samples' second moment sets
+_POWER_STEPS = 100
 
 
 class State(NamedTuple):
@@ -17,25 +27,19 @@ class State(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """The settings that can vary without recompiling."""
+    """The settings that can vary under `vmap`, and without recompiling."""
 
-    alpha: jax.Array
-    beta: jax.Array
-    eta: jax.Array
-    rho: jax.Array
+    alpha: Any = TMASettings.alpha  # strength of the ℓ2,1 term on K
+    beta: Any = TMASettings.beta  # and on P
+    eta: Any = None  # stochastic step size; unset, 1/ρ
+    rho: Any = None  # ADMM penalty; unset, 1/η, or from the data if both are unset
 
 
-class Schedule(NamedTuple):
-    """The settings that shape the compiled program."""
-
-    update: str  # "batch", "dense", "low_rank" or "pallas"; the last two need ηρ = 1
-    epochs: int
-    steps: int
-    mesh: jax.sharding.Mesh | None = None
+_DEFAULT_RATES = Rates()
 
 
 class History(NamedTuple):
-    """One entry an epoch."""
+    """What an epoch reports. From `solve`, each field has one entry an epoch."""
 
     objective: jax.Array  # eq. 5, as the epoch starts
     primal_residual: jax.Array  # ‖(K − U, P − V)‖
@@ -43,9 +47,49 @@ class History(NamedTuple):
     rank: jax.Array  # non-zero rows of U and of V
 
 
-def init(model: Projections) -> State:
-    """The state for a first fit or a warm restart from `model`."""
+def init(key: jax.Array, problem: Problem, model: Projections | None = None) -> State:
+    """The state before the first epoch: U = K, V = P and Λ = Ψ = 0.
+
+    Args:
+        key: for a random start. The default start uses none.
+        problem: from `make_problem`.
+        model: K and P to restart from. Unset, both are 0.55 times the samples' principal axes.
+
+    >>> from tma_jax.learners.tma import make_problem
+    >>> init(jax.random.key(0), make_problem(jnp.eye(3), [0, 0, 1])).model.similarity.shape
+    (3, 3)
+    """
+    model = model or first_projections(key, problem, TMASettings())
+    chex.assert_shape(list(model), (None, problem.samples.shape[1]))
     return State(model, model, jax.tree.map(jnp.zeros_like, model))
+
+
+def with_rho(rates: Rates, problem: Problem, solver: str) -> Rates:
+    """Sets ρ. Batch steps are stable below 1/‖Σ‖₂; stochastic ones feed on ⟨x, x′⟩, or ‖Σ‖_F."""
+    if rates.rho is not None or rates.eta is not None:
+        return rates if rates.rho is not None else rates._replace(eta=None, rho=1 / rates.eta)
+    moment = problem.second_moment()
+    size = jnp.linalg.norm(moment)
+    if solver == "batch":
+
+        def power_step(_: int, vector: jax.Array) -> jax.Array:
+            return moment @ (vector / jnp.linalg.norm(vector))
+
+        start = jax.random.normal(jax.random.key(0), moment.shape[:1], moment.dtype)
+        size = jnp.linalg.norm(jax.lax.fori_loop(0, _POWER_STEPS, power_step, start))
+    return rates._replace(rho=size / _STEP)
+
+
+def _check(rates: Rates, solver: str) -> None:
+    require_choice("solver", solver, SOLVERS)
+    if solver in ("batch", "dense") or rates.eta is None or rates.rho is None:
+        return
+    traced = any(isinstance(rate, jax.core.Tracer) for rate in (rates.eta, rates.rho))
+    if traced or not math.isclose(float(rates.eta) * float(rates.rho), 1, rel_tol=1e-6):
+        raise InputError(
+            f"The {solver} solver's O(r) step needs eta * rho = 1. Give only one of the two, or "
+            "use the dense solver, which takes any."
+        )
 
 
 def _distance(first: Projections, second: Projections) -> jax.Array:
@@ -53,25 +97,53 @@ def _distance(first: Projections, second: Projections) -> jax.Array:
 
 
 def epoch(
-    state: State, key: jax.Array, problem: Problem, rates: Rates, schedule: Schedule
+    state: State,
+    key: jax.Array,
+    problem: Problem,
+    rates: Rates = _DEFAULT_RATES,
+    *,
+    solver: str = "batch",
+    loss: Loss = HINGE,
+    steps: int | None = None,
+    mesh: jax.sharding.Mesh | None = None,
 ) -> tuple[State, History]:
-    """Eq. 7-13. The "batch" update is linearised ADMM: it moves K and P straight to `target`."""
-    rho, samples = rates.rho, problem.samples
+    """Moves K and P (eq. 7-9), shrinks them into U and V (10-11), and updates Λ and Ψ (12-13).
+
+    Args:
+        state: from `init` or an earlier epoch.
+        key: draws the pairs of the stochastic steps.
+        problem: from `make_problem`.
+        rates: α, β, η and ρ.
+        solver: "batch" is linearised ADMM, K ← U − (Λ + ∇J)/ρ. "stochastic" is eq. 7-9 in O(r) a
+            step, which needs ηρ = 1, and "pallas" is that as one GPU kernel. "dense" is eq. 7-9
+            in O(r·d) a step, for any η and ρ.
+        loss: `loss(score, label)`, element by element, with labels of 1 and -1. Eq. 4 by default.
+        steps: T, the stochastic steps. Unset, 8 for each sample.
+        mesh: spreads the rows of the full gradient over devices.
+
+    Returns:
+        The next state, and this epoch's `History`. `solve` has an example.
+    """
+    _check(rates, solver)
+    chex.assert_rank([rate for rate in rates if rate is not None], 0)
+    chex.assert_shape(problem.weights, problem.samples.shape[:1] * 2)
+    alpha, beta, eta, rho = with_rho(rates, problem, solver)
+    eta, samples = 1 / rho if eta is None else eta, problem.samples
     projected = project(state.model, samples)
-    risk, gradient = risk_and_gradient(projected, problem, schedule.mesh)
+    risk, gradient = risk_and_gradient(projected, problem, loss, mesh)
     model = target = jax.tree.map(
         lambda u, dual, slope: u - (dual + slope) / rho, state.sparse, state.multipliers, gradient
     )
-    if schedule.update != "batch":
-        draws = stochastic.draw_pairs(key, problem, schedule.steps)
-        if schedule.update == "dense":
-            model = stochastic.dense_epoch(state.model, target, samples, draws, rates.eta, rho)
+    if solver != "batch":
+        draws = stochastic.draw_pairs(
+            key, problem, max(steps or STEPS_PER_SAMPLE * len(samples), 2)
+        )
+        if solver == "dense":
+            model = stochastic.dense_epoch(state.model, target, samples, draws, eta, rho, loss)
         else:
-            steps = low_rank.scan_steps
-            if schedule.update == "pallas":
-                from tma_jax.learners.tma.kernel import kernel_steps as steps
-            model = low_rank.low_rank_epoch(projected, target, samples, draws, rates.eta, steps)
-    strengths = Projections(rates.alpha, rates.beta)
+            pallas = solver == "pallas"
+            model = low_rank.low_rank_epoch(projected, target, samples, draws, eta, loss, pallas)
+    strengths = Projections(alpha, beta)
     sparse = jax.tree.map(
         lambda k, dual, strength: group_soft_threshold(k + dual / rho, strength / rho),
         *(model, state.multipliers, strengths),
@@ -92,8 +164,32 @@ def epoch(
 
 
 def solve(
-    state: State, key: jax.Array, problem: Problem, rates: Rates, schedule: Schedule
+    state: State,
+    key: jax.Array,
+    problem: Problem,
+    rates: Rates = _DEFAULT_RATES,
+    *,
+    epochs: int = 40,
+    solver: str = "batch",
+    **options: Any,
 ) -> tuple[State, History]:
-    """Runs `schedule.epochs` epochs with no return to the host."""
-    keys = jax.random.split(key, schedule.epochs)
-    return jax.lax.scan(lambda s, k: epoch(s, k, problem, rates, schedule), state, keys)
+    """Minimises J(K, P) + α‖K‖₂,₁ + β‖P‖₂,₁ (eq. 5) by a `lax.scan` over `epochs` epochs.
+
+    The other arguments, with the options `loss`, `steps` and `mesh`, are those of `epoch`.
+
+    Returns:
+        The last state, whose `model` is K and P, and the `History` of all epochs.
+
+    >>> from tma_jax.learners.tma import make_problem
+    >>> key, problem = jax.random.key(0), make_problem(jnp.eye(4), [0, 0, 1, 1])
+    >>> state, history = solve(init(key, problem), key, problem, Rates(rho=2.0), epochs=30)
+    >>> bool(history.objective[-1] < history.objective[0] / 2)
+    True
+    """
+    _check(rates, solver)
+    rates = with_rho(rates, problem, solver)
+
+    def step(state: State, key: jax.Array) -> tuple[State, History]:
+        return epoch(state, key, problem, rates, solver=solver, **options)
+
+    return jax.lax.scan(step, state, jax.random.split(key, epochs))

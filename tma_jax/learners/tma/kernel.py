@@ -1,5 +1,6 @@
 """The O(r) steps as one Pallas kernel, so that a GPU launches once an epoch and not once a step."""
 
+import functools
 from typing import Any
 
 import jax
@@ -8,14 +9,17 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton
 
 from tma_jax.learners.tma.low_rank import Scalars, Totals, Vectors, step
+from tma_jax.learners.tma.objective import Loss
 
 
-def _kernel(table: Any, first_w: Any, pairs: Any, scalars: Any, _: Any, totals: Any) -> None:
+def _kernel(
+    loss: Loss, table: Any, first_w: Any, pairs: Any, scalars: Any, _: Any, totals: Any
+) -> None:
     def one(t: jax.Array, carry: Vectors) -> Vectors:
         p, g = pairs[t, 0], pairs[t, 1]
         probe, gallery = ([table[sample, k, :] for k in range(4)] for sample in (p, g))
         values = Scalars(*(scalars[t, k] for k in range(len(Scalars._fields))))
-        u, v, w = step(carry, probe, gallery, values)
+        u, v, w = step(carry, probe, gallery, values, loss)
         for sample, matrix, change in ((p, 0, v), (g, 0, u), (p, 1, -w), (g, 1, w)):
             totals[sample, matrix, :] += change
         return u, v, w
@@ -25,7 +29,7 @@ def _kernel(table: Any, first_w: Any, pairs: Any, scalars: Any, _: Any, totals: 
 
 
 def kernel_steps(
-    table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.Array
+    loss: Loss, table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.Array
 ) -> Totals:
     """`low_rank.scan_steps`, compiled by Triton on NVIDIA GPUs and interpreted elsewhere."""
     size, _, rank = table.shape
@@ -33,8 +37,9 @@ def kernel_steps(
     zeros = jnp.zeros((size, 2, rank + extra[1]), table.dtype)
 
     def call(**options: Any) -> Any:
+        kernel = functools.partial(_kernel, loss)
         shape = jax.ShapeDtypeStruct(zeros.shape, zeros.dtype)
-        return pl.pallas_call(_kernel, shape, input_output_aliases={4: 0}, **options)
+        return pl.pallas_call(kernel, shape, input_output_aliases={4: 0}, **options)
 
     totals = jax.lax.platform_dependent(
         jnp.pad(table, [(0, 0), (0, 0), extra]),

@@ -4,6 +4,9 @@ There K̃ cancels out of eq. 7. With (A, B) = `target` and (p, g) the latest pai
 K̃ = A + u gᵀ + v pᵀ and P̃ = B − w (p − g)ᵀ, so three r-vectors carry the whole state.
 """
 
+import functools
+import importlib.util
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +14,14 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from tma_jax.learners.tma.objective import Projections, project
+from tma_jax.learners.tma.objective import (
+    Loss,
+    Projections,
+    loss_and_pull,
+    project,
+    projected_score,
+    score_vectors,
+)
 from tma_jax.learners.tma.stochastic import Draws
 
 _GRAM_UP_TO = 4096
@@ -25,8 +35,8 @@ class Scalars(NamedTuple):
     """What a step needs beside vectors; all of it is known before the epoch runs."""
 
     label: jax.Array
-    push: jax.Array  # η y
-    before: jax.Array  # η y if the pair is inside the snapshot's margin, else 0
+    eta: jax.Array
+    before: jax.Array  # η times the pair's pull at the snapshot
     last_pp: jax.Array  # ⟨last probe, this probe⟩, and so on
     last_pg: jax.Array
     last_gp: jax.Array
@@ -41,21 +51,22 @@ def step(
     probe: Sequence[jax.Array],
     gallery: Sequence[jax.Array],
     s: Scalars,
+    loss: Loss,
     total: Callable[[jax.Array], jax.Array] = jnp.sum,
 ) -> Vectors:
     """The next (u, v, w). `probe` and `gallery` are a sample's projections by A, K, B and P."""
     u, v, w = carry
     gap = probe[2] - gallery[2] - w * (s.last_pp - s.last_pg - s.last_gp + s.last_gg)
-    distance = total(gap**2) / 2
 
     def pull(alike_p: jax.Array, alike_g: jax.Array) -> jax.Array:
-        return jnp.where(s.label * (total(alike_p * alike_g) - distance) < 1, s.push, 0)
+        sides = Projections(alike_p, gap), Projections(alike_g, jnp.zeros_like(gap))
+        return s.eta * loss_and_pull(loss, projected_score(*sides, total), s.label)[1]
 
     alike_p = probe[0] + u * s.last_gp + v * s.last_pp
     alike_g = gallery[0] + u * s.last_gg + v * s.last_pg
     now = pull(alike_p, alike_g)
     u, v = now * alike_p - s.before * probe[1], now * alike_g - s.before * gallery[1]
-    # Eq. 8 tests the margin after K̃ has moved.
+    # Eq. 8 takes the loss after K̃ has moved.
     after = pull(probe[0] + u * s.pg + v * s.pp, gallery[0] + u * s.gg + v * s.pg)
     return u, v, after * gap - s.before * (probe[3] - gallery[3])
 
@@ -65,8 +76,10 @@ def _total_in_lanes(terms: jax.Array) -> jax.Array:
     return terms.reshape(-1, _LANES).sum(axis=0).sum()
 
 
-@jax.jit
-def _scan(table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.Array) -> Totals:
+@functools.partial(jax.jit, static_argnums=0)
+def _scan(
+    loss: Loss, table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.Array
+) -> Totals:
     rank = len(first_w)
     extra = (0, -rank % _LANES)
     table, first_w = jnp.pad(table, [(0, 0), (0, 0), extra]), jnp.pad(first_w, extra)
@@ -81,7 +94,7 @@ def _scan(table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.A
 
     def one(carry: Any, inputs: Any) -> tuple[Any, None]:
         (p, g), values = inputs
-        u, v, w = step(carry[0], rows(p), rows(g), Scalars(*values), _total_in_lanes)
+        u, v, w = step(carry[0], rows(p), rows(g), Scalars(*values), loss, _total_in_lanes)
         return ((u, v, w), tuple(map(add, carry[1], (p, g, p, g), (v, u, w, w)))), None
 
     # Four tables where two would do: XLA copies a table that is written twice in one step.
@@ -91,44 +104,50 @@ def _scan(table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.A
     return (v + u)[:, :rank], (w_at_g - w_at_p)[:, :rank]
 
 
-@jax.custom_batching.sequential_vmap
-def _scan_as_one_function(*arguments: jax.Array) -> Totals:
-    """JAX 0.10 dispatches each operation of a CPU loop, unless its call has these marks.
-
-    XLA sets them itself only on loops over a few bytes. They fail on a call that holds a library
-    kernel, as sums of 4,096 terms do, so they stay with the sizes and the version that were tried.
-    """
-    return set_xla_metadata(_scan(*arguments), xla_cpu_small_call="true", inlineable="false")
-
-
-def scan_steps(
-    table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.Array
-) -> Totals:
+def scan_steps(loss: Loss, table: jax.Array, *arguments: jax.Array) -> Totals:
     """Runs the steps on `table` (n, 4, r). Returns each sample's coefficients in ΣK̃ and ΣP̃."""
-    tried = jax.__version_info__ < (0, 11) and len(first_w) <= _ONE_FUNCTION_UP_TO
-    run = _scan_as_one_function if tried and jax.default_backend() == "cpu" else _scan
-    return run(table, first_w, pairs, scalars)
+    tried = jax.__version_info__ < (0, 11) and table.shape[-1] <= _ONE_FUNCTION_UP_TO
+    if not tried or jax.default_backend() != "cpu" or jax.device_count() > 1:
+        return _scan(loss, table, *arguments)
+
+    # JAX 0.10 dispatches each operation of a CPU loop, unless its call has these marks. They fail
+    # on a call that holds a library kernel, as sums of 4,096 terms do, or is sharded.
+    def one_function(*arguments: jax.Array) -> Totals:
+        marks = {"xla_cpu_small_call": "true", "inlineable": "false"}
+        return set_xla_metadata(_scan(loss, *arguments), **marks)
+
+    return jax.custom_batching.sequential_vmap(one_function)(table, *arguments)
 
 
-def _products(rows: jax.Array, left: jax.Array, right: jax.Array) -> jax.Array:
-    """⟨rows[left], rows[right]⟩, from the Gram matrix where that is small and pays."""
-    if len(rows) <= _GRAM_UP_TO and len(rows) ** 2 < 50 * left.size:
-        return (rows @ rows.T)[left, right]
+def _step_runner(pallas: bool) -> Callable[..., Totals]:
+    if pallas and importlib.util.find_spec("jax.experimental.pallas.triton"):
+        from tma_jax.learners.tma.kernel import kernel_steps
+
+        return kernel_steps
+    if pallas:
+        warnings.warn("This JAX has no Triton kernels, so pallas runs as a scan.", stacklevel=2)
+    return scan_steps
+
+
+def _products(first: jax.Array, second: jax.Array, left: jax.Array, right: jax.Array) -> jax.Array:
+    """⟨first[left], second[right]⟩, from the whole matrix where that is small and pays."""
+    if len(first) <= _GRAM_UP_TO and len(first) ** 2 < 50 * left.size:
+        return (first @ second.T)[left, right]
     return jax.lax.map(
-        lambda pair: jnp.sum(rows[pair[0]] * rows[pair[1]], axis=-1), (left, right), batch_size=64
+        lambda pair: jnp.sum(first[pair[0]] * second[pair[1]], -1), (left, right), batch_size=64
     )
 
 
-def _scalars(projected: Projections, samples: jax.Array, draws: Draws, eta: jax.Array) -> Scalars:
+def _scalars(
+    projected: Projections, samples: jax.Array, draws: Draws, eta: jax.Array, loss: Loss
+) -> Scalars:
     p, g = draws.pairs.T
     last_p, last_g = jnp.roll(p, 1), jnp.roll(g, 1)
     left, right = jnp.stack([last_p, last_p, last_g, last_g, p], 1), jnp.stack([p, g, p, g, g], 1)
-    *last, pg = _products(samples, left, right).T
-    lengths, half_norms = jnp.sum(samples**2, 1), jnp.sum(projected.dissimilarity**2, 1) / 2
-    scores = _products(jnp.hstack(projected), p, g) - half_norms[p] - half_norms[g]
-    push = eta * draws.labels
-    before = jnp.where(draws.labels * scores < 1, push, 0)
-    return Scalars._make([draws.labels, push, before, *last, lengths[p], pg, lengths[g]])
+    *last, pg = _products(samples, samples, left, right).T
+    lengths, etas = jnp.sum(samples**2, 1), jnp.full_like(draws.labels, eta)
+    before = eta * loss_and_pull(loss, _products(*score_vectors(projected), p, g), draws.labels)[1]
+    return Scalars._make([draws.labels, etas, before, *last, lengths[p], pg, lengths[g]])
 
 
 def low_rank_epoch(
@@ -137,16 +156,23 @@ def low_rank_epoch(
     samples: jax.Array,
     draws: Draws,
     eta: jax.Array,
-    run_steps: Callable[..., Totals] = scan_steps,
+    loss: Loss,
+    pallas: bool = False,
 ) -> Projections:
     """The mean iterate (eq. 9). `projected` holds the snapshot's projections of the samples."""
-    fixed, s = project(target, samples), _scalars(projected, samples, draws, eta)
+    fixed, s = project(target, samples), _scalars(projected, samples, draws, eta, loss)
     # The first step starts from the snapshot: its K terms cancel, and only P̃ can move.
     p, g = draws.pairs[0]
-    gap = projected.dissimilarity[p] - projected.dissimilarity[g]
-    inside = s.label[0] * (fixed.similarity[p] @ fixed.similarity[g] - gap @ gap / 2) < 1
-    w = (s.push[0] * inside - s.before[0]) * gap
-    table = jnp.stack([fixed[0], projected[0], fixed[1], projected[1]], axis=1)
-    alike, apart = run_steps(table, w, draws.pairs[1:], jnp.column_stack(s)[1:])
+    probe, gallery = (Projections(fixed.similarity[i], projected.dissimilarity[i]) for i in (p, g))
+    after = eta * loss_and_pull(loss, projected_score(probe, gallery), s.label[0])[1]
+    w = (after - s.before[0]) * (probe.dissimilarity - gallery.dissimilarity)
+    # One table holds both terms, so the one of lower rank is padded.
+    rank = max(map(len, target))
+    rows = (fixed[0], projected[0], fixed[1], projected[1])
+    table = jnp.stack([jnp.pad(x, [(0, 0), (0, rank - x.shape[1])]) for x in rows], axis=1)
+    w = jnp.pad(w, (0, rank - len(w)))
+    alike, apart = _step_runner(pallas)(loss, table, w, draws.pairs[1:], jnp.column_stack(s)[1:])
     sums = Projections(alike, apart.at[p].add(-w).at[g].add(w))
-    return jax.tree.map(lambda base, total: base + total.T @ samples / len(s.label), target, sums)
+    return jax.tree.map(
+        lambda base, total: base + total.T[: len(base)] @ samples / len(s.label), target, sums
+    )

@@ -1,52 +1,48 @@
-"""K and P outside the solver: their start, their move into a grown span, and their tempering."""
+"""K and P around the solver: their start, and their pruning and tempering at the end."""
 
 from typing import Any
 
-import numpy as np
+import jax
+import jax.numpy as jnp
 
-from tma_jax.learners.metric import Metric
 from tma_jax.learners.tma.objective import Projections
+from tma_jax.learners.tma.problem import Problem
 from tma_jax.learners.tma.settings import TMASettings
-from tma_jax.numerics.compiled import inner_products
-from tma_jax.numerics.proximal import psd_factor
 
 
-def projections_of(metric: Metric) -> Projections:
-    """K and P of a metric that `fit_tma` fitted."""
-    assert metric.projection is not None
-    rows: Any = metric.projection
-    return Projections(rows[metric.own == 0], rows[metric.own != 0])
+def start_along(axes: Any, settings: TMASettings) -> Projections:
+    """Scales `axes` into K and P. A term that is switched off is zero, and stays so."""
+    scales = [settings.start_scale * (settings.terms in ("both", t)) for t in Projections._fields]
+    return Projections(scales[0] * axes, scales[1] * axes)
 
 
-def carry_over(model: Projections, rotation: np.ndarray, settings: TMASettings) -> Projections:
-    """The model in a grown span: unchanged on old directions, and at its start on new ones."""
-    fresh = settings.start_scale**2 * (np.eye(len(rotation)) - inner_products(rotation, rotation))
-
-    def carried(matrix: Any) -> Any:
-        if not len(matrix):
-            return np.zeros((0, len(rotation)), np.float32)
-        turned = inner_products(rotation, matrix)
-        factor = psd_factor(inner_products(turned, turned) + fresh).astype(np.float32)
-        return factor[np.linalg.norm(factor, axis=1) > 1e-2 * settings.start_scale]
-
-    return Projections(*map(carried, model))
-
-
-def start_along(axes: np.ndarray, settings: TMASettings, rng: np.random.Generator) -> Projections:
-    def rows(term: str) -> Any:
-        if settings.terms not in ("both", term):
-            return axes[:0]
-        random = settings.start == "random"
-        start = rng.normal(size=axes.shape) / len(axes) ** 0.5 if random else axes
-        return (settings.start_scale * start).astype(np.float32)
-
-    return Projections(rows("similarity"), rows("dissimilarity"))
+def first_projections(
+    key: jax.Array, problem: Problem, settings: TMASettings, width: Any = None
+) -> Projections:
+    """The start of a first fit. Columns of the samples from `width` on are padding."""
+    moment = problem.second_moment()
+    width = len(moment) if width is None else width
+    real = jnp.arange(len(moment)) < width
+    if settings.start == "random":
+        drawn = jax.random.normal(key, (2, *moment.shape), moment.dtype) / jnp.sqrt(width)
+        both = (start_along(axes * real * real[:, None], settings) for axes in drawn)
+        return Projections._make(start[term] for term, start in enumerate(both))
+    # Along the principal axes, the ℓ2,1 term can tell weak rows from strong. Padding sorts last.
+    axes = jnp.linalg.eigh(moment - jnp.diag(~real) * jnp.trace(moment))[1].T[::-1]
+    return start_along(axes * real[:, None], settings)
 
 
-def tempered(matrix: np.ndarray, settings: TMASettings) -> np.ndarray:
-    """Draws the singular values towards those of the start, and keeps the rank."""
-    if settings.temper == 1 or not len(matrix):
-        return matrix
-    squares, axes = np.linalg.eigh(inner_products(matrix, matrix))
-    stretch = np.sqrt(np.maximum(squares, 1e-6 * squares[-1])) / settings.start_scale
-    return (axes * stretch ** (settings.temper - 1)).T[::-1] @ matrix
+def finished(model: Projections, sparse: Projections, scale: Any, temper: Any) -> Projections:
+    """Zeroes the rows that are zero in U and V, and raises singular values / `scale` to `temper`.
+
+    The rows come out longest first, so the zero ones are last.
+    """
+
+    def finish(matrix: jax.Array, support: jax.Array) -> jax.Array:
+        matrix *= support.any(axis=1, keepdims=True)
+        unit = jnp.abs(matrix).max() + 1e-30  # The square of a dying row would underflow.
+        squares, axes = jnp.linalg.eigh((matrix / unit) @ (matrix / unit).T)
+        stretch = jnp.sqrt(jnp.maximum(squares, 1e-6 * (squares[-1] + 1))) * unit / scale
+        return (axes * stretch ** (temper - 1)).T[::-1] @ matrix
+
+    return jax.tree.map(finish, model, sparse)

@@ -1,63 +1,32 @@
 """The score, the loss and its gradient over all labelled pairs (eq. 1-5)."""
 
-import math
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 import optax
 
+from tma_jax.learners.tma.problem import Problem
 from tma_jax.numerics.sharding import map_rows
 
 _WHOLE_UP_TO, _BLOCK = 2048, 512
+Loss = Callable[[Any, Any], Any]  # (score, label of 1 or -1) -> loss, element by element
+HINGE: Loss = optax.losses.hinge_loss
+LOSSES: dict[str, Loss] = {
+    "hinge": HINGE,
+    "logistic": lambda score, label: jax.nn.softplus(-label * score),
+}
+_sum_last = functools.partial(jnp.sum, axis=-1)
 
 
 class Projections(NamedTuple):
-    """Two (rank, dimensions) matrices: K and P, or U and V, or their multipliers."""
+    """A value for each term of the score: the matrices K and P, or a sample's Kx and Px."""
 
     similarity: jax.Array
     dissimilarity: jax.Array
-
-
-class Problem(NamedTuple):
-    """Labelled pairs in fixed shapes. Padding samples belong to a group with no labels."""
-
-    samples: jax.Array  # (n, dimensions)
-    groups: jax.Array  # as in PairLabels
-    relation: jax.Array
-    weights: jax.Array  # (2,) of one matching pair and of one other pair
-    pairs: jax.Array  # (2, capacity, 2) matching and other pairs, for stochastic steps to draw
-    counts: jax.Array  # (2,) how many of those rows are filled
-    match_share: jax.Array  # total weight of the matching pairs
-
-
-def similarity(projection: jax.Array, probe: jax.Array, gallery: jax.Array) -> jax.Array:
-    """Eq. 1: (K p)·(K g), with K = `projection`."""
-    return jnp.sum((probe @ projection.T) * (gallery @ projection.T), axis=-1)
-
-
-def dissimilarity(projection: jax.Array, probe: jax.Array, gallery: jax.Array) -> jax.Array:
-    """Eq. 2: ‖P p − P g‖², with P = `projection`."""
-    return jnp.sum(((probe - gallery) @ projection.T) ** 2, axis=-1)
-
-
-def score(model: Projections, probe: jax.Array, gallery: jax.Array) -> jax.Array:
-    """Eq. 3 without the label, so that higher means more alike.
-
-    >>> x = jnp.array([1.0, 0.0])
-    >>> float(score(Projections(jnp.eye(2), jnp.eye(2)), x, -x))
-    -3.0
-    """
-    alike = similarity(model.similarity, probe, gallery)
-    return alike - dissimilarity(model.dissimilarity, probe, gallery) / 2
-
-
-def hinge_loss(
-    model: Projections, probe: jax.Array, gallery: jax.Array, label: jax.Array
-) -> jax.Array:
-    """Eq. 4, for `label` 1 (same) or -1 (different)."""
-    return jnp.asarray(optax.losses.hinge_loss(score(model, probe, gallery), label))
 
 
 def project(model: Projections, samples: jax.Array) -> Projections:
@@ -65,33 +34,85 @@ def project(model: Projections, samples: jax.Array) -> Projections:
     return Projections(samples @ model.similarity.T, samples @ model.dissimilarity.T)
 
 
+def projected_score(
+    probe: Projections, gallery: Projections, total: Callable[..., jax.Array] = _sum_last
+) -> jax.Array:
+    """The one definition of the score, from which every solver takes its own."""
+    gap = probe.dissimilarity - gallery.dissimilarity
+    return total(probe.similarity * gallery.similarity) - total(gap**2) / 2
+
+
+def score_vectors(projected: Projections) -> tuple[jax.Array, jax.Array]:
+    """Query and gallery vectors whose inner product is the score, for all pairs at once."""
+    own = projected_score(projected, jax.tree.map(jnp.zeros_like, projected))[:, None]
+    ones = jnp.ones_like(own)
+    return jnp.hstack([*projected, own, ones]), jnp.hstack([*projected, ones, own])
+
+
+def score(model: Projections, probe: jax.Array, gallery: jax.Array) -> jax.Array:
+    """Eq. 3 without the label, so that higher means more alike: (Kp)·(Kg) − ½‖Pp − Pg‖².
+
+    Args:
+        model: K and P, each (rank, dimensions).
+        probe: p, (..., dimensions).
+        gallery: g, which broadcasts against p.
+
+    Returns:
+        One score for each pair.
+
+    >>> x = jnp.array([1.0, 0.0])
+    >>> float(score(Projections(jnp.eye(2), jnp.eye(2)), x, -x))
+    -3.0
+    """
+    return projected_score(project(model, probe), project(model, gallery))
+
+
+def similarity(projection: jax.Array, probe: jax.Array, gallery: jax.Array) -> jax.Array:
+    """Eq. 1: (Kp)·(Kg), with K = `projection`."""
+    return score(Projections(projection, projection[:0]), probe, gallery)
+
+
+def dissimilarity(projection: jax.Array, probe: jax.Array, gallery: jax.Array) -> jax.Array:
+    """Eq. 2: ‖Pp − Pg‖², with P = `projection`."""
+    return -2 * score(Projections(projection[:0], projection), probe, gallery)
+
+
+def hinge_loss(
+    model: Projections, probe: jax.Array, gallery: jax.Array, label: jax.Array
+) -> jax.Array:
+    """Eq. 4: max(0, 1 − label · score), the solver's default loss on these pairs."""
+    return HINGE(score(model, probe, gallery), label)
+
+
+def loss_and_pull(loss: Loss, scores: jax.Array, labels: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each pair's loss, and how hard that pulls its score up: −∂loss/∂score."""
+    values, pulls = jax.jvp(lambda s: loss(s, labels), (scores,), (jnp.full_like(scores, -1),))
+    chex.assert_equal_shape([values, scores], custom_message="A loss gives one value a pair.")
+    return values, pulls
+
+
 def risk_and_gradient(
-    projected: Projections, problem: Problem, mesh: jax.sharding.Mesh | None = None
+    projected: Projections, problem: Problem, loss: Loss, mesh: jax.sharding.Mesh | None = None
 ) -> tuple[jax.Array, Projections]:
     """J of eq. 5 and its subgradient, from `project(model, problem.samples)`.
 
-    With A the matrix of weighted labels of the pairs inside the margin and D its row sums,
+    With A the matrix of twice the pairs' weighted pulls and D its row sums,
     ∇K = −(XKᵀ)ᵀ A X and ∇P = (XPᵀ)ᵀ (D − A) X. A exists only a block of rows at a time, and
     `mesh` spreads the blocks over devices.
     """
-    chex.assert_equal_shape_prefix([*projected, problem.samples, problem.groups], 1)
-    size = len(problem.samples)
 
-    def block(rows: jax.Array, projected: Projections, problem: Problem) -> tuple[jax.Array, ...]:
-        joined = jnp.hstack(projected)
-        half_norms = jnp.sum(projected.dissimilarity**2, axis=1) / 2
-        scores = joined[rows] @ joined.T - half_norms[rows, None] - half_norms
-        labels = problem.relation[problem.groups[rows]][:, problem.groups]
-        labels = jnp.where(rows[:, None] == jnp.arange(size), 0, labels).astype(scores.dtype)
-        weights = jnp.where(labels > 0, problem.weights[0], problem.weights[1]) * jnp.abs(labels)
-        slack = jnp.maximum(1 - labels * scores, 0)
-        active = jnp.where(slack > 0, weights * labels, 0)
-        return jnp.sum(weights * slack, axis=1), active.sum(axis=1), active @ problem.samples
+    def block(rows: Any, gallery: jax.Array, samples: jax.Array) -> tuple[jax.Array, ...]:
+        queries, weights = rows
+        labels = jnp.where(weights > 0, 1, -1).astype(weights.dtype)
+        losses, pulls = loss_and_pull(loss, queries @ gallery.T, labels)
+        pulls *= 2 * jnp.abs(weights)
+        return jnp.sum(jnp.abs(weights) * losses, axis=1), pulls.sum(axis=1), pulls @ samples
 
-    rows = size if size <= _WHOLE_UP_TO else math.gcd(size, _BLOCK)
-    losses, degrees, pulled = map_rows(block, jnp.arange(size), rows, mesh, projected, problem)
+    (queries, gallery), (samples, weights) = score_vectors(projected), problem
+    rows = len(samples) if len(samples) <= _WHOLE_UP_TO else _BLOCK
+    losses, degrees, pulled = map_rows(block, (queries, weights), rows, mesh, gallery, samples)
     gradient = Projections(
         -projected.similarity.T @ pulled,
-        projected.dissimilarity.T @ (degrees[:, None] * problem.samples - pulled),
+        projected.dissimilarity.T @ (degrees[:, None] * samples - pulled),
     )
-    return losses.sum() / 2, gradient
+    return losses.sum(), gradient

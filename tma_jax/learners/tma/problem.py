@@ -1,44 +1,64 @@
-"""Pads labelled samples into the fixed shapes that the solver is compiled for."""
+"""Labelled samples as the solver takes them: fixed shapes, with a weight on each pair."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import chex
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from tma_jax.data.pairs import DIFFERENT, SAME, PairLabels
-from tma_jax.learners.tma.objective import Problem
-from tma_jax.numerics.compiled import pad_to
+from tma_jax.data.samples import codes, identity_column
 
-# With more pairs of one class, stochastic steps draw from a uniform sample of this size.
-_MAX_LISTED = 1 << 19
+
+class Problem(NamedTuple):
+    """J of eq. 5 is Σ |w| loss(score, sign w) over all ordered pairs of samples."""
+
+    samples: jax.Array  # (n, dimensions)
+    weights: jax.Array  # (n, n) symmetric; above 0 for matches, 0 for unlabelled pairs and padding
+
+    def second_moment(self) -> jax.Array:
+        """Σ xxᵀ, with each sample weighted as in J."""
+        return (self.samples.T * jnp.abs(self.weights).sum(axis=1)) @ self.samples
+
+
+def pair_problem(samples: Any, labels: jax.Array, balanced: bool, weigh_people: bool) -> Problem:
+    """`make_problem` from a label for each pair: 1 same, -1 different, 0 unknown or itself."""
+    samples = jnp.asarray(samples, jnp.result_type(samples, float))
+    chex.assert_rank(samples, 2)
+    chex.assert_shape(labels, (len(samples), len(samples)))
+    weights = jnp.abs(labels).astype(samples.dtype)
+    if weigh_people:  # Whoever has no match yet counts like one image of a pair.
+        images = jnp.maximum(1 + jnp.sum(labels > 0, axis=1), 2).astype(samples.dtype)
+        weights /= images[:, None] * images
+
+    def normalised(weights: jax.Array) -> jax.Array:
+        return weights / jnp.where(weights.any(), weights.sum(), 1)
+
+    if balanced:
+        weights = normalised(weights * (labels > 0)) + normalised(weights * (labels < 0))
+    return Problem(samples, normalised(weights) * labels)
 
 
 def make_problem(
-    samples: np.ndarray,
-    labels: PairLabels,
-    capacity: int,
-    rng: np.random.Generator | None,
-    *,
-    balanced: bool = True,
+    samples: Any, identities: Any, *, balanced: bool = True, weigh_people: bool = True
 ) -> Problem:
-    """Shapes depend on `capacity` alone. Without `rng`, no pairs are listed for drawing.
+    """Labels every pair of samples by their identities, and weighs it for the loss (eq. 5).
 
-    `balanced` gives each class half of the weight; otherwise it is eq. 5's plain mean.
+    Args:
+        samples: (n, dimensions). The default rates and start suit centred rows of unit length.
+        identities: (n,) integers, or text outside `jit`. -1 is unlabelled.
+        balanced: give the matches half of the weight. Off, it is the paper's plain mean.
+        weigh_people: give each person the same weight, however many images they have.
+
+    Returns:
+        A pytree of device arrays, with 4 bytes for each pair.
+
+    >>> make_problem(jnp.eye(4), [7, 7, 8, -1]).weights[0].tolist()
+    [0.0, 0.25, -0.125, 0.0]
     """
-    counts = np.array([labels.count(SAME), labels.count(DIFFERENT)])
-    masses = counts > 0 if balanced else counts
-    shares = masses / max(masses.sum(), 1)  # A drawn subset may hold no labelled pair.
-    room = 1 if rng is None else min(capacity * (capacity - 1) // 2, _MAX_LISTED)
-    lists = [
-        np.zeros((0, 2), int) if rng is None else labels.pairs(label, room, rng)
-        for label in (SAME, DIFFERENT)
-    ]
-    fields: dict[str, Any] = {
-        "samples": pad_to(samples, capacity),
-        "groups": pad_to(labels.groups, capacity, fill=capacity - 1).astype(np.int32),
-        "relation": pad_to(labels.relation, capacity, capacity),
-        "weights": (shares / np.maximum(counts, 1)).astype(samples.dtype),
-        "pairs": np.stack([pad_to(pairs, room) for pairs in lists]).astype(np.int32),
-        "counts": np.array([len(pairs) for pairs in lists], np.int32),
-        "match_share": shares[0].astype(samples.dtype),
-    }
-    return Problem(**fields)
+    if not isinstance(identities, jax.Array):
+        identities = codes(identity_column(identities, np.size(identities)))
+    chex.assert_shape(identities, (len(samples),))
+    known = (identities >= 0)[:, None] & (identities >= 0) & ~jnp.eye(len(samples), dtype=bool)
+    labels = jnp.where(identities[:, None] == identities, 1, -1) * known
+    return pair_problem(samples, labels.astype(jnp.int8), balanced, weigh_people)

@@ -2,86 +2,87 @@
 
 import dataclasses
 import math
+from typing import Annotated, Any
 
+from tma_jax.embedding.whitening import WHITENINGS
 from tma_jax.errors import InputError, require_choice, require_positive
-from tma_jax.features.whitening import WHITENINGS
+from tma_jax.learners.tma.objective import LOSSES, Loss
 
-SOLVERS = ("batch", "stochastic")
 # Epochs of a first fit and of an update.
 _EPOCHS = {"batch": (40, 30), "stochastic": (120, 90), "paper": (200, 150)}
-_STEPS_PER_SAMPLE = 8
+STEPS_PER_SAMPLE = 8
 
 
 @dataclasses.dataclass(frozen=True)
 class TMASettings:
-    """Attributes:
-    solver: batch (linearised ADMM on the full gradient) or stochastic (eq. 7-9).
-    schedule: default, or paper for S = 200 (150 in updates) and T = twice the labelled pairs.
-    epochs: S, in place of the schedule's.
-    steps: T, in place of the schedule's.
-    alpha: strength of the ℓ2,1 term on K.
-    beta: strength of the ℓ2,1 term on P.
-    eta: stochastic step size. Unset, it is 1/ρ.
-    rho: ADMM penalty. Unset, it is 1/η, or follows from the data if both are unset.
-    terms: both, similarity or dissimilarity.
-    start: identity, or random as in the paper.
-    start_scale: length of the rows that K and P start with.
-    temper: the power to which the fitted K's and P's singular values are raised; below 1 it
-        curbs overfitting, and 1 is the paper's model.
-    balanced: weigh matches and other pairs equally, in place of the paper's plain mean. Unset,
-        it is off with matched whitening, which has learned from the matches already, else on.
-    whitening: matched, total, or none as in the paper.
-    max_samples: the most labelled samples in one epoch. With more, each epoch draws its own.
-    pallas: run the stochastic steps as one Pallas kernel.
-    """
+    """The TMA learner."""
 
-    solver: str = "batch"
-    schedule: str = "default"
-    epochs: int | None = None
-    steps: int | None = None
-    alpha: float = 1e-5
-    beta: float = 1e-5
-    eta: float | None = None
-    rho: float | None = None
-    terms: str = "both"
-    start: str = "identity"
-    start_scale: float = 0.55
-    temper: float = 0.7
-    balanced: bool | None = None
-    whitening: str = "matched"
-    max_samples: int = 1024
-    pallas: bool = False
+    solver: Annotated[str, "batch (linearised ADMM) or stochastic (eq. 7-9)."] = "batch"
+    schedule: Annotated[
+        str, "default, or paper for S = 200 (150 in updates) and T = twice the labelled pairs."
+    ] = "default"
+    epochs: Annotated[int | None, "S, in place of the schedule's."] = None
+    steps: Annotated[int | None, "T, in place of the schedule's."] = None
+    alpha: Annotated[float, "Strength of the group-sparsity term on K."] = 1e-5
+    beta: Annotated[float, "Strength of the group-sparsity term on P."] = 1e-5
+    eta: Annotated[float | None, "Stochastic step size. Unset, it is 1 / rho."] = None
+    rho: Annotated[float | None, "ADMM penalty. Unset, it is 1 / eta, or set by the data."] = None
+    terms: Annotated[str, "both, similarity or dissimilarity."] = "both"
+    start: Annotated[str, "identity, or random as in the paper."] = "identity"
+    start_scale: Annotated[float, "Length of the rows that K and P start with."] = 0.55
+    temper: Annotated[
+        float,
+        "The power of K's and P's singular values. Below 1, the paper's, it curbs overfitting.",
+    ] = 0.7
+    balanced: Annotated[
+        bool | None, "Weigh matches and other pairs equally. Unset, on without matched whitening."
+    ] = None
+    whitening: Annotated[str, "matched, total, or none as in the paper."] = "matched"
+    max_samples: Annotated[
+        int, "The most labelled samples in one epoch. With more, each epoch draws its own."
+    ] = 1024
+    pallas: Annotated[bool, "Run the stochastic steps as one GPU kernel, before JAX 0.12."] = False
+    loss: Annotated[str | Loss, "hinge (eq. 4) or logistic; from Python, any function."] = "hinge"
 
     def __post_init__(self) -> None:
-        require_choice("solver", self.solver, SOLVERS)
+        require_choice("solver", self.solver, ("batch", "stochastic"))
         require_choice("schedule", self.schedule, ("default", "paper"))
         require_choice("terms", self.terms, ("both", "similarity", "dissimilarity"))
         require_choice("start", self.start, ("identity", "random"))
         require_choice("whitening", self.whitening, WHITENINGS)
+        if not callable(self.loss):
+            require_choice("loss", self.loss, LOSSES)
         positive = ("epochs", "steps", "eta", "rho", "start_scale", "temper", "max_samples")
         require_positive(**{name: getattr(self, name) for name in positive})
         if not (self.alpha >= 0 and self.beta >= 0):
             raise InputError("alpha and beta must be 0 or more.")
-        if self.pallas and self.update != "pallas":
+        if self.pallas and self._variant() != "pallas":
             raise InputError("pallas needs the stochastic solver and eta * rho = 1.")
 
-    @property
-    def update(self) -> str:
+    def _variant(self) -> str:
         if self.solver == "batch":
             return "batch"
         if self.eta and self.rho and not math.isclose(self.eta * self.rho, 1):
             return "dense"
-        return "pallas" if self.pallas else "low_rank"
+        return "pallas" if self.pallas else "stochastic"
 
     @property
     def balances(self) -> bool:
+        """Matched whitening has learned from the matches already; else the loss must."""
         return self.whitening != "matched" if self.balanced is None else self.balanced
 
-    def epoch_count(self, *, warm: bool) -> int:
-        return self.epochs or _EPOCHS["paper" if self.schedule == "paper" else self.solver][warm]
+    def rates(self) -> tuple[float | None, ...]:
+        """α, β, η and ρ, without an η that ρ already fixes."""
+        eta = self.eta if self._variant() == "dense" or not self.rho else None
+        return self.alpha, self.beta, eta, self.rho
 
-    def step_count(self, samples: int, pairs: int) -> int:
-        if self.solver == "batch":
-            return 0
-        usual = 2 * pairs if self.schedule == "paper" else _STEPS_PER_SAMPLE * samples
-        return max(self.steps or usual, 2)
+    def solve_options(self, samples: int, pairs: int, *, warm: bool) -> dict[str, Any]:
+        """The keyword arguments of `solve`, for so many labelled samples and pairs."""
+        paper = self.schedule == "paper"
+        steps = self.steps or (2 * pairs if paper else STEPS_PER_SAMPLE * samples)
+        return {
+            "epochs": self.epochs or _EPOCHS["paper" if paper else self.solver][warm],
+            "solver": self._variant(),
+            "loss": self.loss if callable(self.loss) else LOSSES[self.loss],
+            "steps": None if self.solver == "batch" else steps,
+        }

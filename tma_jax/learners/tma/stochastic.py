@@ -4,12 +4,13 @@ With `target` = U − (Λ + ∇J)/ρ, and its twin for P, eq. 7 reads
 K̃ ← K̃ − ηρ (K̃ − target) − η (∇ℓ(K̃) − ∇ℓ(K)).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from tma_jax.learners.tma.objective import Problem, Projections, score
+from tma_jax.learners.tma.objective import Loss, Projections, loss_and_pull, score
+from tma_jax.learners.tma.problem import Problem
 
 
 class Draws(NamedTuple):
@@ -18,11 +19,20 @@ class Draws(NamedTuple):
 
 
 def draw_pairs(key: jax.Array, problem: Problem, steps: int) -> Draws:
-    """Draws pairs by the weights that they have in the full gradient."""
-    class_key, pair_key = jax.random.split(key)
-    kind = (jax.random.uniform(class_key, (steps,)) >= problem.match_share).astype(jnp.int32)
-    rows = (jax.random.uniform(pair_key, (steps,)) * problem.counts[kind]).astype(jnp.int32)
-    return Draws(problem.pairs[kind, rows], (1 - 2 * kind).astype(problem.samples.dtype))
+    """Draws pairs by their weights in J: a row, then a column of it, by bisection."""
+    row_key, column_key = jax.random.split(key)
+    size, running = len(problem.samples), jnp.cumsum(jnp.abs(problem.weights), axis=1)
+    rows = jax.random.choice(row_key, size, (steps,), p=running[:, -1])
+    wanted = (1 - jax.random.uniform(column_key, (steps,))) * running[rows, -1]
+
+    def halve(_: int, bounds: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        middle = sum(bounds) // 2
+        below = running[rows, middle] < wanted
+        return jnp.where(below, middle + 1, bounds[0]), jnp.where(below, bounds[1], middle)
+
+    columns, _ = jax.lax.fori_loop(0, size.bit_length(), halve, (0 * rows, 0 * rows + size - 1))
+    labels = jnp.where(problem.weights[rows, columns] > 0, 1, -1).astype(running.dtype)
+    return Draws(jnp.column_stack([rows, columns]), labels)
 
 
 def dense_epoch(
@@ -32,18 +42,17 @@ def dense_epoch(
     draws: Draws,
     eta: jax.Array,
     rho: jax.Array,
+    loss: Loss,
 ) -> Projections:
     """The steps as printed, O(r·d) each, for any η and ρ. Returns the mean iterate."""
 
-    def step(
-        carry: tuple[Projections, Projections], draw: Draws
-    ) -> tuple[tuple[Projections, Projections], None]:
+    def step(carry: Any, draw: Draws) -> tuple[Any, None]:
         (alike, apart), total = carry
         probe, gallery = samples[draw.pairs]
         gap = probe - gallery
 
         def pull(model: Projections) -> jax.Array:
-            return eta * draw.labels * (draw.labels * score(model, probe, gallery) < 1)
+            return eta * loss_and_pull(loss, score(model, probe, gallery), draw.labels)[1]
 
         before, now = pull(snapshot), pull(Projections(alike, apart))
         on_probe, on_gallery = (

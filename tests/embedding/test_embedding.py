@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
-from tma_jax.data.pairs import PairLabels
+from tma_jax.embedding.span import grow_span
 from tma_jax.errors import InputError
-from tma_jax.features.span import grow_span
-from tma_jax.features.whitening import matched_variation, whitened_basis
+from tma_jax.learners import TrainingSet
 
 
 def test_a_grown_span_keeps_old_samples_and_takes_in_new_directions(rng):
@@ -32,7 +31,7 @@ def test_a_wrong_width_is_named(rng):
 
 def test_total_whitening_is_the_stated_formula(rng):
     samples = rng.normal(size=(50, 6)) @ rng.normal(size=(6, 6))
-    found = whitened_basis(samples, np.zeros(50), None, "total")(samples)
+    found = TrainingSet.from_identities(samples, np.full(50, -1)).whitened("total")(samples)
     components = PCA().fit_transform(samples)
     expected = components / np.sqrt(components.var(axis=0) + 2 * components.var(axis=0).mean())
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
@@ -41,11 +40,11 @@ def test_total_whitening_is_the_stated_formula(rng):
 
 def test_matched_whitening_brings_matches_together(people):
     features, identities, cameras = people(200)
-    variation = matched_variation(features, PairLabels.from_identities(identities))
+    training = TrainingSet.from_identities(features, identities, cameras)
     unseen = people(100, first=200)[0]
 
     def alike(whitening):
-        mapped = whitened_basis(features, cameras, variation, whitening)(unseen)
+        mapped = training.whitened(whitening)(unseen)
         return np.sum(mapped[::2] * mapped[1::2], axis=1).mean()
 
     assert alike("matched") > alike("total") + 0.15

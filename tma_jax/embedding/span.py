@@ -1,4 +1,4 @@
-"""An orthonormal basis for the samples seen so far, which grows with each batch."""
+"""The span of the samples seen so far: orthonormal directions, which grow with each batch."""
 
 from typing import NamedTuple
 
@@ -71,7 +71,7 @@ def grow_span(
     rotation = np.eye(len(span.energy))
     remembered = min(span.seen, _MEMORY * max_dimensions)
     span = span._replace(energy=span.energy * remembered / max(span.seen, 1), seen=remembered)
-    for block in progress(blocks(len(rows), _BLOCK), "Growing the basis"):
+    for block in progress(blocks(len(rows), _BLOCK), "Growing the span"):
         span, turn = _absorb(span, np.asarray(rows[block]) - span.origin, max_dimensions)
         rotation = turn @ rotation
     if not len(span.energy):

@@ -1,0 +1,117 @@
+"""The steps that ask a person, and take the answers."""
+
+from typing import Any
+
+import numpy as np
+
+from tma_jax.adaptation.learning import CALIBRATION_FOLDS, training_set, with_models
+from tma_jax.adaptation.state import State
+from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN
+from tma_jax.errors import InputError, require_positive
+from tma_jax.identity.log import Log, Source, pair_keys
+from tma_jax.learners.calibration import calibrate
+from tma_jax.numerics.compiled import bucket, inner_products, pad_to
+from tma_jax.numerics.platt import Platt
+from tma_jax.selection import Pool, Shortlist
+from tma_jax.selection.questions import next_questions
+
+
+def _allowance(state: State) -> int | None:
+    limits = [limit for limit in (state.selection.budget, state.batch_limit) if limit is not None]
+    return max(min(limits) - state.answers, 0) if limits else None
+
+
+def _pool(state: State) -> Pool:
+    """Under the first learner's model, before any cut."""
+    memory, learner = state.memory, state.learner.learners()[0]
+    members = slice(-memory.batch_size if state.stream.within_batch else 0, None)
+    queries, gallery = state.models[0].vectors(memory.coordinates[members])
+    # The rank may change from round to round; the compiled shape must not.
+    width = max(bucket(2 * memory.coordinates.shape[1] + 2), queries.shape[1])
+    queries, gallery = (pad_to(side, len(side), width) for side in (queries, gallery))
+
+    def platt() -> Platt | None:
+        found = calibrate(
+            training_set(state),
+            lambda part: [learner.refresh(part, state.fitted[0])],
+            CALIBRATION_FOLDS,
+            new_span=False,
+        )
+        return found.platt if found else None
+
+    return Pool(
+        memory.numbers[members],
+        lambda rows: inner_products(queries[rows], gallery),
+        state.people,
+        state.selection,
+        np.random.default_rng([state.seed, len(state.people)]),
+        _allowance(state),
+        platt,
+    )
+
+
+def with_shortlist(state: State) -> State:
+    """Runs the selector, which may be slow, and logs those of its guesses that are new."""
+    state = with_models(state)
+    first, second, scores, guesses = state.selection.function(_pool(state))
+    known = np.isin(pair_keys(*guesses[:2]), pair_keys(*state.people.log.by(Source.GUESS)[:2]))
+    state = state.appended(guesses.take(~known)) if not known.all() else state
+    return state.replace(
+        shortlist=Shortlist(first, second, scores), answers_at_shortlist=state.answers
+    )
+
+
+def propose(state: State, count: int = 1, *, one_probe: bool = False) -> tuple[State, np.ndarray]:
+    """The next questions.
+
+    Args:
+        state: with at least one batch.
+        count: the most pairs to return.
+        one_probe: give all pairs the same first sample, to show them side by side.
+
+    Returns:
+        The next state, and pairs of sample numbers (m, 2): none when none is worth asking.
+
+    >>> from tma_jax.adaptation import add_batch, init
+    >>> state = add_batch(init(), [[0, 0], [0, 9], [9, 5], [1, 9]], cameras=list("aabb"))
+    >>> propose(state)[1].tolist()
+    [[1, 3]]
+    """
+    require_positive(count=count)
+    if (allowance := _allowance(state)) == 0:
+        return state, np.zeros((0, 2), int)
+    state = state if state.shortlist else with_shortlist(state)
+    assert state.shortlist is not None
+    count = min(count, allowance or count)
+    pairs, experience = next_questions(
+        state.shortlist, state.people, state.experience, state.selection, count, one_probe
+    )
+    if not len(pairs) and state.selection.adaptive and state.answers_at_shortlist != state.answers:
+        return propose(state.replace(shortlist=None), count, one_probe=one_probe)
+    return state.replace(experience=experience), pairs
+
+
+def record(state: State, first: Any, second: Any, same: Any) -> State:
+    """Appends a person's answers to the log.
+
+    Args:
+        state: which still keeps these samples.
+        first: a sample number, or an array of them.
+        second: likewise.
+        same: True, False, or None for unsure; one for each pair.
+
+    Returns:
+        The next state. Its model is unchanged until `update`.
+
+    >>> from tma_jax.adaptation import add_batch, init
+    >>> record(add_batch(init(), np.eye(3)), 0, 2, same=True).people.person.tolist()
+    [0, 1, 0]
+    """
+    first, second, same = (np.atleast_1d(column) for column in (first, second, same))
+    if not first.shape == second.shape == same.shape or (first == second).any():
+        raise InputError("Each answer needs two different samples and one judgement.")
+    votes = [{True: SAME, False: DIFFERENT, None: UNKNOWN}.get(value) for value in same.tolist()]
+    if None in votes:
+        raise InputError("An answer is True (same), False (different) or None (unsure).")
+    state.memory.places(np.r_[first, second])
+    return state.appended(Log.of(first, second, votes, Source.ANSWER))

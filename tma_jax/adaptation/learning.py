@@ -1,0 +1,83 @@
+"""The steps that turn the log into a model."""
+
+import jax
+
+from tma_jax.adaptation.state import State
+from tma_jax.learners import Model, TrainingSet
+from tma_jax.learners.matcher import Matcher, Part
+from tma_jax.learners.methods import for_use
+from tma_jax.progress import Progress, silent
+
+CALIBRATION_FOLDS = 3
+_MERGES_PER_UPDATE = 8
+
+
+def training_set(state: State, *, replay: bool = True) -> TrainingSet:
+    memory = state.memory
+    since = 0 if replay else len(memory.numbers) - memory.batch_size
+    training = memory.training(state.people, state.stream.presume_different, since)
+    return training.evened() if state.learner.weigh_people else training
+
+
+def _refreshed(state: State) -> tuple[Model, ...]:
+    training, learners = (
+        training_set(state),
+        zip(state.learner.learners(), state.fitted, strict=True),
+    )
+    return tuple(learner.refresh(training, previous) for learner, previous in learners)
+
+
+def with_models(state: State) -> State:
+    return state if state.models else state.replace(models=_refreshed(state))
+
+
+def update(state: State, *, quick: bool = False, progress: Progress = silent) -> State:
+    """Fits each learner on the log, restarting from its last fit (section 3.3).
+
+    Args:
+        state: with at least one batch.
+        quick: take the learner's cheap stand-in, which is enough to steer the next questions.
+            For TMA, that refits the whitening alone.
+
+    Returns:
+        The next state. Without a match and a non-match to fit on, it is `state` itself.
+
+    >>> import numpy as np
+    >>> from tma_jax.adaptation import add_batch, init
+    >>> update(add_batch(init(), np.eye(3), identities=[7, 7, 8])).updates
+    1
+    """
+    if quick:
+        state = state.replace(models=_refreshed(state))
+    else:
+        training = training_set(state, replay=state.stream.replay)
+        if training.lacks():
+            return state
+        key = jax.random.fold_in(jax.random.key(state.seed), state.updates)
+        learners = zip(state.learner.learners(), state.fitted, strict=True)
+        models = tuple(learner.fit(training, key, last, progress) for learner, last in learners)
+        state = state.replace(models=models, fitted=models)
+    return state.replace(
+        updates=state.updates + 1,
+        merges_at_update=state.people.merges(),
+        shortlist=None if state.selection.adaptive else state.shortlist,
+    )
+
+
+def update_due(state: State, *, out_of_questions: bool = False) -> bool:
+    """Updates thin out as matches add up, since each further match changes less."""
+    known = state.merges_at_update
+    enough = 1 + known // 50 if out_of_questions else max(_MERGES_PER_UPDATE, known // 4)
+    return abs(state.people.merges() - known) >= enough
+
+
+def matcher(state: State) -> Matcher:
+    """The state's model, for any features. Before a match, it rests on the unlabelled samples.
+
+    >>> import numpy as np
+    >>> from tma_jax.adaptation import add_batch, init
+    >>> matcher(add_batch(init(), np.eye(3))).scores(np.eye(3), np.eye(3)).argmax(axis=1).tolist()
+    [0, 1, 2]
+    """
+    models = for_use(with_models(state).models, state.learner, state.memory.coordinates)
+    return Matcher((Part(state.memory.span, models),), state.learner.name, state.descriptor)

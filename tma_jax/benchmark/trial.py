@@ -1,0 +1,204 @@
+"""A whole trial of the paper (section 4) as one pure function, for `jax.jit` and `jax.vmap`.
+
+Each person has one probe and one gallery image, which fixes every shape. Samples stand in that
+order, person after person.
+"""
+
+import itertools
+from typing import Any, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tma_jax.benchmark.protocol import Protocol, plan_trial
+from tma_jax.data.samples import Samples, codes
+from tma_jax.embedding.whitening import Embedding, Variation, whiten
+from tma_jax.errors import InputError
+from tma_jax.evaluation.ranking import CMC_RANKS, first_match_ranks
+from tma_jax.learners import tma
+from tma_jax.learners.methods import LearnerSettings
+from tma_jax.learners.tma import matrices
+from tma_jax.learners.tma.objective import project, score_vectors
+from tma_jax.learners.tma.problem import pair_problem
+from tma_jax.numerics.compiled import precise
+from tma_jax.numerics.platt import Platt, fit_platt
+from tma_jax.selection.dominant_sets import CONSTRAINED_EPSILON, constrained_set, relevant_sets
+
+_FOLDS = 3
+_JITTER = 1e-4
+_DEFAULTS = tma.TMASettings()
+
+
+class Split(NamedTuple):
+    """Rows of the features, each array (people, 2): a person's probe, then their gallery image."""
+
+    batches: tuple[Any, ...]  # the first comes labelled
+    test: Any
+
+
+class Trial(NamedTuple):
+    """Each field has one entry for each batch, as it stood after that batch's update."""
+
+    cmc: jax.Array  # in percent, at ranks 1 to 50
+    map: jax.Array
+    answers: jax.Array  # so far, with all of the first batch's pairs
+
+
+def random_splits(samples: Samples, trials: int = 10, batches: int = 4, seed: int = 0) -> Split:
+    """The splits of `tma benchmark`, stacked along a first axis. `paper_trial` has an example."""
+    people, cameras = codes(samples.identities), codes(samples.cameras)
+    by_person = np.lexsort((cameras, people))
+    if not np.array_equal(2 * people[by_person] + cameras[by_person], np.arange(len(samples))):
+        raise InputError("The paper's trial needs two cameras, with everyone once in each.")
+    images = by_person.reshape(-1, 2)
+    plans = [plan_trial(samples, Protocol(seed=seed), trial, batches) for trial in range(trials)]
+    splits = [
+        Split(tuple(images[np.unique(people[b])] for b in plan.batches), images[people[plan.query]])
+        for plan in plans
+    ]
+    return jax.tree.map(lambda *arrays: np.stack(arrays), *splits)
+
+
+def _span_coordinates(train: jax.Array, test: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """By Gram-Schmidt, so that the first n - 1 directions span the first n samples."""
+    steps = train[1:] - train[0]
+    gram = steps @ steps.T
+    factor = jnp.linalg.cholesky(gram + jnp.eye(len(gram)) * _JITTER * gram.diagonal().mean())
+    inner = jnp.hstack([jnp.pad(gram, [(0, 0), (1, 0)]), steps @ (test - train[0]).T])
+    coordinates = jax.scipy.linalg.solve_triangular(factor, inner, lower=True).T
+    return coordinates[: len(train)], coordinates[len(train) :]
+
+
+def _whitened(samples: jax.Array, found: jax.Array, used: jax.Array, whitening: str) -> Embedding:
+    """From the people in `used`, with the matches in `found`."""
+    gaps = (samples[::2] - samples[1::2]) * (found & used)[:, None]
+    seen_by = jnp.kron(used[:, None], jnp.eye(2, dtype=samples.dtype))
+    variation = Variation(gaps.T @ gaps / 2, jnp.sum(found & used))
+    return whiten(samples, seen_by, variation, whitening, samples.shape[1])
+
+
+def _scores(model: tma.Projections, embedded: jax.Array) -> jax.Array:
+    queries, gallery = score_vectors(project(model, embedded))
+    return queries @ gallery.T
+
+
+def _held_out_platt(
+    model: tma.Projections,
+    samples: jax.Array,
+    found: jax.Array,
+    labelled: jax.Array,
+    whitening: str,
+) -> Platt:
+    """Scores each third of the labelled people under a whitening that has not seen them."""
+    fold = jnp.where(labelled.reshape(-1, 2).all(axis=1), jnp.arange(len(found)) % _FOLDS, -1)
+    columns = []
+    for held in range(_FOLDS):
+        embedding, people = (
+            _whitened(samples, found, fold != held, whitening),
+            slice(held, None, _FOLDS),
+        )
+        some = samples.reshape(len(found), 2, -1)[people].reshape(-1, samples.shape[1])
+        scores, counted = _scores(model, embedding(some))[::2, 1::2], fold[people] == held
+        same = jnp.eye(len(scores), dtype=bool)
+        others = counted[:, None] & counted & ~same
+        columns.append([x.ravel() for x in (scores, same & found[people] & counted, others)])
+    return fit_platt(
+        *(jnp.concatenate(x).astype(samples.dtype) for x in zip(*columns, strict=True))
+    )
+
+
+def _relevant_pairs(scores: jax.Array, platt: Platt) -> jax.Array:
+    """Each probe's dominant set, as a mask (probes, gallery)."""
+    weights = jax.nn.sigmoid(platt.slope * scores + platt.intercept) * (1 - jnp.eye(len(scores)))
+    gallery, probes = weights[1::2, 1::2], weights[::2, 1::2]
+    return relevant_sets(constrained_set, gallery, probes, probes > -1, CONSTRAINED_EPSILON)
+
+
+def _widened(model: tma.Projections, width: int, settings: tma.TMASettings) -> tma.Projections:
+    """Unchanged on old directions, and at the start on new ones."""
+    fresh = matrices.start_along(jnp.eye(width - model.similarity.shape[1]), settings)
+    return jax.tree.map(jax.scipy.linalg.block_diag, model, fresh)
+
+
+def _fit(
+    model: tma.Projections | None,
+    key: jax.Array,
+    problem: tma.Problem,
+    rates: tma.Rates,
+    settings: tma.TMASettings,
+) -> tma.Projections:
+    size = len(problem.samples)
+    options = settings.solve_options(size, size * (size - 1) // 2, warm=model is not None)
+    state = tma.init(key, problem, model or matrices.first_projections(key, problem, settings))
+    state, _ = tma.solve(state, key, problem, rates, **options)
+    return matrices.finished(state.model, state.sparse, settings.start_scale, settings.temper)
+
+
+@precise
+def paper_trial(
+    features: jax.Array,
+    split: Split,
+    key: jax.Array,
+    rates: tma.Rates | None = None,
+    settings: tma.TMASettings = _DEFAULTS,
+) -> Trial:
+    """Fits on the first batch. For each later one: Platt, dominant sets, the oracle, an update.
+
+    Args:
+        features: (samples, features).
+        split: one of `random_splits`.
+        key: for the stochastic solver and a random start.
+        rates: α, β, η and ρ, which may be traced. Unset, those of `settings`.
+        settings: the rest of the learner; static under `jit`. Every sample enters each epoch.
+
+    Returns:
+        Accuracy on the test people and the answers given, batch by batch. Nothing leaves the
+        device, so a fit that diverges raises no error: it ranks every match last.
+
+    >>> from tma_jax.data import Samples
+    >>> people, cameras = np.divmod(np.arange(48), 2)
+    >>> rng = np.random.default_rng(0)
+    >>> features = rng.normal(size=(24, 8))[people] + rng.normal(size=(48, 8)) / 10
+    >>> labels = (x.astype(str) for x in (people, people, cameras, np.full(48, "")))
+    >>> splits = random_splits(Samples(*labels), trials=3, batches=2)
+    >>> run = jax.jit(jax.vmap(paper_trial, (None, 0, None)))
+    >>> trials = run(features, splits, jax.random.key(0))
+    >>> trials.cmc[:, -1, 0].round().tolist()
+    [100.0, 100.0, 100.0]
+    """
+    chex.assert_shape([*split.batches, split.test], (None, 2))
+    rates, features = rates or tma.Rates(*settings.rates()), jnp.asarray(features)
+    train, test = features[jnp.concatenate(split.batches).ravel()], features[split.test.ravel()]
+    wide = features.shape[1] > LearnerSettings.max_dimensions
+    train, test = _span_coordinates(train, test) if wide else (train, test)
+    model, answers, stages = None, jnp.array(0), []
+    found = labelled = jnp.zeros(0, bool)  # of each person's match, and of each sample
+    for batch, end in zip(
+        split.batches, itertools.accumulate(map(len, split.batches)), strict=True
+    ):
+        width, everyone = 2 * end - 1 if wide else train.shape[1], jnp.ones(end, bool)
+        samples, asked = train[: 2 * end, :width], jnp.ones((len(batch),) * 2, bool)
+        if model:
+            model = _widened(model, width, settings)
+            so_far = jnp.pad(found, (0, len(batch)))
+            known = jnp.pad(labelled, (0, 2 * len(batch)))
+            platt = _held_out_platt(model, samples, so_far, known, settings.whitening)
+            embedding = _whitened(samples, so_far, everyone, settings.whitening)
+            asked = _relevant_pairs(_scores(model, embedding(samples[len(labelled) :])), platt)
+        # The oracle: a probe's match is on the diagonal.
+        found, answers = jnp.append(found, asked.diagonal()), answers + asked.sum()
+        labelled = jnp.append(labelled, jnp.column_stack([asked.any(axis=1), asked.any(axis=0)]))
+        matches = jnp.diag(found).repeat(2, axis=0).repeat(2, axis=1)
+        pairs = labelled[:, None] & labelled & ~jnp.eye(2 * end, dtype=bool)
+        embedding = _whitened(samples, found, everyone, settings.whitening)
+        problem = pair_problem(
+            embedding(samples), jnp.where(matches, 1, -1) * pairs, settings.balances, True
+        )
+        model = _fit(model, jax.random.fold_in(key, end), problem, rates, settings)
+        scores = _scores(model, embedding(test[:, :width]))[::2, 1::2]
+        ranks = first_match_ranks(scores, jnp.eye(len(scores), dtype=bool))
+        cmc = jnp.mean(ranks[:, None] <= jnp.arange(1, CMC_RANKS + 1), axis=0)
+        stages.append(Trial(100 * cmc, 100 * jnp.mean(1 / ranks), answers))
+    return jax.tree.map(lambda *values: jnp.stack(values), *stages)

@@ -1,0 +1,6 @@
+"""Who is who: the label log, and the people that follow from it. Knows no learner."""
+
+from tma_jax.identity.log import Log, Source
+from tma_jax.identity.people import People, Rules
+
+__all__ = ["Log", "People", "Rules", "Source"]

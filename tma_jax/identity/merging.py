@@ -1,0 +1,65 @@
+"""Which samples show one person, as a function of the whole log and of nothing else."""
+
+import collections
+
+import numpy as np
+import scipy.sparse
+
+from tma_jax.data.pairs import SAME
+from tma_jax.identity.log import Log, Source
+
+
+def connected(size: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each sample, the lowest one that these links lead to."""
+    links = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), (size, size))
+    component = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
+    return np.unique(component, return_index=True)[1][component]
+
+
+def merged(log: Log, marks: np.ndarray, confirmations: float) -> np.ndarray:
+    """For each sample, the lowest sample of its person.
+
+    Given identities and tracks hold outright. Each "same" answer then joins two people, if the
+    votes between them lead by `confirmations` and they have none of the `marks` (samples, marks)
+    in common.
+    """
+    size, links = len(marks), log.by(Source.GIVEN, Source.TRACK)
+    start, votes = (
+        connected(size, links.first, links.second),
+        log.by(Source.ANSWER, Source.TOGETHER),
+    )
+    first, second, same = start[votes.first], start[votes.second], votes.vote == SAME
+    # Only votes between people whom some chain of "same" could join have any effect.
+    reach = connected(size, first[same], second[same])
+    matter = (reach[first] == reach[second]) & (first != second)
+    pairs = np.c_[first, second]
+    lead: dict[int, collections.Counter] = collections.defaultdict(collections.Counter)
+    amounts = (votes.vote * votes.weight)[matter].tolist()
+    for (a, b), amount in zip(pairs[matter].tolist(), amounts, strict=True):
+        lead[a][b] += amount
+        lead[b][a] += amount
+    held = collections.defaultdict(set)
+    for sample, mark in np.argwhere(marks & np.isin(start, list(lead))[:, None]).tolist():
+        held[int(start[sample])].add(mark)
+    joined: dict[int, int] = {}
+
+    def root(person: int) -> int:
+        while person in joined:
+            person = joined[person]
+        return person
+
+    before = None
+    while before != len(joined):  # A merge pools votes, which may carry an earlier answer.
+        before = len(joined)
+        for pair in pairs[matter & same].tolist():
+            small, large = sorted(map(root, pair), key=lambda person: len(lead[person]))
+            if small == large or lead[small][large] < confirmations or held[small] & held[large]:
+                continue
+            joined[small] = large
+            held[large] |= held[small]
+            del lead[small][large], lead[large][small]
+            for other, amount in lead.pop(small).items():
+                lead[other][large] += lead[other].pop(small)
+                lead[large][other] += amount
+    joins = np.array(list(joined.items()), int).reshape(-1, 2)
+    return connected(size, *joins.T)[start]

@@ -1,0 +1,146 @@
+"""TMA as a `Learner`: pads the data for the solver, reports progress, and checks the result."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from tma_jax.data.pairs import DIFFERENT, SAME
+from tma_jax.embedding.whitening import Embedding
+from tma_jax.errors import NOTHING_TO_LEARN, FitError
+from tma_jax.learners.interface import Learner, Model
+from tma_jax.learners.metric import Metric
+from tma_jax.learners.tma import admm, matrices
+from tma_jax.learners.tma.objective import Projections
+from tma_jax.learners.tma.problem import Problem, pair_problem
+from tma_jax.learners.tma.settings import TMASettings
+from tma_jax.learners.training import TrainingSet
+from tma_jax.numerics.compiled import bucket, inner_products, pad_to, precise_jit
+from tma_jax.numerics.proximal import psd_factor
+from tma_jax.numerics.sharding import device_mesh
+from tma_jax.progress import Progress
+
+_EPOCHS_PER_REPORT = 10
+_PADDED_TO_POOL = 1024
+_pair_problem = precise_jit(pair_problem, static_argnums=(2, 3))
+_first_projections = precise_jit(matrices.first_projections, static_argnums=2)
+_with_rho = precise_jit(admm.with_rho, static_argnums=2)
+_solve = precise_jit(admm.solve, static_argnames=("epochs", "solver", "loss", "steps", "mesh"))
+_finished = precise_jit(matrices.finished)
+
+
+def metric_of(model: Projections) -> Metric:
+    """Eq. 3 in the form that all learners share, without the rows that are zero."""
+    similarity, dissimilarity = (np.asarray(rows[rows.any(axis=1)], np.float32) for rows in model)
+    own = np.repeat(np.array([0, -0.5], np.float32), [len(similarity), len(dissimilarity)])
+    return Metric(np.vstack([similarity, dissimilarity]), np.ones_like(own), own)
+
+
+def projections_of(metric: Metric) -> Projections:
+    rows: Any = metric.projection
+    return Projections(rows[metric.own == 0], rows[metric.own != 0])
+
+
+def _checked_model(
+    embedding: Embedding, state: admm.State, history: Any, rates: admm.Rates, settings: TMASettings
+) -> Model:
+    rho = float(rates.rho)
+    eta = 1 / rho if rates.eta is None else float(rates.eta)
+    finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((state, history)))
+    if not finite or history.objective[-1] > 10 * (history.objective[0] + 1):
+        raise FitError(
+            f"Training diverged at eta = {eta:.3g}, rho = {rho:.3g}: lower eta and raise rho, or "
+            "leave both unset."
+        )
+    if not history.rank[-1].any() or max(np.abs(rows).max() for rows in state.model) < 1e-6:
+        raise FitError("Training collapsed, with every row of K and P zero: lower alpha and beta.")
+    padded = jax.device_get(_finished(*state[:2], settings.start_scale, settings.temper))
+    width, ranks = len(embedding.mean), history.rank[-1]
+    model = Projections._make(rows[:rank, :width] for rows, rank in zip(padded, ranks, strict=True))
+    report = {
+        "objective": history.objective.tolist(),
+        "primal_residual": history.primal_residual.tolist(),
+        "dual_residual": history.dual_residual.tolist(),
+        "rank": history.rank.tolist(),
+    }
+    return Model(embedding, metric_of(model), report | {"eta": eta, "rho": rho})
+
+
+def _fit(
+    settings: TMASettings,
+    weigh_people: bool,
+    training: TrainingSet,
+    key: jax.Array,
+    previous: Model | None,
+    progress: Progress,
+) -> Model:
+    embedding = training.whitened(settings.whitening)
+    samples, rng = embedding(training.coordinates), training.rng(key)
+    drawn = training.limited(settings.max_samples, rng)
+    drawn.require_both_classes()
+    if not samples[drawn.labelled].any():
+        raise FitError(NOTHING_TO_LEARN)
+    # Shapes follow the pool and not the labels, so that further answers compile nothing.
+    enough = max(_PADDED_TO_POOL, 1 << (len(drawn.labelled) - 1).bit_length())
+    size, width = bucket(min(len(samples), enough, settings.max_samples)), samples.shape[1]
+
+    def problem_of(part: TrainingSet) -> Problem:
+        padded = pad_to(samples[part.labelled], size, bucket(width))
+        labels = pad_to(part.labels.matrix(), size, size)
+        return _pair_problem(padded, labels, settings.balances, weigh_people)
+
+    problem, pairs = problem_of(drawn), drawn.labels.count(SAME) + drawn.labels.count(DIFFERENT)
+    options = settings.solve_options(size, pairs, warm=previous is not None)
+    rates = _with_rho(admm.Rates(*settings.rates()), problem, options["solver"])
+    if previous:
+        start = [pad_to(rows, *[bucket(width)] * 2) for rows in projections_of(previous.metric)]
+    else:  # Only the settings of the start may decide what is compiled.
+        only = TMASettings(
+            terms=settings.terms, start=settings.start, start_scale=settings.start_scale
+        )
+        start = jax.device_get(_first_projections(key, problem, only, width))
+    model = Projections._make(start)
+    state = admm.State(model, model, jax.tree.map(np.zeros_like, model))
+    redraws, epochs, histories = drawn is not training, options.pop("epochs"), []
+    stride = 1 if redraws else _EPOCHS_PER_REPORT
+    for done in progress(range(0, epochs, stride), "Fitting"):
+        if redraws and done:
+            problem = problem_of(training.limited(settings.max_samples, rng))
+        options |= {"epochs": min(stride, epochs - done), "mesh": device_mesh()}
+        state, history = _solve(state, jax.random.fold_in(key, done), problem, rates, **options)
+        histories.append(jax.device_get(history))
+    history = jax.tree.map(lambda *parts: np.concatenate(parts), *histories)
+    return _checked_model(embedding, jax.device_get(state), history, rates, settings)
+
+
+def _refresh(settings: TMASettings, training: TrainingSet, previous: Model | None) -> Model:
+    """Whitens anew and keeps K and P. It needs no labels, and takes a fraction of a fit."""
+    axes = np.eye(training.coordinates.shape[1], dtype=np.float32)
+    metric = previous.metric if previous else metric_of(matrices.start_along(axes, settings))
+    return Model(training.whitened(settings.whitening), metric, {})
+
+
+def _carry_over(settings: TMASettings, model: Model, rotation: np.ndarray) -> Model:
+    """K and P in a grown span: unchanged on old directions, and at their start on new ones."""
+    fresh = settings.start_scale**2 * (np.eye(len(rotation)) - inner_products(rotation, rotation))
+
+    def carried(matrix: Any) -> Any:
+        if not len(matrix):
+            return np.zeros((0, len(rotation)))
+        turned = inner_products(rotation, matrix)
+        factor = psd_factor(inner_products(turned, turned) + fresh)
+        return factor[np.linalg.norm(factor, axis=1) > 1e-2 * settings.start_scale]
+
+    # `_refresh` and `_fit` whiten for themselves, so only the metric needs to be carried.
+    metric = metric_of(Projections._make(map(carried, projections_of(model.metric))))
+    return Model(Embedding(rotation @ model.embedding.mean), metric, {})
+
+
+def tma_learner(settings: TMASettings, weigh_people: bool = True) -> Learner:
+    return Learner(
+        "tma",
+        functools.partial(_fit, settings, weigh_people),
+        functools.partial(_refresh, settings),
+        functools.partial(_carry_over, settings),
+    )

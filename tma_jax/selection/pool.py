@@ -1,0 +1,77 @@
+"""What a selector is given, and what it returns."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tma_jax.errors import InputError
+from tma_jax.identity import Log, People
+from tma_jax.identity.log import EMPTY_LOG
+from tma_jax.numerics.compiled import blocks
+from tma_jax.numerics.platt import Platt
+
+if TYPE_CHECKING:
+    from tma_jax.selection.settings import SelectorSettings
+
+MAX_PAIRS = 20_000_000
+_BLOCK_ENTRIES = 1 << 22
+
+
+class Shortlist(NamedTuple):
+    """Pairs of sample numbers, in the order to ask them. Those already settled are skipped."""
+
+    first: np.ndarray
+    second: np.ndarray
+    scores: np.ndarray
+    guesses: Log = EMPTY_LOG  # labels that the selector gives itself
+
+    def take(self, index: np.ndarray) -> "Shortlist":
+        return Shortlist(self.first[index], self.second[index], self.scores[index])
+
+
+@dataclasses.dataclass(frozen=True)
+class Pool:
+    """The samples open to questions, under one model."""
+
+    members: np.ndarray  # their sample numbers, rising
+    scores: Callable[[np.ndarray], np.ndarray]  # places in `members` -> those rows of scores
+    people: People
+    settings: "SelectorSettings"
+    rng: np.random.Generator
+    allowance: int | None = None  # answers that the budget leaves
+    calibrate: Callable[[], Platt | None] = lambda: None
+
+    def sides(self) -> np.ndarray:
+        """A pair is asked about only if its sides differ: cameras, or with one camera, samples."""
+        cameras = self.people.cameras[self.members]
+        alone = cameras.max() + 1 + np.arange(len(cameras))
+        return alone if len(np.unique(cameras)) == 1 else np.where(cameras < 0, alone, cameras)
+
+    def row_blocks(self) -> Iterator[np.ndarray]:
+        size = len(self.members)
+        return (np.arange(size)[rows] for rows in blocks(size, max(1, _BLOCK_ENTRIES // size)))
+
+    def every_pair(self) -> Shortlist:
+        """All pairs across cameras, with their scores: the paper's supervised criterion."""
+        sides, found = self.sides(), []
+        if len(sides) ** 2 - np.sum(np.unique(sides, return_counts=True)[1] ** 2) > 2 * MAX_PAIRS:
+            raise InputError(f"This selector lists all pairs, up to {MAX_PAIRS:,}; use best_first.")
+        for rows in self.row_blocks():
+            row, column = np.nonzero(sides[rows, None] < sides)
+            scores = self.scores(rows)[row, column]
+            found.append((self.members[rows[row]], self.members[column], scores))
+        first, second, scores = map(np.concatenate, zip(*found, strict=True))
+        return Shortlist(first, second, scores)
+
+    @functools.cached_property
+    def _platt(self) -> Platt | None:
+        return self.calibrate()
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """By Platt scaling. Until both classes have been seen, a fixed sigmoid keeps the order."""
+        if self._platt is None:
+            return Platt(2 / (scores.std() + 1e-12), 0).probability(scores - scores.mean(), 0.05)
+        return self._platt.probability(scores)
