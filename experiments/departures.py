@@ -3,7 +3,14 @@
 from experiments.common import benchmark, launch, report
 
 PRINTED = {"whitening": "none", "start": "random", "start_scale": 1.0, "temper": 1.0}
-PRINTED |= {"balanced": False, "rho": 1.0, "alpha": 1e-3, "beta": 1e-3, "epochs": 200}
+PRINTED |= {
+    "same_camera_pairs": False,
+    "balanced": False,
+    "rho": 1.0,
+    "alpha": 1e-3,
+    "beta": 1e-3,
+    "epochs": 200,
+}
 ASKING = {"selector": "best_first", "cold_start": True, "one_to_one": True}
 RUNS = {
     "defaults": {},
@@ -11,6 +18,7 @@ RUNS = {
     "whitening by total variance": {"whitening": "total"},
     "no whitening": {"whitening": "none"},
     "random start": {"start": "random", "start_scale": 1.0},
+    "pairs across cameras only": {"same_camera_pairs": False},
     "rho = 1": {"rho": 1.0},
     "balanced classes": {"balanced": True},
     "whitening alone, no learning": {"epochs": 1, "rho": 1e9},

@@ -9,7 +9,7 @@ from tma_jax.evaluation import evaluate_ranking
 from tma_jax.learners import Embedding, Model
 from tma_jax.learners.matcher import fit
 from tma_jax.learners.methods import METHODS, LearnerSettings
-from tma_jax.learners.tma import Projections, TMASettings, score
+from tma_jax.learners.tma import Projections, TMASettings, learner, score
 from tma_jax.learners.tma.learner import metric_of, projections_of, tma_learner
 from tma_jax.storage import load_model, save_model
 
@@ -187,3 +187,11 @@ def test_minus_one_is_unlabelled_in_the_estimators(people, name):
     alone = getattr(estimators, name)().fit(features[:60], identities[:60])
     pairs = people(40, first=500, width=8)[0][np.c_[0:80, 1:81] % 80]
     assert np.corrcoef(fitted.pair_score(pairs), alone.pair_score(pairs))[0, 1] > 0.98
+
+
+def test_the_papers_pairs_cross_cameras(people, monkeypatch):
+    seen, build = [], learner._pair_problem
+    monkeypatch.setattr(learner, "_pair_problem", lambda *a: seen.append(a[1]) or build(*a))
+    for same_camera_pairs in (True, False):
+        fitted(people, same_camera_pairs=same_camera_pairs, epochs=1)
+    assert [np.count_nonzero(labels) for labels in seen] == [240 * 239, 240 * 120]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 
 from tma_jax.adaptation.learning import CALIBRATION_FOLDS, training_set, with_models
@@ -9,9 +10,11 @@ from tma_jax.adaptation.state import State
 from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN
 from tma_jax.errors import InputError, require_positive
 from tma_jax.identity.log import Log, Source, pair_keys
+from tma_jax.learners import Model, TrainingSet
 from tma_jax.learners.calibration import calibrate
 from tma_jax.numerics.compiled import bucket, inner_products, pad_to
 from tma_jax.numerics.platt import Platt
+from tma_jax.progress import silent
 from tma_jax.selection import Pool, Shortlist
 from tma_jax.selection.questions import next_questions
 
@@ -30,13 +33,13 @@ def _pool(state: State) -> Pool:
     width = max(bucket(2 * memory.coordinates.shape[1] + 2), queries.shape[1])
     queries, gallery = (pad_to(side, len(side), width) for side in (queries, gallery))
 
+    def refit(part: TrainingSet) -> list[Model]:
+        if state.fitted[0] is None:
+            return [learner.refresh(part, None)]
+        return [learner.fit(part, jax.random.key(state.seed), None, silent)]
+
     def platt() -> Platt | None:
-        found = calibrate(
-            training_set(state),
-            lambda part: [learner.refresh(part, state.fitted[0])],
-            CALIBRATION_FOLDS,
-            new_span=False,
-        )
+        found = calibrate(training_set(state), refit, CALIBRATION_FOLDS, new_span=False)
         return found.platt if found else None
 
     return Pool(

@@ -4,7 +4,9 @@ Each person has one probe and one gallery image, which fixes every shape. Sample
 order, person after person.
 """
 
+import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import chex
@@ -84,29 +86,39 @@ def _scores(model: tma.Projections, embedded: jax.Array) -> jax.Array:
     return queries @ gallery.T
 
 
+def _problem(
+    embedded: jax.Array, found: jax.Array, labelled: jax.Array, settings: tma.TMASettings
+) -> tma.Problem:
+    """Labelled samples count as different people, unless their match was found."""
+    matches = jnp.diag(found).repeat(2, axis=0).repeat(2, axis=1)
+    side = jnp.arange(len(embedded)) % (len(embedded) if settings.same_camera_pairs else 2)
+    pairs = labelled[:, None] & labelled & (side[:, None] != side)
+    return pair_problem(embedded, jnp.where(matches, 1, -1) * pairs, settings.balances, True)
+
+
 def _held_out_platt(
-    model: tma.Projections,
+    fit: Callable[[tma.Problem], tma.Projections],
     samples: jax.Array,
     found: jax.Array,
     labelled: jax.Array,
-    whitening: str,
+    settings: tma.TMASettings,
 ) -> Platt:
-    """Scores each third of the labelled people under a whitening that has not seen them."""
-    fold = jnp.where(labelled.reshape(-1, 2).all(axis=1), jnp.arange(len(found)) % _FOLDS, -1)
-    columns = []
-    for held in range(_FOLDS):
-        embedding, people = (
-            _whitened(samples, found, fold != held, whitening),
-            slice(held, None, _FOLDS),
-        )
-        some = samples.reshape(len(found), 2, -1)[people].reshape(-1, samples.shape[1])
-        scores, counted = _scores(model, embedding(some))[::2, 1::2], fold[people] == held
-        same = jnp.eye(len(scores), dtype=bool)
-        others = counted[:, None] & counted & ~same
-        columns.append([x.ravel() for x in (scores, same & found[people] & counted, others)])
-    return fit_platt(
-        *(jnp.concatenate(x).astype(samples.dtype) for x in zip(*columns, strict=True))
-    )
+    """Scores each third of the people in `found` by a model fitted without them."""
+    earlier, same = len(found), jnp.eye(len(found), dtype=bool)
+    later = (0, len(samples) // 2 - earlier)
+
+    def fold(number: jax.Array) -> tuple[jax.Array, ...]:
+        held = jnp.arange(earlier) % _FOLDS == number
+        used = ~jnp.pad(held, later)
+        embedding = _whitened(samples, jnp.pad(found, later), used, settings.whitening)
+        embedded = embedding(samples[: 2 * earlier])
+        model = fit(_problem(embedded, found, labelled & ~held.repeat(2), settings))
+        scored = labelled & held.repeat(2)
+        counted = scored[::2, None] & scored[1::2]
+        return _scores(model, embedded)[::2, 1::2], counted & same & found, counted & ~same
+
+    columns = jax.lax.map(fold, jnp.arange(_FOLDS))
+    return fit_platt(*(column.ravel().astype(samples.dtype) for column in columns))
 
 
 def _relevant_pairs(scores: jax.Array, platt: Platt) -> jax.Array:
@@ -123,11 +135,11 @@ def _widened(model: tma.Projections, width: int, settings: tma.TMASettings) -> t
 
 
 def _fit(
-    model: tma.Projections | None,
     key: jax.Array,
-    problem: tma.Problem,
     rates: tma.Rates,
     settings: tma.TMASettings,
+    problem: tma.Problem,
+    model: tma.Projections | None = None,
 ) -> tma.Projections:
     size = len(problem.samples)
     options = settings.solve_options(size, size * (size - 1) // 2, warm=model is not None)
@@ -175,28 +187,22 @@ def paper_trial(
     train, test = _span_coordinates(train, test) if wide else (train, test)
     model, answers, stages = None, jnp.array(0), []
     found = labelled = jnp.zeros(0, bool)  # of each person's match, and of each sample
-    for batch, end in zip(
-        split.batches, itertools.accumulate(map(len, split.batches)), strict=True
-    ):
+    ends = itertools.accumulate(map(len, split.batches))
+    for batch, end in zip(split.batches, ends, strict=True):
         width, everyone = 2 * end - 1 if wide else train.shape[1], jnp.ones(end, bool)
         samples, asked = train[: 2 * end, :width], jnp.ones((len(batch),) * 2, bool)
+        fit = functools.partial(_fit, jax.random.fold_in(key, end), rates, settings)
         if model:
             model = _widened(model, width, settings)
+            platt = _held_out_platt(fit, samples, found, labelled, settings)
             so_far = jnp.pad(found, (0, len(batch)))
-            known = jnp.pad(labelled, (0, 2 * len(batch)))
-            platt = _held_out_platt(model, samples, so_far, known, settings.whitening)
             embedding = _whitened(samples, so_far, everyone, settings.whitening)
             asked = _relevant_pairs(_scores(model, embedding(samples[len(labelled) :])), platt)
         # The oracle: a probe's match is on the diagonal.
         found, answers = jnp.append(found, asked.diagonal()), answers + asked.sum()
         labelled = jnp.append(labelled, jnp.column_stack([asked.any(axis=1), asked.any(axis=0)]))
-        matches = jnp.diag(found).repeat(2, axis=0).repeat(2, axis=1)
-        pairs = labelled[:, None] & labelled & ~jnp.eye(2 * end, dtype=bool)
         embedding = _whitened(samples, found, everyone, settings.whitening)
-        problem = pair_problem(
-            embedding(samples), jnp.where(matches, 1, -1) * pairs, settings.balances, True
-        )
-        model = _fit(model, jax.random.fold_in(key, end), problem, rates, settings)
+        model = fit(_problem(embedding(samples), found, labelled, settings), model)
         scores = _scores(model, embedding(test[:, :width]))[::2, 1::2]
         ranks = first_match_ranks(scores, jnp.eye(len(scores), dtype=bool))
         cmc = jnp.mean(ranks[:, None] <= jnp.arange(1, CMC_RANKS + 1), axis=0)

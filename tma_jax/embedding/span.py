@@ -17,6 +17,12 @@ _NOISE_FLOOR = 1e-6
 _MEMORY = 8
 
 
+def _centred(rows: Rows, origin: np.ndarray) -> np.ndarray:
+    copy = np.array(rows, np.float32)  # Cached rows are read straight into it.
+    copy -= origin
+    return copy
+
+
 class Span(NamedTuple):
     origin: np.ndarray  # (features,)
     components: np.ndarray | None  # (dimensions, features); None keeps the features as they are
@@ -31,7 +37,7 @@ class Span(NamedTuple):
             )
         if self.components is None:
             return np.asarray(rows, np.float32) - self.origin
-        centred = (np.asarray(rows[block]) - self.origin for block in blocks(len(rows), _BLOCK))
+        centred = (_centred(rows[block], self.origin) for block in blocks(len(rows), _BLOCK))
         return np.concatenate([inner_products(block, self.components) for block in centred])
 
 
@@ -72,7 +78,7 @@ def grow_span(
     remembered = min(span.seen, _MEMORY * max_dimensions)
     span = span._replace(energy=span.energy * remembered / max(span.seen, 1), seen=remembered)
     for block in progress(blocks(len(rows), _BLOCK), "Growing the span"):
-        span, turn = _absorb(span, np.asarray(rows[block]) - span.origin, max_dimensions)
+        span, turn = _absorb(span, _centred(rows[block], span.origin), max_dimensions)
         rotation = turn @ rotation
     if not len(span.energy):
         raise InputError(NOTHING_TO_LEARN)

@@ -36,7 +36,7 @@ class CachedRows:
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         rows = np.empty(self.shape, dtype or np.float32)
         for row, files in zip(rows, self.files, strict=True):
-            np.concatenate([np.fromfile(file, "<f4") for file in files], out=row)
+            np.concatenate([np.frombuffer(file.read_bytes(), "<f4") for file in files], out=row)
         return rows
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tma_jax.data.pairs import DIFFERENT, SAME
+from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN
 from tma_jax.embedding.whitening import Embedding
 from tma_jax.errors import NOTHING_TO_LEARN, FitError
 from tma_jax.learners.interface import Learner, Model
@@ -87,8 +87,10 @@ def _fit(
 
     def problem_of(part: TrainingSet) -> Problem:
         padded = pad_to(samples[part.labelled], size, bucket(width))
-        labels = pad_to(part.labels.matrix(), size, size)
-        return _pair_problem(padded, labels, settings.balances, weigh_people)
+        labels, cameras = part.labels.matrix(), part.cameras[part.labelled]
+        if not settings.same_camera_pairs:
+            labels[(cameras[:, None] == cameras) & (cameras >= 0)] = UNKNOWN
+        return _pair_problem(padded, pad_to(labels, size, size), settings.balances, weigh_people)
 
     problem, pairs = problem_of(drawn), drawn.labels.count(SAME) + drawn.labels.count(DIFFERENT)
     options = settings.solve_options(size, pairs, warm=previous is not None)

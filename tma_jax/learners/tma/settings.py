@@ -43,6 +43,9 @@ class TMASettings:
     ] = 1024
     pallas: Annotated[bool, "Run the stochastic steps as one GPU kernel, before JAX 0.12."] = False
     loss: Annotated[str | Loss, "hinge (eq. 4) or logistic; from Python, any function."] = "hinge"
+    same_camera_pairs: Annotated[
+        bool, "Train on pairs within one camera too. Off in the paper."
+    ] = True
 
     def __post_init__(self) -> None:
         require_choice("solver", self.solver, ("batch", "stochastic"))
