@@ -27,6 +27,7 @@ from tma_jax.features import sample_features
 from tma_jax.progress import progress_bar
 
 DATA = flags.DEFINE_string("data_root", None, "The folder with viper, prid450s and pendigits.")
+MARKET = flags.DEFINE_string("market", None, "Market-1501's folder.")
 OUT = flags.DEFINE_string("out", "out/experiments", "The folder for results.")
 TRIALS = flags.DEFINE_integer("trials", 10, "Random splits of the identities.")
 PAIR = ("viper", "prid450s")

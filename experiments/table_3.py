@@ -4,9 +4,8 @@ from pathlib import Path
 
 from absl import flags
 
-from experiments.common import benchmark, launch, report
+from experiments.common import MARKET, benchmark, launch, report
 
-MARKET = flags.DEFINE_string("market", None, "Market-1501: its folder, or a file of features.")
 RUNS = {
     "best_first": {"selector": "best_first", "cold_start": True, "budget": 50_000},
     "dominant_sets": {"selector": "dominant_sets"},

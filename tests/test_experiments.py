@@ -16,8 +16,8 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_every_binary_imports():
-    # This one runs in metric-learn's own environment, and the other needs PyTorch.
-    elsewhere = {"__init__", "metric_learn_worker", "dinov2_reference"}
+    # These need metric-learn, PyTorch and a tracker, in environments of their own.
+    elsewhere = {"__init__", "metric_learn_worker", "dinov2_reference", "tracker_worker"}
     names = {file.stem for file in (ROOT / "experiments").glob("*.py")} - elsewhere
     statement = f"from experiments import {', '.join(names)}"
     subprocess.run([sys.executable, "-c", statement], cwd=ROOT, check=True)

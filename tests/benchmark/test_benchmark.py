@@ -114,6 +114,12 @@ def test_market_layout(tma, tmp_path):
         (trial,) = results(tmp_path)["trials"]
         assert (trial[-1]["queries"], trial[-1]["queries_skipped"]) == (8, 0)
         assert trial[-1]["rank1"] > 70
+    for budget, stages in ((0, 1), (20, 2)):
+        flags = ["--tracks", "--budget", budget, "--switching", 0.05]
+        printed = tma("benchmark", "--data", tmp_path / "market", "--out", tmp_path, *flags)
+        assert "42 tracks of 14 people" in printed and "made from the labels" in printed
+        (trial,) = results(tmp_path)["trials"]
+        assert len(trial) == stages and trial[-1]["answers"] <= budget and trial[-1]["f1"] > 0.6
 
 
 def launch(*flags, **environment):

@@ -18,7 +18,10 @@ def test_demo_shows_a_frozen_model_decay(tma, tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "PEOPLE_PER_BATCH", 32)
     monkeypatch.setattr(demo, "TEST_PEOPLE", 80)
     assert "generated" in tma("demo", "--out", tmp_path)
-    first, *_, last = json.loads((tmp_path / "results.json").read_text())["stages"]
+    results = json.loads((tmp_path / "results.json").read_text())
+    first, *_, last = results["stages"]
+    assert len(rows(tmp_path / "ids.csv")) == 216
+    assert results["days"][1]["f1"] >= results["days"][0]["f1"] > 0.7
     assert last["frozen"]["rank1"] < first["rank1"] - 25
     assert last["rank1"] > first["rank1"] - 12
     assert Image.open(tmp_path / "drift.png").width > 500
@@ -43,6 +46,8 @@ def test_fit_evaluate_rank_and_vectors(tma, crops, tmp_path):
     decisions = {row["query"]: row["decision"] for row in rows(tmp_path / "decisions.csv")}
     assert decisions["stranger.jpg"] == "no match in the gallery"
     assert "'=101<i>.png" in decisions
+    statuses = {row["query"]: row["status"] for row in rows(tmp_path / "decisions.csv")}
+    assert statuses["stranger.jpg"] != "match" and list(statuses.values()).count("match") > 12
     threshold = load_model(model).calibration.threshold(0.005)
     passing = {row["query"] for row in matches if float(row["score"]) > threshold}
     assert passing == {query for query, decision in decisions.items() if decision == "match"}

@@ -1,7 +1,7 @@
 import pytest
 
 from tma_jax.data import read_samples
-from tma_jax.labelling.restore import add_data
+from tma_jax.labelling.options import add_data
 from tma_jax.labelling.server import MAX_REQUEST_BYTES, create_app
 from tma_jax.labelling.session import Session
 from tma_jax.progress import silent

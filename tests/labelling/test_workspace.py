@@ -1,6 +1,7 @@
 import csv
 import shutil
 import sqlite3
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ import pytest
 from tma_jax import load_model
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import sample_features
-from tma_jax.labelling.restore import people
+from tma_jax.labelling.directory import people
 from tma_jax.labelling.session import Session
+from tma_jax.storage import intake
 from tma_jax.storage import workspace as workspaces
 from tma_jax.storage.workspace import Workspace
 
@@ -77,7 +79,7 @@ def test_erasing_a_person(label_round, tma, folder, images):
     cached = sample_features(samples.take(samples.names == erased[1].name)).files[0, 0]
     tma("workspace", "erase", "--workspace", folder, "--person", erased[0].name)
     assert [file.name for file in folder.glob("models/*")] == ["0002.npz"]
-    assert not cached.exists()
+    assert not Path(cached).exists()
     label_round("--data", images)
     assert len(workspace.images()) == 78
     content = (folder / "workspace.sqlite").read_bytes()
@@ -97,7 +99,7 @@ def test_a_bad_import_adds_nothing(label_round, tma, folder, images, truth, tmp_
 
 
 def test_limits_and_versions(tma, folder, images, monkeypatch):
-    monkeypatch.setattr(workspaces, "MAX_IMAGES", 79)
+    monkeypatch.setattr(intake, "MAX_TRACKS", 79)
     assert "limit of 79" in tma("label", "--workspace", folder, "--data", images, fails=True)
     sqlite3.connect(folder / "workspace.sqlite").execute(
         "PRAGMA user_version = 99"

@@ -13,7 +13,7 @@ import pytest
 import tma_jax
 from tma_jax.adaptation import Oracle, answer_batch
 from tma_jax.identity import Source
-from tma_jax.labelling.restore import people
+from tma_jax.labelling.directory import people
 from tma_jax.storage.workspace import Workspace
 
 RELEASED = Path(__file__).with_name("released")

@@ -3,6 +3,7 @@
 from tma_jax.adaptation.adapter import Adapter
 from tma_jax.adaptation.asking import propose, record
 from tma_jax.adaptation.learning import matcher, update
+from tma_jax.adaptation.linking import identify
 from tma_jax.adaptation.oracle import Oracle, answer_batch
 from tma_jax.adaptation.state import State, StreamSettings, add_batch, init
 
@@ -13,6 +14,7 @@ __all__ = [
     "StreamSettings",
     "add_batch",
     "answer_batch",
+    "identify",
     "init",
     "matcher",
     "propose",

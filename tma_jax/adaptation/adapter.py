@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tma_jax.adaptation import asking, learning
+from tma_jax.adaptation import asking, learning, linking
 from tma_jax.adaptation.state import StreamSettings, add_batch, init
 from tma_jax.features.cache import Rows
+from tma_jax.identity import Identities
 from tma_jax.learners.matcher import Matcher
 from tma_jax.learners.methods import LearnerSettings
 from tma_jax.progress import Progress, silent
@@ -59,13 +60,28 @@ class Adapter:
         identities: Any = None,
         *,
         budget: int | None = None,
+        tracks: Any = None,
+        times: Any = None,
+        boxes: Any = None,
     ) -> np.ndarray:
         """Returns the new samples' numbers."""
         first = len(self.state.people)
         self.state = add_batch(
-            self.state, features, cameras, identities, budget=budget, progress=self.progress
+            self.state,
+            features,
+            cameras,
+            identities,
+            budget=budget,
+            tracks=tracks,
+            times=times,
+            boxes=boxes,
+            progress=self.progress,
         )
         return np.arange(first, len(self.state.people))
+
+    def identify(self) -> Identities:
+        self.state, found = linking.identify(self.state, progress=self.progress)
+        return found
 
     def propose(self, count: int = 1, *, one_probe: bool = False) -> np.ndarray:
         self.state, pairs = asking.propose(self.state, count, one_probe=one_probe)
@@ -76,8 +92,6 @@ class Adapter:
 
     def update(self, *, quick: bool = False) -> bool:
         """False means that the model stays, for want of both classes."""
-        before, self.state = (
-            self.state,
-            learning.update(self.state, quick=quick, progress=self.progress),
-        )
-        return self.state is not before
+        before = self.state.updates
+        self.state = learning.update(self.state, quick=quick, progress=self.progress)
+        return self.state.updates > before

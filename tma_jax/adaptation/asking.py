@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from tma_jax.adaptation.learning import CALIBRATION_FOLDS, training_set, with_models
+from tma_jax.adaptation.linking import link
 from tma_jax.adaptation.state import State
 from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN
 from tma_jax.errors import InputError, require_positive
@@ -55,6 +56,12 @@ def _pool(state: State) -> Pool:
 
 def with_shortlist(state: State) -> State:
     """Runs the selector, which may be slow, and logs those of its guesses that are new."""
+    if state.selection.self_link:  # Its questions are the guesses in the log.
+        nothing = np.zeros(0, int)
+        state = link(state) if state.linked_at is None else state
+        return state.replace(
+            shortlist=Shortlist(nothing, nothing, nothing), answers_at_shortlist=state.answers
+        )
     state = with_models(state)
     first, second, scores, guesses = state.selection.function(_pool(state))
     known = np.isin(pair_keys(*guesses[:2]), pair_keys(*state.people.log.by(Source.GUESS)[:2]))
@@ -85,11 +92,15 @@ def propose(state: State, count: int = 1, *, one_probe: bool = False) -> tuple[S
         return state, np.zeros((0, 2), int)
     state = state if state.shortlist else with_shortlist(state)
     assert state.shortlist is not None
-    count = min(count, allowance or count)
+    count, askable = (
+        min(count, allowance or count),
+        np.setdiff1d(state.memory.numbers, state.hidden),
+    )
     pairs, experience = next_questions(
-        state.shortlist, state.people, state.experience, state.selection, count, one_probe
+        state.shortlist, state.people, askable, state.experience, state.selection, count, one_probe
     )
     if not len(pairs) and state.selection.adaptive and state.answers_at_shortlist != state.answers:
+        state = link(state) if state.selection.self_link else state
         return propose(state.replace(shortlist=None), count, one_probe=one_probe)
     return state.replace(experience=experience), pairs
 

@@ -1,21 +1,30 @@
 """The steps that turn the log into a model."""
 
+import dataclasses
+import functools
+
 import jax
 
+from tma_jax.adaptation.linking import link
 from tma_jax.adaptation.state import State
+from tma_jax.identity.linking import BOLD
 from tma_jax.learners import Model, TrainingSet
-from tma_jax.learners.matcher import Matcher, Part
+from tma_jax.learners.calibration import calibrate
+from tma_jax.learners.matcher import Matcher, Part, fit_afresh
 from tma_jax.learners.methods import for_use
 from tma_jax.progress import Progress, silent
 
 CALIBRATION_FOLDS = 3
-_MERGES_PER_UPDATE = 8
+_MERGES_PER_UPDATE, _ANSWERS_PER_LINK = 8, 20
 
 
 def training_set(state: State, *, replay: bool = True) -> TrainingSet:
     memory = state.memory
-    since = 0 if replay else len(memory.numbers) - memory.batch_size
-    training = memory.training(state.people, state.stream.presume_different, since)
+    since, people = 0 if replay else len(memory.numbers) - memory.batch_size, state.people
+    if state.selection.self_link:
+        people = people.believing(BOLD)
+        memory, since = memory.for_learning(people), 0
+    training = memory.training(people, state.stream.presume_different, since)
     return training.evened() if state.learner.weigh_people else training
 
 
@@ -34,21 +43,25 @@ def with_models(state: State) -> State:
 def update(state: State, *, quick: bool = False, progress: Progress = silent) -> State:
     """Fits each learner on the log, restarting from its last fit (section 3.3).
 
+    With self-linking, it first links again, and learns from its bold links too.
+
     Args:
         state: with at least one batch.
         quick: take the learner's cheap stand-in, which is enough to steer the next questions.
             For TMA, that refits the whitening alone.
 
     Returns:
-        The next state. Without a match and a non-match to fit on, it is `state` itself.
+        The next state. Without a match and a non-match to fit on, it keeps its model.
 
     >>> import numpy as np
     >>> from tma_jax.adaptation import add_batch, init
     >>> update(add_batch(init(), np.eye(3), identities=[7, 7, 8])).updates
     1
     """
+    if state.selection.self_link and state.linked_at != state.answers:
+        state = link(state, progress=progress)
     if quick:
-        state = state.replace(models=_refreshed(state))
+        state = state.replace(models=() if state.selection.self_link else _refreshed(state))
     else:
         training = training_set(state, replay=state.stream.replay)
         if training.lacks():
@@ -66,6 +79,9 @@ def update(state: State, *, quick: bool = False, progress: Progress = silent) ->
 
 def update_due(state: State, *, out_of_questions: bool = False) -> bool:
     """Updates thin out as matches add up, since each further match changes less."""
+    if state.selection.self_link:  # Here a "different" changes as much as a "same".
+        recent = abs(state.answers - (state.linked_at or 0))
+        return not out_of_questions and recent >= max(_ANSWERS_PER_LINK, state.people.tracks // 10)
     known = state.merges_at_update
     enough = 1 + known // 50 if out_of_questions else max(_MERGES_PER_UPDATE, known // 4)
     return abs(state.people.merges() - known) >= enough
@@ -81,3 +97,12 @@ def matcher(state: State) -> Matcher:
     """
     models = for_use(with_models(state).models, state.learner, state.memory.coordinates)
     return Matcher((Part(state.memory.span, models),), state.learner.name, state.descriptor)
+
+
+def calibrated_matcher(state: State, progress: Progress = silent) -> Matcher:
+    refit = functools.partial(fit_afresh, state.learner, jax.random.key(state.seed))
+    new_span = state.memory.span.components is not None
+    found = calibrate(
+        training_set(state), refit, CALIBRATION_FOLDS, new_span=new_span, progress=progress
+    )
+    return dataclasses.replace(matcher(state), calibration=found)

@@ -14,6 +14,8 @@ from tma_jax.learners.methods import LearnerSettings
 from tma_jax.numerics.compiled import inner_products
 from tma_jax.progress import Progress
 
+MAX_LEARNING = 16_384
+
 
 class Memory(NamedTuple):
     span: Span
@@ -30,6 +32,14 @@ class Memory(NamedTuple):
 
     def take(self, places: np.ndarray) -> "Memory":
         return self._replace(numbers=self.numbers[places], coordinates=self.coordinates[places])
+
+    def for_learning(self, people: People) -> "Memory":
+        """At most MAX_LEARNING samples: whole people, those with answers first."""
+        if len(self.numbers) <= MAX_LEARNING:
+            return self
+        lots = np.random.default_rng(0).random(len(people))
+        lots[people.person[np.concatenate(people.answers[:2])]] -= 1
+        return self.take(np.sort(np.argsort(lots[people.person[self.numbers]])[:MAX_LEARNING]))
 
     def training(self, people: People, presume_different: bool, since: int = 0) -> TrainingSet:
         """With `since`, only the labels of samples from that place on."""

@@ -30,6 +30,7 @@ class Oracle:
 def answer_batch(adapter: Adapter, oracle: Oracle) -> None:
     """Answers until the adapter has no question left. The caller then runs the full update."""
     size = max(1, adapter.state.memory.batch_size // _ROUNDS_PER_BATCH)
+    size = max(1, adapter.state.people.tracks // 50) if adapter.state.selection.self_link else size
     adaptive = adapter.state.selection.adaptive
     for _ in adapter.progress(itertools.count(), "Rounds of questions"):
         pairs = adapter.propose(size if adaptive else _WHOLE_LIST)

@@ -28,7 +28,8 @@ def _hits(memory: Memory, taught: People, truth: People, held: np.ndarray) -> np
     mapped, cameras = training.whitened()(memory.coordinates), training.cameras
     probes = held[:: len(held) // _PROBES_PER_FOLD + 1]
     scores = inner_products(mapped[probes], mapped)
-    scores[np.arange(len(probes)), probes] = -np.inf
+    track = truth.track[memory.numbers]
+    scores[track[probes, None] == track] = -np.inf
     if len(np.unique(cameras)) > 1:
         scores[(cameras[probes, None] == cameras) & (cameras >= 0)] = -np.inf
     person = truth.person[memory.numbers]
@@ -42,6 +43,7 @@ def recent_gain(memory: Memory, people: People) -> Gain | None:
         return None
     answers = np.cumsum(is_answer := people.log.source == Source.ANSWER)
     earlier = people.with_log(people.log.take(~is_answer | (answers <= answers[-1] - recent)))
+    memory = memory.for_learning(people)
     person = people.person[memory.numbers]
     folds = [np.flatnonzero(np.isin(person, matched[fold::_FOLDS])) for fold in range(_FOLDS)]
     before, after = (

@@ -8,10 +8,13 @@ import numpy as np
 
 from tma_jax.adaptation.memory import Memory, admit, retire
 from tma_jax.data.pairs import SAME
-from tma_jax.data.samples import identity_column, text_column
+from tma_jax.data.samples import identity_column, text_column, track_numbers
+from tma_jax.data.tracks import box_rows, require_one_identity, time_column
 from tma_jax.errors import InputError, require_positive
 from tma_jax.features.cache import Rows
 from tma_jax.identity import Log, People, Source
+from tma_jax.identity.cutting import cut_tracks
+from tma_jax.identity.sightings import Sightings, track_entries
 from tma_jax.learners import Model
 from tma_jax.learners.matcher import checked_rows
 from tma_jax.learners.methods import LearnerSettings
@@ -54,6 +57,8 @@ class State:
     first_with_identity: Mapping[str, int] = dataclasses.field(default_factory=dict)
     shortlist: Shortlist | None = None
     experience: Experience = dataclasses.field(default_factory=Experience)
+    hidden: tuple[int, ...] = ()  # samples whose pictures cannot be shown
+    linked_at: int | None = None  # the `answers` when it last linked; None after a new batch
     updates: int = 0
     merges_at_update: int = 0
     answers_at_shortlist: int = 0
@@ -65,6 +70,10 @@ class State:
 
     def appended(self, entries: Log) -> "State":
         return self.replace(people=self.people.with_log(self.people.log.plus(entries)))
+
+    def self_linking(self) -> "State":
+        selection = dataclasses.replace(self.selection, self_link=True)
+        return self.replace(selection=selection, learner=self.learner.for_self_linking())
 
     @property
     def memory(self) -> Memory:
@@ -99,6 +108,7 @@ def init(
     0
     """
     learner, selection = learner or LearnerSettings(), selection or SelectorSettings()
+    learner = learner.for_self_linking() if selection.self_link else learner
     people = People(np.zeros(0, int), rules=selection.rules)
     unfitted = (None,) * len(learner.learners())
     return State(learner, selection, stream or StreamSettings(), descriptor, seed, people, unfitted)
@@ -134,6 +144,9 @@ def add_batch(
     identities: Any = None,
     *,
     budget: int | None = None,
+    tracks: Any = None,
+    times: Any = None,
+    boxes: Any = None,
     progress: Progress = silent,
 ) -> State:
     """Retires old samples, grows the span by new ones, and carries the model into it.
@@ -144,6 +157,10 @@ def add_batch(
         cameras: any labels, if they are known.
         identities: labels samples outright. "", None, NaN and -1 are unlabelled.
         budget: the most answers to ask for until the next batch.
+        tracks: any labels, local to a camera and to this batch. They turn self-linking on. A
+            track that switches person is cut. A few varied frames of each are enough.
+        times: frame numbers or times. Tracks that overlap in one camera are different people.
+        boxes: (samples, 4) left, top, width and height, which show where a lost track goes on.
 
     Returns:
         The next state.
@@ -159,6 +176,18 @@ def add_batch(
     numbers = len(state.people) + np.arange(len(rows))
     state = with_samples(state, len(rows), cameras, identities)
     memory, rotation = admit(memory, rows, numbers, settings.span_limit, progress)
+    if tracks is not None or times is not None:
+        size, seen_by = len(rows), state.people.cameras[numbers]
+        whole = track_numbers(
+            text_column(cameras, size, "camera"), text_column(tracks, size, "track")
+        )
+        require_one_identity(whole, identity_column(identities, size))
+        moments = time_column(times, size)
+        parts = cut_tracks(memory.coordinates[-size:], seen_by, whole, moments)
+        log = track_entries(Sightings(whole, parts, seen_by, moments, box_rows(boxes, size)))
+        state = state.appended(Log.of(numbers[log.first], numbers[log.second], *log[2:]))
+    if tracks is not None and state.selection.adaptive:
+        state = state.self_linking()
     fitted = tuple(
         model if model is None or rotation is None else learner.carry_over(model, rotation)
         for learner, model in zip(settings.learners(), state.fitted, strict=True)
@@ -168,6 +197,7 @@ def add_batch(
         fitted=fitted,
         models=(),
         shortlist=None,
+        linked_at=None,
         experience=experience,
         merges_at_update=state.people.merges(),
         batch_limit=None if budget is None else answers + budget,

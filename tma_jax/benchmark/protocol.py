@@ -32,6 +32,10 @@ class Protocol:
     multi_query: Annotated[bool, "Pool each query with its person's others in that camera."] = False
     rerank: Annotated[bool, "Apply k-reciprocal re-ranking."] = False
     ap_definition: Annotated[str, "step or trapezoid."] = "step"
+    tracks: Annotated[
+        bool, "Train on tracks, in one pool with no labels. Market-1501's are made from its labels."
+    ] = False
+    switching: Annotated[float, "With tracks, the share that go over to another person."] = 0.0
     compiled: Annotated[
         bool, "Run the paper's experiment as one program, with trials side by side on accelerators."
     ] = False
@@ -40,7 +44,11 @@ class Protocol:
         require_positive(
             trials=self.trials, batches=self.batches, images_per_person=self.images_per_person
         )
-        require_share(unmatched_probes=self.unmatched_probes, distractors=self.distractors)
+        require_share(
+            unmatched_probes=self.unmatched_probes,
+            distractors=self.distractors,
+            switching=self.switching,
+        )
         require_share(
             **{"unmatched_probes + distractors": self.unmatched_probes + self.distractors}
         )
@@ -62,12 +70,19 @@ class Experiment:
     protocol: Protocol = dataclasses.field(default_factory=Protocol)
 
     def __post_init__(self) -> None:
-        if self.protocol.cold_start and not self.selection:
-            raise InputError("--cold_start needs a --selector to ask for labels.")
+        if (self.protocol.cold_start or self.protocol.tracks) and not self.selection:
+            raise InputError("--cold_start needs a --selector to ask for labels, as tracks do.")
+        if self.protocol.switching and not self.protocol.tracks:
+            raise InputError("--switching needs --tracks.")
+
+    @property
+    def self_links(self) -> bool:
+        """Then there is one pool with no labels, measured before the answers and after."""
+        return bool(self.selection and (self.selection.self_link or self.protocol.tracks))
 
     @property
     def batches(self) -> int:
-        return self.protocol.batches if self.selection else 1
+        return self.protocol.batches if self.selection and not self.self_links else 1
 
 
 class Plan(NamedTuple):

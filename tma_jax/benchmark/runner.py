@@ -14,6 +14,7 @@ import numpy as np
 
 from tma_jax.adaptation import Adapter, Oracle, answer_batch
 from tma_jax.benchmark import protocol as protocols
+from tma_jax.benchmark.identifying import identify_stage
 from tma_jax.benchmark.protocol import Experiment, Protocol
 from tma_jax.benchmark.results import Stage, gather, mean_stages, stage_figures
 from tma_jax.benchmark.scoring import gallery_scores, pooled_queries, rank_samples
@@ -60,7 +61,10 @@ def _run_trial(
     plan = protocols.plan_trial(samples, protocol, number, experiment.batches)
     training, total = samples.take(np.concatenate(plan.batches)), len(plan.batches)
     seed = int(np.random.default_rng([protocol.seed, number]).integers(1 << 30))
-    given = 0 if protocol.cold_start else protocols.pair_count(samples.cameras[plan.batches[0]])
+    if experiment.self_links:
+        total = 1 if selection and selection.budget == 0 else 2
+    cold = protocol.cold_start or experiment.self_links
+    given = 0 if cold else protocols.pair_count(samples.cameras[plan.batches[0]])
     record = Path(folder or "", f"trial-{number}.json")
     saved = [record.with_suffix(f".stage-{done}.npz") for done in range(total + 1)]
     stages = json.loads(record.read_text()) if folder and record.exists() else []
@@ -70,8 +74,10 @@ def _run_trial(
     if 0 < len(stages) < total:
         adapter = load_adapter(saved[len(stages)], progress)
     for stage in progress(range(len(stages), total), "Stages"):
-        started, batch = time.perf_counter(), plan.batches[stage]
-        if selection and (stage or protocol.cold_start):
+        started, batch, ids = time.perf_counter(), plan.batches[stage % len(plan.batches)], {}
+        if experiment.self_links:
+            ids = identify_stage(adapter, training, rows[batch], protocol, stage)
+        elif selection and (stage or cold):
             share = selection.budget and (selection.budget - adapter.answers) // (total - stage)
             adapter.add_batch(rows[batch], samples.cameras[batch], budget=share)
             answer_batch(adapter, Oracle(training.identities, selection.label_noise, seed + stage))
@@ -84,7 +90,7 @@ def _run_trial(
             ranking, given + adapter.answers, protocols.pair_count(training.cameras)
         )
         reports = [model.report for model in matcher.parts[0].models]
-        stages.append(figures | {"seconds": seconds, "fit": reports})
+        stages.append(figures | ids | {"seconds": seconds, "fit": reports})
         if folder:
             if len(stages) < total:
                 save_adapter(adapter, saved[len(stages)])

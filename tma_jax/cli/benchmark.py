@@ -8,6 +8,7 @@ from absl import flags
 
 from tma_jax.adaptation import StreamSettings
 from tma_jax.benchmark import Experiment, Protocol, run_benchmark
+from tma_jax.benchmark.made_tracks import with_short_tracks
 from tma_jax.benchmark.results import write_results
 from tma_jax.cli import options
 from tma_jax.errors import InputError, require_choice
@@ -36,10 +37,21 @@ def print_stages(stages: list[dict[str, Any]]) -> None:
             f"{number:5}  {s['rank1']:6.2f}  {s['rank10']:7.2f}  {s['rank20']:7.2f}  "
             f"{s['map']:5.2f}  {s['answers']:9.0f}  {s['labelled_percent']:7.2f}%"
         )
+    for s in (stage for stage in stages if "f1" in stage):
+        print(
+            f"After {s['answers']:.0f} answers: {s['ids']:.0f} ids for {s['tracks']:.0f} tracks of "
+            f"{s['people']:.0f} people; pairwise precision {s['precision']:.3f}, recall "
+            f"{s['recall']:.3f}, F1 {s['f1']:.3f}"
+        )
 
 
 def run(values: flags.FlagValues) -> None:
     require_choice("selector", values.selector, ["none", *SELECTORS])
+    values.self_link = values.self_link or values.tracks or values.budget == 0
+    if values.self_link and values.selector == "none":
+        values["selector"].value = "best_first"
+    if values.self_link and values["batches"].present and values.batches != 1:
+        raise InputError("--tracks, --self_link and --budget 0 run in one pool, with no --batches.")
     selecting = values.selector != "none"
     if not selecting and (values.label_noise or values.budget):
         raise InputError("--label_noise and --budget apply to answers, so they need a --selector.")
@@ -55,6 +67,10 @@ def run(values: flags.FlagValues) -> None:
     if jax.process_index() == 0:
         results["configuration"] |= {"data": values.data, "layout": values.layout}
         title = f"{Path(values.data).name}: {values.method}, selector {values.selector}"
+        made = values.tracks and with_short_tracks(samples) is not samples
+        results["configuration"]["tracks_from_labels"] = made
         write_results(folder, results, title)
         print_stages(results["stages"])
+        if made:
+            print("The tracks were made from the labels, so these figures lean on the truth.")
         print(f"Wrote results.json, cmc.png and rank1_vs_answers.png to {folder}")

@@ -1,4 +1,4 @@
-"""Runs the adaptation loop on generated pedestrians under drifting light. No download."""
+"""Gives ids to two days of generated tracks, then follows drifting light. No download."""
 
 import dataclasses
 
@@ -10,6 +10,7 @@ from tma_jax.benchmark import demo
 from tma_jax.benchmark.results import write_results
 from tma_jax.cli import options
 from tma_jax.cli.benchmark import print_stages
+from tma_jax.cli.demo_days import run_days
 from tma_jax.errors import InputError
 from tma_jax.evaluation.plots import plot_curves
 from tma_jax.learners.methods import LearnerSettings
@@ -29,6 +30,9 @@ def run(values: flags.FlagValues) -> None:
     if values.seed < 0:
         raise InputError("seed must be 0 or more.")
     folder, selection = options.output_folder(values), SelectorSettings(values.selector, True)
+    print("Tracks in, one lasting id a person out. All people are generated; none is real.")
+    days = run_days(folder, values.seed)
+    print("\nThe paper's loop, while the light drifts:")
     people = demo.BATCHES * demo.PEOPLE_PER_BATCH
     print(f"Data: {2 * people} images, {people} identities, 2 cameras; all generated, none real")
     stages, scenes = demo.run_demo(selection, values.seed, progress_bar)
@@ -40,7 +44,7 @@ def run(values: flags.FlagValues) -> None:
         "selection": dataclasses.asdict(selection),
     }
     title = "Generated pedestrians"
-    write_results(folder, {"configuration": configuration, "stages": stages}, title)
+    write_results(folder, {"configuration": configuration, "stages": stages, "days": days}, title)
     drift = [stage["drift"] for stage in stages]
     curves = {
         "Adapted": (drift, [stage["rank1"] for stage in stages]),
@@ -53,4 +57,4 @@ def run(values: flags.FlagValues) -> None:
     print_stages(stages)
     for name, (_, accuracy) in curves.items():
         print(f"{name}: rank-1 {' -> '.join(f'{value:.1f}' for value in accuracy)}")
-    print(f"Wrote results.json, drift.png and other pictures to {folder}")
+    print(f"Wrote ids.csv, ids.png, results.json, drift.png and other pictures to {folder}")

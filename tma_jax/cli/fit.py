@@ -1,13 +1,17 @@
-"""Trains on labelled data and writes one model file."""
+"""Trains on labelled data, or on tracks by self-linking, and writes one model file."""
 
 from pathlib import Path
 
 from absl import flags
 
+from tma_jax import adaptation
+from tma_jax.adaptation.learning import calibrated_matcher, training_set
 from tma_jax.cli import options
+from tma_jax.data import Samples
+from tma_jax.data.tracks import few_frames, time_column
 from tma_jax.errors import InputError
 from tma_jax.features import sample_features
-from tma_jax.learners.matcher import fit
+from tma_jax.learners.matcher import Matcher, fit
 from tma_jax.progress import progress_bar
 from tma_jax.storage import save_model
 
@@ -20,6 +24,28 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "seed", 0, "Of everything random in training.")
 
 
+def _self_taught(state: adaptation.State, samples: Samples, values: flags.FlagValues) -> Matcher:
+    some = samples.take(
+        few_frames(samples.track_numbers(), time_column(samples.times, len(samples)))
+    )
+    rows = sample_features(some, values.features, progress_bar)
+    state = adaptation.add_batch(
+        state,
+        rows,
+        some.cameras,
+        some.identities,
+        tracks=some.tracks,
+        times=some.times,
+        boxes=some.boxes,
+        progress=progress_bar,
+    )
+    state = adaptation.update(state, progress=progress_bar)
+    training_set(state).require_both_classes()
+    return (
+        calibrated_matcher(state, progress_bar) if values.calibrate else adaptation.matcher(state)
+    )
+
+
 def run(values: flags.FlagValues) -> None:
     settings, out = options.learner_from(values), Path(values.out)
     if out.is_dir() or out.resolve() == Path(values.data).resolve():
@@ -28,16 +54,21 @@ def run(values: flags.FlagValues) -> None:
         )
     samples = options.read_data(values, part="train")
     out.parent.mkdir(parents=True, exist_ok=True)
-    matcher = fit(
-        sample_features(samples, values.features, progress_bar),
-        samples.identities,
-        samples.cameras,
-        settings,
-        descriptor=None if samples.paths is None else values.features,
-        calibrated=values.calibrate,
-        seed=values.seed,
-        progress=progress_bar,
-    )
+    descriptor = None if samples.paths is None else values.features
+    if samples.tracks is not None and not all(samples.identities):
+        state = adaptation.init(settings, descriptor=descriptor, seed=values.seed)
+        matcher = _self_taught(state, samples, values)
+    else:
+        matcher = fit(
+            sample_features(samples, values.features, progress_bar),
+            samples.identities,
+            samples.cameras,
+            settings,
+            descriptor=descriptor,
+            calibrated=values.calibrate,
+            seed=values.seed,
+            progress=progress_bar,
+        )
     save_model(matcher, out)
     if values.calibrate and not matcher.calibration:
         options.note("Too few people could be held out, so this model gives no probabilities.")

@@ -2,16 +2,18 @@
 
 import signal
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
 from tma_jax.cli import options
 from tma_jax.data import Samples, read_samples
 from tma_jax.errors import InputError
-from tma_jax.labelling.restore import Options, add_data
+from tma_jax.labelling.options import Options, add_data
 from tma_jax.labelling.session import Session
 from tma_jax.progress import progress_bar
 from tma_jax.storage.database import sole_writer
+from tma_jax.storage.intake import track_key
 from tma_jax.storage.workspace import Workspace
 
 
@@ -22,7 +24,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def define_intake(values: flags.FlagValues) -> None:
-    options.define(values, "data", str, "Images to add: a folder or a CSV manifest.")
+    options.define(values, "data", str, "Tracks or images to add: a folder or a CSV manifest.")
     options.define_layout(values)
     text = "Take identities from file and folder names. A manifest's are always taken."
     options.define(values, "use_identities", False, text)
@@ -33,29 +35,47 @@ def open_workspace(values: flags.FlagValues) -> tuple[Workspace, Samples | None]
     """Reads --data first, so that a mistake there creates no workspace."""
     if not values.data:
         return Workspace(values.workspace), None
-    samples = read_samples(values.data, values.layout, keep_junk=not values.use_identities)
+    samples = read_samples(
+        values.data,
+        values.layout,
+        keep_junk=not values.use_identities,
+        expect_tracks=not values.use_identities,
+    )
+    print(*(f"Note: {note}\n" for note in samples.notes), sep="", end="")
     return Workspace(values.workspace, create=True), samples
 
 
-def take_in(workspace: Workspace, samples: Samples | None, values: flags.FlagValues) -> Session:
-    """Adds the samples and the options that the flags give, and opens the session."""
+def add_flagged_data(
+    workspace: Workspace, samples: Samples | None, values: flags.FlagValues, **changes: Any
+) -> None:
+    """Adds the samples and the options that the flags give, and says what the workspace holds."""
     given = {
         name: values[name].value
         for name in options.described_fields(Options)
         if values[name].present
     }
-    trusted = values.use_identities or Path(values.data or "").is_file()
-    added = add_data(workspace, samples, given, use_identities=trusted, progress=progress_bar)
-    session = Session(workspace, progress_bar)
-    images, missing = session.images, len(workspace.images()) - len(session.images)
+    data = Path(values.data or "")
+    added = add_data(
+        workspace,
+        samples,
+        given | changes,
+        use_identities=values.use_identities or data.is_file(),
+        delivery_name=data.resolve().name,
+        progress=progress_bar,
+    )
+    images = workspace.images()
     identities, cameras = (
         {getattr(i, key) for i in images} - {""} for key in ("identity", "camera")
     )
     print(
         f"Data: {len(images)} images ({added} new), {len(identities)} identities, "
-        f"{len(cameras)} cameras"
+        f"{len(cameras)} cameras, {len({track_key(image)[:3] for image in images})} tracks"
     )
-    if missing:
+
+
+def open_session(workspace: Workspace) -> Session:
+    session = Session(workspace, progress_bar)
+    if missing := len(session.hidden):
         options.note(f"{missing} images are missing or changed. Their answers are kept for them.")
     return session
 
@@ -78,7 +98,8 @@ def run(values: flags.FlagValues) -> None:
         raise InputError("--port must lie between 0 and 65535.")
     workspace, samples = open_workspace(values)
     with sole_writer(workspace.folder):
-        session = take_in(workspace, samples, values)
+        add_flagged_data(workspace, samples, values)
+        session = open_session(workspace)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         serve(session, values.port, lambda url: print(f"Open {url} (Ctrl-C stops)", flush=True))
         update_model(session)

@@ -12,7 +12,9 @@ from tma_jax.errors import InputError
 
 # Each is a module of this package with `define_flags` and `run`.
 _COMMANDS = {
-    "demo": "Run the adaptation loop on generated pedestrians.",
+    "crops": "Cut a tracker's boxes out of a video.",
+    "identify": "Give each track a lasting id, with or without answers.",
+    "demo": "Show ids and adaptation on generated pedestrians.",
     "benchmark": "Split the identities of labelled data, train and evaluate.",
     "fit": "Train a model on labelled data.",
     "evaluate": "Measure a model on a labelled query set and gallery.",

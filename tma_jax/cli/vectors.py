@@ -1,4 +1,7 @@
-"""Writes name, query and gallery arrays, such that query[i] · gallery[j] is the score."""
+"""Writes name, query and gallery arrays, such that query[i] · gallery[j] is the score.
+
+`embedding` has one unit vector a sample, for cosine distance.
+"""
 
 from pathlib import Path
 
@@ -20,5 +23,12 @@ def run(values: flags.FlagValues) -> None:
     samples, rows = models.read_for(matcher, values, "data")
     query, gallery = matcher.vectors(rows)
     with atomic_write(Path(values.out)) as stream:
-        np.savez(stream, format_version=1, name=samples.names, query=query, gallery=gallery)
+        np.savez(
+            stream,
+            format_version=1,
+            name=samples.names,
+            query=query,
+            gallery=gallery,
+            embedding=matcher.embed(rows),
+        )
     print(f"Wrote {len(query)} vectors of {query.shape[1]} values for each role to {values.out}")

@@ -5,7 +5,8 @@ tma workspace questions --out FILE    pairs to answer, as CSV; also takes --data
 tma workspace import --answers FILE   adds answers and fits a model
 tma workspace export --out DIR        identities.csv and answers.csv
 tma workspace rollback --model N      makes an earlier model the current one
-tma workspace erase --person NAME     forgets a person, by identity or by one image's name
+tma workspace name --person ID --name NAME
+tma workspace erase --person ID       forgets a person, with all tracks of that id
 """
 
 from pathlib import Path
@@ -15,10 +16,9 @@ from absl import flags
 
 from tma_jax.cli import label, options
 from tma_jax.errors import InputError, require_choice
-from tma_jax.labelling import exchange
-from tma_jax.labelling.restore import people
-from tma_jax.labelling.session import Session, payoff_text
-from tma_jax.progress import progress_bar
+from tma_jax.labelling import directory, exchange
+from tma_jax.labelling.restore import logged
+from tma_jax.labelling.session import payoff_text
 from tma_jax.storage.database import sole_writer
 from tma_jax.storage.workspace import Workspace
 
@@ -31,7 +31,8 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "count", 100, "How many questions to write.")
     options.define(values, "answers", str, "A CSV file with the columns first, second and answer.")
     options.define(values, "model", int, "The number of the model to go back to.")
-    options.define(values, "person", str, "An identity from identities.csv, or an image's name.")
+    options.define(values, "person", str, "An id, an earlier id, a name, or an image's name.")
+    options.define(values, "name", str, "The name to give that person.")
     label.define_intake(values)
 
 
@@ -43,7 +44,7 @@ def _needed(values: flags.FlagValues, name: str) -> Any:
 
 def _status(workspace: Workspace, values: flags.FlagValues) -> None:
     images, answers = workspace.images(), workspace.answers()
-    matched = sum(len(members) > 1 for members in people(workspace).values())
+    matched = len(logged(workspace, images).people.matched())
     cameras = len({image.camera for image in images} - {""})
     print(
         f"{len(images)} images, {cameras} cameras, {len(answers)} answers, {matched} people matched"
@@ -67,7 +68,8 @@ def _questions(values: flags.FlagValues) -> None:
         raise InputError(f"{file} exists and may hold answers; choose another --out.")
     workspace, samples = label.open_workspace(values)
     with sole_writer(workspace.folder):
-        pairs = label.take_in(workspace, samples, values).pairs(values.count)
+        label.add_flagged_data(workspace, samples, values)
+        pairs = label.open_session(workspace).pairs(values.count)
     exchange.write_questions(workspace, pairs, file)
     print(f"Wrote {len(pairs)} questions to {file}" if pairs else "Nothing more is worth asking.")
 
@@ -77,7 +79,7 @@ def _import(workspace: Workspace, values: flags.FlagValues) -> None:
     if answers:
         workspace.add_answers(answers)
     print(f"Imported {len(answers)} new answers")
-    label.update_model(Session(workspace, progress_bar))
+    label.update_model(label.open_session(workspace))
 
 
 def _rollback(workspace: Workspace, values: flags.FlagValues) -> None:
@@ -85,20 +87,29 @@ def _rollback(workspace: Workspace, values: flags.FlagValues) -> None:
     print(f"Current model: {workspace.current_model()}")
 
 
+def _name(workspace: Workspace, values: flags.FlagValues) -> None:
+    images = directory.find_person(workspace, _needed(values, "person"))
+    directory.name_person(workspace, images, _needed(values, "name"))
+    first = directory.find_person(workspace, images[0].name)[0]
+    merged = (
+        "" if first.id == images[0].id else f", and so one person with {directory.person_id(first)}"
+    )
+    print(f"{directory.person_id(images[0])} is now {values.name}{merged}")
+
+
 def _erase(workspace: Workspace, values: flags.FlagValues) -> None:
-    person, everyone = _needed(values, "person"), people(workspace)
-    by_image = {image.name: members for members in everyone.values() for image in members}
-    if not (images := everyone.get(person) or by_image.get(person)):
-        raise InputError(f"No person or image is named {person!r}; see `tma workspace export`.")
+    images = directory.find_person(workspace, _needed(values, "person"))
     workspace.erase(images)
     print("Erased all that came from these files, which are now yours to delete:")
     print(*(f"  {workspace.file(image)}" for image in images), sep="\n")
+    if any(image.track for image in images):
+        print("Other frames of their tracks were never taken in, and may lie beside these.")
     if len(workspace.images()) > 1:
-        label.update_model(Session(workspace, progress_bar))
+        label.update_model(label.open_session(workspace))
 
 
 _READING = {"status": _status, "export": _export}
-_WRITING = {"import": _import, "rollback": _rollback, "erase": _erase}
+_WRITING = {"import": _import, "rollback": _rollback, "name": _name, "erase": _erase}
 
 
 def run(values: flags.FlagValues, *words: str) -> None:

@@ -11,6 +11,12 @@ SAME, UNKNOWN, DIFFERENT = 1, 0, -1
 _TIMES_THE_TYPICAL = 2
 
 
+def group_sums(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The sum of the rows in each of the groups 0, 1, ..."""
+    entries = (np.ones(len(groups), rows.dtype), (groups, np.arange(len(groups))))
+    return scipy.sparse.csr_array(entries) @ rows
+
+
 class PairLabels(NamedTuple):
     """The label of samples i ≠ j is `relation[groups[i], groups[j]]`.
 
@@ -85,16 +91,15 @@ class PairLabels(NamedTuple):
         scatter: a person with many images then weighs linearly, not quadratically.
         """
         samples = samples - samples.mean(axis=0, dtype=np.float64)
-        sizes, links = self._sizes(), (self.relation == label).astype(np.float32)
-        weights = links.astype(np.float64) if links.mean() > 0.02 else scipy.sparse.csr_array(links)
+        sizes, links = self._sizes(), self.relation == label
+        sparse = np.count_nonzero(links) < 0.02 * links.size
+        weights = (scipy.sparse.csr_array(links) if sparse else links).astype(np.float64)
         scale = np.ones(len(sizes)) if self.weights is None else self.weights
         if per_person:
             scale = np.sqrt(scale / np.maximum(weights @ sizes, 1))
-        weights = weights * scale[:, None] * scale[None, :]
-        sums = np.zeros((len(sizes), samples.shape[1]))
-        np.add.at(sums, self.groups, samples)
-        degrees = (weights @ sizes)[self.groups]
-        return (samples.T * degrees) @ samples - sums.T @ (weights @ sums)
+        weights, sums = weights * scale[:, None] * scale[None, :], group_sums(samples, self.groups)
+        weighted = samples * np.sqrt(weights @ sizes)[self.groups, None]
+        return weighted.T @ weighted - sums.T @ (weights @ sums)
 
     def covariance(self, samples: np.ndarray, label: int) -> np.ndarray:
         """`scatter`, divided by the pairs' total weight."""

@@ -10,24 +10,39 @@ from typing import Any
 import numpy as np
 
 from tma_jax.data.folders import read_folder
-from tma_jax.data.samples import PARTS, Samples, check_count, checked_features, text_column
+from tma_jax.data.samples import (
+    PARTS,
+    Samples,
+    check_count,
+    checked_features,
+    text_column,
+    track_numbers,
+)
 from tma_jax.data.tables import Table, column_name, read_table
+from tma_jax.data.tracks import on_one_clock, time_column
 from tma_jax.errors import InputError, require_choice
 
-_LABEL_COLUMNS = ("name", "identity", "camera", "split")
+_LABEL_COLUMNS = ("name", "identity", "camera", "split", "track", "frame", "time")
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
 
 
-def read_samples(source: str | Path, layout: str = "auto", *, keep_junk: bool = False) -> Samples:
+def read_samples(
+    source: str | Path,
+    layout: str = "auto",
+    *,
+    keep_junk: bool = False,
+    expect_tracks: bool = False,
+) -> Samples:
     """Reads a folder of images, a CSV manifest, or features as .npz, .mat or CSV.
 
-    Samples with the identity -1 are junk and left out, unless `keep_junk` is set.
+    Samples with the identity -1 are junk and left out, unless `keep_junk` is set. With
+    `expect_tracks`, numbered folders inside each camera's are tracks.
     """
     path = Path(source).expanduser()
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir():
-        samples = read_folder(path, layout)
+        samples = read_folder(path, layout, expect_tracks)
     elif path.suffix.lower() in (".npz", ".mat"):
         samples = _read_arrays(path)
     elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
@@ -46,7 +61,7 @@ def read_samples(source: str | Path, layout: str = "auto", *, keep_junk: bool = 
 def _assemble(path: Path, size: int, columns: Mapping[str, Any], **content: Any) -> Samples:
     check_count(size, path)
     names, identities, cameras, parts = (
-        text_column(columns.get(name), size, f"{name} in {path}") for name in _LABEL_COLUMNS
+        text_column(columns.get(name), size, f"{name} in {path}") for name in _LABEL_COLUMNS[:4]
     )
     parts = np.char.lower(parts)
     for part in set(parts.tolist()) - {""}:
@@ -61,7 +76,29 @@ def _assemble(path: Path, size: int, columns: Mapping[str, Any], **content: Any)
                 )
     if columns.get("name") is None:
         names = np.arange(size).astype(str)
-    return Samples(names, identities, cameras, parts, **content)
+    return _with_tracks(Samples(names, identities, cameras, parts, **content), path, columns)
+
+
+def _with_tracks(samples: Samples, path: Path, columns: Mapping[str, Any]) -> Samples:
+    clock = "time" if columns.get("frame") is None else "frame"
+    if columns.get("track") is None:
+        # Without tracks, only frame numbers show that two boxes were seen at once.
+        times = (
+            time_column(columns["frame"], len(samples), f"frame in {path}")
+            if clock == "frame"
+            else None
+        )
+        return dataclasses.replace(samples, times=times)
+    tracks = text_column(columns["track"], len(samples), f"track in {path}")
+    tracks, notes = np.where(tracks == "-1", "", tracks), list(samples.notes)
+    times = time_column(columns.get(clock), len(samples), f"{clock} in {path}")
+    numbers = track_numbers(samples.cameras, tracks)
+    if not on_one_clock(numbers, times):
+        times[:] = np.nan
+        notes.append("no times, as each track counts its own frames")
+    if len(np.unique(numbers[tracks != ""])) > len(set(tracks.tolist()) - {""}):
+        notes.append("a track name in two cameras is two tracks")
+    return dataclasses.replace(samples, tracks=tracks, times=times, notes=tuple(notes))
 
 
 def _read_arrays(path: Path) -> Samples:
@@ -106,7 +143,7 @@ def _read_csv(path: Path) -> Samples:
         raise InputError(f"{path} has no rows below its header.")
     check_count(len(table.rows), path)
     columns = {name: table.column(name) for name in _LABEL_COLUMNS}
-    for name in ("identity", "camera"):  # pandas writes 7 as 7.0 in a column with blanks.
+    for name in ("identity", "camera", "track"):  # pandas writes 7 as 7.0 in a column with blanks.
         if labels := columns[name]:
             columns[name] = [re.sub(r"^(-?\d+)[.,]0$", r"\1", label) for label in labels]
     if "id" in table.header and columns["identity"] is None:

@@ -25,6 +25,9 @@ class Samples:
     paths: np.ndarray | None = None  # image files, or else
     features: np.ndarray | None = None  # ready-made rows
     notes: tuple[str, ...] = ()  # what the reader left out
+    tracks: np.ndarray | None = None  # names, each local to its camera
+    times: np.ndarray | None = None  # numbers on each camera's own clock; NaN is unknown
+    boxes: np.ndarray | None = None  # (samples, 4): left, top, width and height in the frame
 
     def __len__(self) -> int:
         return len(self.names)
@@ -32,6 +35,9 @@ class Samples:
     def take(self, index: np.ndarray) -> "Samples":
         arrays = {k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return dataclasses.replace(self, **arrays)
+
+    def track_numbers(self) -> np.ndarray:
+        return track_numbers(self.cameras, text_column(self.tracks, len(self), "track"))
 
     def spelled_like(self, other: "Samples") -> "Samples":
         """Respells numbered identities that `other` has with other leading zeros."""
@@ -47,6 +53,8 @@ class Samples:
         kind = "feature rows" if self.paths is None else "images"
         people, cameras = (len(set(v.tolist()) - {""}) for v in (self.identities, self.cameras))
         found = f"{len(self)} {kind}, {people} identities, {cameras} cameras"
+        if self.tracks is not None:
+            found += f", {len(np.unique(self.track_numbers()))} tracks"
         return "; ".join([found, *self.notes])
 
 
@@ -78,6 +86,13 @@ def codes(labels: np.ndarray) -> np.ndarray:
     """Labels as integers from 0 in sorted order; unknown is -1."""
     values, index = np.unique(labels, return_inverse=True)
     return index - int("" in values.tolist())
+
+
+def track_numbers(cameras: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    """For each sample, the first one of its track. A sample without a track is one by itself."""
+    keys = (codes(cameras) + 1) * (len(tracks) + 1) + codes(tracks) + 1
+    _, firsts, index = np.unique(keys, return_index=True, return_inverse=True)
+    return np.where(tracks == "", np.arange(len(tracks)), firsts[index])
 
 
 def checked_features(features: Any, source: str | Path = "The features") -> np.ndarray:

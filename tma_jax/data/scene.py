@@ -25,6 +25,19 @@ class Scene(NamedTuple):
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(path)
 
+    def save_tracks(self, folder: str | Path, frames: int, seed: int = 0) -> dict[tuple, int]:
+        """Writes each run of `frames` images as a track, numbered from 1 in each camera as by a
+        tracker. Returns the identity of each (camera, track)."""
+        truth: dict[tuple, int] = {}
+        for start in np.random.default_rng(seed).permutation(len(self.images) // frames) * frames:
+            camera = str(self.cameras[start])
+            track = 1 + sum(seen_by == camera for seen_by, _ in truth)
+            truth[camera, str(track)] = int(self.identities[start])
+            Path(folder, camera, str(track)).mkdir(parents=True, exist_ok=True)
+            for time, image in enumerate(self.images[start : start + frames], track * frames):
+                Image.fromarray(image).save(Path(folder, camera, str(track), f"{time:06d}.png"))
+        return truth
+
 
 class _Person(NamedTuple):
     skin: Colour

@@ -20,6 +20,9 @@ _ALIASES = {
     "camera": ("cameras", "cam", "cam_id", "camid", "camera_id"),
     "name": ("names",),
     "split": ("part",),
+    "track": ("tracks", "track_id", "trackid", "tracker_id", "tracklet", "tracklet_id"),
+    "frame": ("frames", "frame_id", "frame_idx", "frame_index", "frame_no", "frame_number"),
+    "time": ("times", "timestamp", "seconds"),
 }
 _CANONICAL = {alias: name for name, aliases in _ALIASES.items() for alias in aliases}
 

@@ -10,10 +10,12 @@ from tma_jax.errors import NOTHING_TO_LEARN, InputError
 from tma_jax.numerics.compiled import bucket, inner_products, pad_to, precise_jit
 from tma_jax.numerics.proximal import unit_length
 
-WHITENINGS = ("matched", "total", "none")
+WHITENINGS = ("matched", "discriminant", "total", "none")
 # The unlabelled prior weighs as much as this many matches.
 _PRIOR_MATCHES = 4.0
 _RIDGE = 0.02
+# The least weight of an axis, and the matches at which the others' shares count half.
+_LEAST_SHARE, _MATCHES_FOR_SHARES = 0.05, 50
 
 
 class Embedding(NamedTuple):
@@ -52,8 +54,9 @@ def whiten(
 
     "total" divides principal component i by sqrt(vᵢ + 2 mean(v)). "matched" starts there and
     moves to the covariance of matched differences as matches come in. It also counts the offsets
-    between cameras as noise, so a model needs no camera when it is used. "none" only centres.
-    The transform is symmetric, so axes keep their meaning and a model survives a refit.
+    between cameras as noise, so a model needs no camera when it is used.
+    "discriminant" then weighs each axis by the share of its variance that lies between people.
+    "none" only centres. No transform turns the axes, so a model survives a refit.
 
     `seen_by` (samples, cameras) holds each sample's weight under its camera. Columns of
     `coordinates` from `width` on are padding.
@@ -67,12 +70,18 @@ def whiten(
     total = (centred.T * shares) @ centred
     identity = jnp.eye(len(mean)) * jnp.trace(total) / jnp.minimum(width, count)
     noise = total + 2 * identity
-    if whitening == "matched":
+    if whitening != "total":
         noise = (_PRIOR_MATCHES * noise + variation.scatter) / (_PRIOR_MATCHES + variation.matches)
         offsets = centred.T @ seen_by / jnp.sqrt(jnp.maximum(seen_by.sum(axis=0), 1) * count)
         noise += offsets @ offsets.T + _RIDGE * identity
+        total -= offsets @ offsets.T
     variances, axes = jnp.linalg.eigh(noise)
-    return Embedding(mean, (axes / jnp.sqrt(variances)) @ axes.T, normalise=True)
+    transform = (axes / jnp.sqrt(variances)) @ axes.T
+    if whitening == "discriminant":
+        ratios, axes = jnp.linalg.eigh(transform @ total @ transform)
+        least = _LEAST_SHARE + 1 / (1 + variation.matches / _MATCHES_FOR_SHARES)
+        transform = (axes * jnp.maximum(1 - 1 / jnp.maximum(ratios, 1), least)) @ axes.T @ transform
+    return Embedding(mean, transform, normalise=True)
 
 
 _compiled_whiten = precise_jit(whiten, static_argnames="whitening")

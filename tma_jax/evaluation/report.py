@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tma_jax.data.images import thumbnail
 from tma_jax.data.samples import Samples
 from tma_jax.files import atomic_write
+from tma_jax.identity import Decisions
 
 MAX_QUERIES, MAX_CANDIDATES = 500, 20
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Ranked matches</title>
@@ -25,7 +26,7 @@ figure { flex: none; width: 92px; margin: 0; padding: 2px; border: 3px solid #dd
   overflow-wrap: anywhere; }
 img { display: block; width: 100%; height: 170px; object-fit: contain; }
 .query { margin-right: 14px; border-color: #1f62c9; }
-.right { border-color: #1b7a3d; } .wrong { border-color: #c4392f; } .low { color: #777; }
+.right { border-color: #1b7a3d; } .wrong { border-color: #c4392f; }
 </style><h1>Ranked matches</h1>"""
 
 
@@ -53,7 +54,7 @@ def write_report(
     query: Samples,
     gallery: Samples,
     strips: Sequence[Sequence[Candidate]],
-    threshold: float | None,
+    decisions: Decisions | None,
     remark: str,
 ) -> None:
     parts = [_HEAD, f"<p>{html.escape(remark)}</p>"]
@@ -62,17 +63,16 @@ def write_report(
     if len(strips) > MAX_QUERIES:
         parts.append(f"<p>These are the first {MAX_QUERIES} queries; matches.csv has all.</p>")
     for row, strip in enumerate(strips[:MAX_QUERIES]):
-        passing = [threshold is None or c.score > threshold for c in strip]
-        verdict = "" if any(passing) else " <small>no match in the gallery</small>"
+        verdict = f" <small>{decisions.status[row]}</small>" if decisions else ""
         parts.append(f"<h2>{html.escape(query.names[row])}{verdict}</h2><section>")
         parts.append(_figure(query, row, "query", "<b>Query</b>"))
-        for candidate, passes in zip(strip[:MAX_CANDIDATES], passing, strict=False):
+        for candidate in strip[:MAX_CANDIDATES]:
             person, other = query.identities[row], gallery.identities[candidate.sample]
             style, mark = ("right", "✓ ") if person == other else ("wrong", "✗ ")
             style, mark = (style, mark) if person and other else ("", "")
-            chance = "" if threshold is None else f"{candidate.probability:.0%} · "
+            chance = "" if decisions is None else f"{candidate.probability:.0%} · "
             text = f"<b>{mark}{chance}{candidate.score:.3g}</b>"
-            parts.append(_figure(gallery, candidate.sample, style + " low" * (not passes), text))
+            parts.append(_figure(gallery, candidate.sample, style, text))
         parts.append("</section>")
     with atomic_write(path) as stream:
         stream.write("\n".join(parts).encode())

@@ -2,13 +2,15 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tma_jax.data.images import open_image, resized
 from tma_jax.data.samples import Samples
-from tma_jax.features.extractors import BATCH, extractors
+from tma_jax.features.extractors import BATCH, Extractor, extractors
 from tma_jax.files import atomic_write, cache_folder
 from tma_jax.numerics.compiled import blocks
 from tma_jax.progress import Progress, silent
@@ -36,7 +38,7 @@ class CachedRows:
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         rows = np.empty(self.shape, dtype or np.float32)
         for row, files in zip(rows, self.files, strict=True):
-            np.concatenate([np.frombuffer(file.read_bytes(), "<f4") for file in files], out=row)
+            np.concatenate([np.fromfile(file, "<f4") for file in files], out=row)
         return rows
 
 
@@ -48,30 +50,51 @@ def content_digest(path: str | Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def sample_features(samples: Samples, features: str = "lomo", progress: Progress = silent) -> Rows:
-    """The samples' ready-made features, or their images' descriptors by way of the cache."""
-    described = extractors(features)
-    if samples.paths is None:
-        assert samples.features is not None
-        return samples.features
-    digests = [content_digest(path) for path in progress(samples.paths, "Reading images")]
+def _files(name: str, extractor: Extractor, digests: Sequence[str]) -> list[str]:
+    settings = f"{_FORMAT_VERSION} {extractor.size} {extractor.settings}"
+    folder = (
+        cache_folder() / "features" / f"{name}-{hashlib.sha256(settings.encode()).hexdigest()[:12]}"
+    )
+    return [f"{folder}/{digest[:2]}/{digest}" for digest in digests]
+
+
+def _is_whole(file: str, extractor: Extractor) -> bool:
+    """A power cut can leave a short file; it is simply made again."""
+    return Path(file).exists() and Path(file).stat().st_size == 4 * extractor.width
+
+
+def is_cached(digest: str, features: str) -> bool:
+    return all(
+        _is_whole(_files(name, x, [digest])[0], x) for name, x in extractors(features).items()
+    )
+
+
+def file_features(
+    paths: Sequence[Any], digests: Sequence[str], features: str, progress: Progress
+) -> CachedRows:
+    """Opens only the images whose digests the cache lacks."""
     columns, width = [], 0
-    for name, extractor in described.items():
-        settings = f"{_FORMAT_VERSION} {extractor.size} {extractor.settings}"
-        key = hashlib.sha256(settings.encode()).hexdigest()[:12]
-        folder = cache_folder() / "features" / f"{name}-{key}"
-        files = [folder / digest[:2] / digest for digest in digests]
-        expected = 4 * extractor.width
-        # A power cut can leave a short file; it is simply made again.
-        missing = [i for i, f in enumerate(files) if not f.exists() or f.stat().st_size != expected]
+    for name, extractor in extractors(features).items():
+        files = _files(name, extractor, digests)
+        missing = [index for index, file in enumerate(files) if not _is_whole(file, extractor)]
         for block in progress(blocks(len(missing), BATCH), f"Computing {name}"):
-            pixels = [resized(open_image(samples.paths[i]), extractor.size) for i in missing[block]]
+            pixels = [resized(open_image(paths[i]), extractor.size) for i in missing[block]]
             for index, row in zip(missing[block], extractor(pixels), strict=True):
-                with atomic_write(files[index], durable=False) as stream:
+                with atomic_write(Path(files[index]), durable=False) as stream:
                     stream.write(row.astype("<f4").tobytes())
         columns.append(files)
         width += extractor.width
     return CachedRows(np.array(columns, object).T, width)
+
+
+def sample_features(samples: Samples, features: str = "lomo", progress: Progress = silent) -> Rows:
+    """The samples' ready-made features, or their images' descriptors by way of the cache."""
+    extractors(features)  # A wrong name fails at once.
+    if samples.paths is None:
+        assert samples.features is not None
+        return samples.features
+    digests = [content_digest(path) for path in progress(samples.paths, "Reading images")]
+    return file_features(samples.paths.tolist(), digests, features, progress)
 
 
 def forget(digest: str) -> None:
@@ -83,5 +106,7 @@ def forget(digest: str) -> None:
 def fingerprint(rows: Rows) -> str:
     """Changes whenever the features do."""
     if isinstance(rows, CachedRows):
-        return hashlib.sha256(" ".join(file.name for file in rows.files[:, 0]).encode()).hexdigest()
+        return hashlib.sha256(
+            " ".join(Path(file).name for file in rows.files[:, 0]).encode()
+        ).hexdigest()
     return hashlib.sha256(np.ascontiguousarray(rows).data).hexdigest()

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+# A weight that no number of answers outvotes.
+OUTRIGHT = 1e6
+
 
 class Source(enum.IntEnum):
     """Who says so. The numbers are stored in files."""
@@ -13,7 +16,9 @@ class Source(enum.IntEnum):
     GIVEN = 1  # an identity that came with the samples
     TRACK = 2  # a tracker, which followed one person through both
     TOGETHER = 3  # one camera, which saw both at once
-    GUESS = 4  # the model itself
+    GUESS = 4  # the model itself, which may take it back
+    REPORTED = 5  # a guess on which an id was handed out; only an answer undoes it
+    NEARBY = 6  # the boxes: one track begins where the other ended. No vote; its weight is log-odds
 
 
 class Log(NamedTuple):
@@ -23,7 +28,7 @@ class Log(NamedTuple):
     second: np.ndarray
     vote: np.ndarray  # 1 same, -1 different, 0 unsure
     source: np.ndarray
-    weight: np.ndarray  # as how many answers the vote counts
+    weight: np.ndarray  # as how many answers the vote counts; for a guess, its probability
 
     @classmethod
     def of(cls, first: Any, second: Any, vote: Any, source: Any, weight: Any = 1.0) -> "Log":

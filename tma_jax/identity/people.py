@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse
 
 from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN, PairLabels
-from tma_jax.identity.log import EMPTY_LOG, Log, Source, key_pairs, pair_keys
-from tma_jax.identity.merging import merged
+from tma_jax.identity.log import EMPTY_LOG, OUTRIGHT, Log, Source, key_pairs, pair_keys
+from tma_jax.identity.merging import connected, merged
 
 # Two people merge once the answers alone put the odds of their being one above this.
 _MERGE_ODDS = 200
@@ -84,6 +84,29 @@ class People:
         """For each sample, the lowest sample of its person."""
         return merged(self.log, self._marks, self.rules.confirmations)
 
+    @functools.cached_property
+    def track(self) -> np.ndarray:
+        """For each sample, the lowest sample of its track."""
+        return connected(len(self), *self.log.by(Source.TRACK)[:2])
+
+    def believing(self, least: float) -> "People":
+        """These people, joined by each guess of at least that weight, from the surest down.
+
+        A guess yields to any lead of "different", and to an unconfirmed "same".
+        """
+        (keys, lead, _), everyone = self._votes, np.arange(len(self))
+        weights = np.where(lead < 0, OUTRIGHT, 1)
+        votes = Log.of_pairs(np.c_[key_pairs(keys)], np.sign(lead), Source.ANSWER, weights)
+        guessed = np.isin(self.log.source, [Source.GUESS, Source.REPORTED])
+        guesses = self.log.take(guessed & (self.log.weight >= least))
+        guesses = guesses.take(np.lexsort((-guesses.weight, guesses.source != Source.REPORTED)))
+        log = Log.of(everyone, self.person, SAME, Source.TRACK).plus(votes)
+        log = log.plus(Log.of(guesses.first, guesses.second, guesses.vote, Source.ANSWER))
+        joined = Log.of(everyone, merged(log, self._marks, 1), SAME, Source.TRACK)
+        # Without their votes, the other guesses still keep a pair from being presumed different.
+        doubts = self.log._replace(vote=self.log.vote * ~guessed)
+        return self.with_log(doubts.plus(joined.take(joined.second != self.person)))
+
     def _in_common(self, flags: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Whether the two samples' people share one of the `flags` (samples, flags)."""
         pooled, (samples, columns) = np.zeros_like(flags), np.nonzero(flags)
@@ -144,13 +167,21 @@ class People:
         rejected = self.answers.take(self.answers.vote == DIFFERENT)
         return np.bincount(np.r_[rejected.first, rejected.second], minlength=len(self))
 
+    @property
+    def tracks(self) -> int:
+        return int(np.sum(self.track == np.arange(len(self))))
+
+    def track_counts(self) -> np.ndarray:
+        """How many tracks each person has, by their lowest sample."""
+        return np.bincount(self.person[self.track == np.arange(len(self))], minlength=len(self))
+
     def merges(self) -> int:
-        """The number of samples that joined another's person."""
-        return int(np.sum(self.person != np.arange(len(self))))
+        """The number of tracks that joined another's person."""
+        return self.tracks - int(np.count_nonzero(self.track_counts()))
 
     def matched(self) -> np.ndarray:
-        """The people with more than one sample."""
-        return np.flatnonzero(np.bincount(self.person) > 1)
+        """The people with more than one track."""
+        return np.flatnonzero(self.track_counts() > 1)
 
     def labels(self, samples: np.ndarray, presume_different: bool) -> tuple[np.ndarray, PairLabels]:
         """The places in `samples` about which something is known, and their labels.

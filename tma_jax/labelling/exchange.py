@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tma_jax.data.tables import read_table, write_table
 from tma_jax.errors import InputError
-from tma_jax.labelling.restore import people
+from tma_jax.labelling.directory import people
 from tma_jax.labelling.session import VOTES
 from tma_jax.storage.workspace import Answer, Image, Workspace
 

@@ -8,7 +8,7 @@ from typing import Any
 from tma_jax.data import read_samples
 from tma_jax.data.images import thumbnail
 from tma_jax.errors import require_choice
-from tma_jax.labelling.restore import add_data
+from tma_jax.labelling.options import add_data
 from tma_jax.labelling.session import VOTES, Session
 from tma_jax.learners.matcher import Matcher
 from tma_jax.progress import progress_bar
@@ -29,7 +29,12 @@ class NotebookLabeller:
 
         store = Workspace(workspace, create=True)
         with sole_writer(store.folder):
-            add_data(store, read_samples(data, keep_junk=True), options, progress=progress_bar)
+            add_data(
+                store,
+                read_samples(data, keep_junk=True, expect_tracks=True),
+                options,
+                progress=progress_bar,
+            )
             self._session = Session(store, progress_bar)
         self._pictures = [ipywidgets.Image(format="jpeg", height=320) for _ in range(2)]
         self._status = ipywidgets.HTML()

@@ -1,143 +1,117 @@
-"""Brings a workspace's images and answers into the adaptation loop."""
+"""Between a workspace and the loop's state, which numbers the images by their places in order."""
 
-import dataclasses
-import hashlib
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tma_jax.adaptation import State, init
-from tma_jax.adaptation.memory import Memory
 from tma_jax.adaptation.state import with_samples
-from tma_jax.data.samples import Samples
-from tma_jax.embedding.span import Span, grow_span
-from tma_jax.errors import InputError, require_choice
-from tma_jax.features import FEATURES, sample_features
+from tma_jax.data.pairs import SAME
+from tma_jax.errors import InputError
+from tma_jax.features.cache import is_cached
 from tma_jax.identity import Log, Source
-from tma_jax.learners.methods import LearnerSettings
+from tma_jax.identity.cutting import cut_tracks
+from tma_jax.identity.sightings import Sightings, track_entries
+from tma_jax.labelling.coordinates import workspace_memory
+from tma_jax.labelling.options import stored_options
 from tma_jax.progress import Progress
-from tma_jax.selection import SelectorSettings
-from tma_jax.storage.archive import read_archive, write_archive
-from tma_jax.storage.models import SPAN, built, content_of
-from tma_jax.storage.workspace import Answer, Image, Workspace
-
-_SPAN_KIND = "tma_jax basis"
+from tma_jax.storage.intake import track_key
+from tma_jax.storage.workspace import Answer, Guess, Image, Workspace
 
 
-@dataclasses.dataclass(frozen=True)
-class Options:
-    """What the workspace remembers."""
-
-    features: Annotated[str, f"The descriptor of images: {', '.join(FEATURES)}."] = "lomo"
-    selector: Annotated[str, "best_first or dominant_sets."] = "best_first"
-    one_to_one: Annotated[bool, "You state that nobody has two images in one camera."] = False
-    label_noise: Annotated[
-        float,
-        "The share of your answers that you expect to be wrong. Above 0, every match is asked "
-        "twice, and so are answers that the model doubts.",
-    ] = 0.0
-    give_up: Annotated[float, "Pairs with a lower chance of matching are not asked about."] = 0.02
-
-    def __post_init__(self) -> None:
-        require_choice("features", self.features, FEATURES)
-        require_choice("selector", self.selector, ("best_first", "dominant_sets"))
-        if self.selection().label_noise and self.selector != "best_first":
-            raise InputError("Only best_first asks again, so --label_noise needs it.")
-
-    def selection(self) -> SelectorSettings:
-        return SelectorSettings(
-            self.selector, self.one_to_one, self.label_noise, give_up=self.give_up
-        )
-
-
-def stored_options(workspace: Workspace, **changes: Any) -> Options:
-    return Options(**workspace.setting("options", {}) | changes)
-
-
-def add_data(
-    workspace: Workspace,
-    samples: Samples | None,
-    changes: dict[str, Any],
-    *,
-    use_identities: bool = False,
-    progress: Progress,
-) -> int:
-    """Stores changed options and new images, and returns how many images are new."""
-    options, added = stored_options(workspace, **changes), 0
-    if samples is not None:
-        if not use_identities:
-            samples = dataclasses.replace(samples, identities=np.full(len(samples), ""))
-        added = workspace.add_images(samples, progress)
-    if options.one_to_one and not all(image.camera for image in workspace.images()):
-        raise InputError("--one_to_one needs a camera for every image; pass --noone_to_one.")
-    workspace.set_options(dataclasses.asdict(options))
-    return added
+def _places(images: Sequence[Image], entries: Sequence[Answer] | Sequence[Guess]) -> np.ndarray:
+    pairs = [(entry.first, entry.second) for entry in entries]
+    return np.searchsorted([image.id for image in images], np.reshape(pairs, (-1, 2)))
 
 
 def answer_log(images: Sequence[Image], answers: Sequence[Answer]) -> Log:
-    """The answers about these images, which are numbered by their places in the list."""
-    place = {image.id: index for index, image in enumerate(images)}
-    rows = [(place.get(a.first, -1), place.get(a.second, -1), a.vote) for a in answers]
-    first, second, vote = np.reshape([row for row in rows if min(row[:2]) >= 0], (-1, 3)).T
-    return Log.of(first, second, vote, Source.ANSWER)
+    return Log.of_pairs(_places(images, answers), [a.vote for a in answers], Source.ANSWER)
 
 
-def _logged(workspace: Workspace, images: Sequence[Image]) -> State:
-    options = stored_options(workspace)
-    state = init(selection=options.selection(), descriptor=options.features)
-    cameras, identities = [i.camera for i in images], [i.identity for i in images]
-    state = with_samples(state, len(images), cameras, identities)
-    return state.appended(answer_log(images, workspace.answers()))
+def _sightings(images: Sequence[Image]) -> Sightings:
+    def first_alike(keys: Iterable[tuple]) -> np.ndarray:
+        firsts: dict[tuple, int] = {}
+        return np.array([firsts.setdefault(key, place) for place, key in enumerate(keys)], int)
 
-
-def people(workspace: Workspace) -> dict[str, list[Image]]:
-    """Images by person. One without a given identity is named after their first image's id."""
-    images = workspace.images()
-    clusters: dict[int, list[Image]] = {}
-    for image, cluster in zip(
-        images, _logged(workspace, images).people.person.tolist(), strict=True
-    ):
-        clusters.setdefault(cluster, []).append(image)
-    named: dict[str, list[Image]] = {}
-    for members in sorted(clusters.values(), key=lambda m: not any(i.identity for i in m)):
-        name = max(image.identity for image in members) or f"person_{members[0].id}"
-        while name in named:
-            name += "_"
-        named[name] = members
-    return named
-
-
-def _memory(
-    workspace: Workspace, images: Sequence[Image], features: str, progress: Progress
-) -> Memory:
-    """The span of many images takes minutes, so it is kept until the images change."""
-    key = hashlib.sha256(" ".join([features, *(i.digest for i in images)]).encode()).hexdigest()
-    try:
-        stored = read_archive(workspace.span_file, _SPAN_KIND, {1: dict})
-    except InputError:
-        stored = {"key": None}
-    if stored["key"] != key:
-        blank, paths = np.full(len(images), ""), np.array([str(workspace.file(i)) for i in images])
-        rows = sample_features(Samples(paths, blank, blank, blank, paths), features, progress)
-        span, _ = grow_span(None, rows, LearnerSettings.max_dimensions, progress)
-        stored = {"key": key, "span": content_of(span, SPAN), "coordinates": span.project(rows)}
-        write_archive(workspace.span_file, _SPAN_KIND, 1, stored)
-    return Memory(
-        built(Span, stored["span"], SPAN),
-        np.arange(len(images)),
-        stored["coordinates"],
-        len(images),
+    return Sightings(
+        tracks=first_alike(track_key(image)[:3] for image in images),
+        parts=first_alike(map(track_key, images)),
+        clocks=first_alike((image.delivery, image.camera) for image in images),
+        times=np.array([image.time for image in images], float),
+        boxes=np.array([i.box.split() or ["nan"] * 4 for i in images], float).reshape(-1, 4),
     )
 
 
+def logged(workspace: Workspace, images: Sequence[Image]) -> State:
+    """All that is known of who is who. It needs no picture."""
+    options, guesses = stored_options(workspace), workspace.guesses()
+    state = init(selection=options.selection(), descriptor=options.features)
+    cameras, identities = [i.camera for i in images], [i.identity for i in images]
+    state = with_samples(state, len(images), cameras, identities)
+    state = state.appended(track_entries(_sightings(images)))
+    if options.self_link:
+        sources = [Source.REPORTED if guess.reported else Source.GUESS for guess in guesses]
+        weights = [guess.probability for guess in guesses]
+        state = state.appended(Log.of_pairs(_places(images, guesses), SAME, sources, weights))
+    return state.appended(answer_log(images, workspace.answers()))
+
+
+def store_guesses(
+    workspace: Workspace,
+    images: Sequence[Image],
+    state: State,
+    revision: int,
+    ids: Iterable[int] = (),
+) -> None:
+    """`revision` is the workspace's when they were made, and `ids` are places, as in `state`."""
+    log, image_ids = (
+        state.people.log.by(Source.GUESS, Source.REPORTED),
+        np.array([i.id for i in images]),
+    )
+    columns = image_ids[log.first], image_ids[log.second], log.weight, log.source == Source.REPORTED
+    guesses = map(Guess, *(column.tolist() for column in columns))
+    handed_out = (images[place].id for place in ids)
+    workspace.store_guesses(
+        guesses, handed_out, linked_revision=revision, linked_up_to=images[-1].id
+    )
+
+
+def _cut_new_tracks(workspace: Workspace, images: list[Image], state: State) -> list[Image]:
+    """A track is examined once, before any answer can speak of it."""
+    numbers, examined = state.memory.numbers, workspace.setting("examined_up_to", 0)
+    present = [images[number] for number in numbers]
+    since, (tracks, _, _, times, _) = sum(i.id <= examined for i in present), _sightings(present)
+    parts = cut_tracks(
+        state.memory.coordinates, state.people.cameras[numbers], tracks, times, since
+    )
+    cut = [
+        present[place]._replace(part=present[parts[place]].id)
+        for place in np.flatnonzero(parts != tracks)
+    ]
+    workspace.store_images(cut)
+    workspace.note(examined_up_to=images[-1].id)
+    return workspace.images() if cut else images
+
+
 def restore(workspace: Workspace, progress: Progress) -> tuple[list[Image], State]:
-    """The images that are still in place, and a state that numbers them in that order."""
-    images = [i for i in progress(workspace.images(), "Finding images") if workspace.is_intact(i)]
-    if len(images) < 2:
-        raise InputError(
-            f"Found {len(images)} of this workspace's images; pass --data with theirs."
-        )
-    state = _logged(workspace, images)
-    memory = _memory(workspace, images, stored_options(workspace).features, progress)
-    return images, state.replace(kept=memory, merges_at_update=state.people.merges())
+    """An image whose file is gone is not shown, but counts for as long as its features last."""
+    images, features = workspace.images(), stored_options(workspace).features
+    intact = np.array(
+        [workspace.is_intact(image) for image in progress(images, "Finding images")], bool
+    )
+    known = np.flatnonzero(
+        [ok or is_cached(i.digest, features) for i, ok in zip(images, intact, strict=True)]
+    )
+    if len(known) < 2:
+        raise InputError(f"Found {len(known)} of this workspace's images; pass --data with more.")
+    memory = workspace_memory(workspace, images, known, features, progress)
+    if workspace.setting("examined_up_to", 0) < images[-1].id:
+        images = _cut_new_tracks(workspace, images, logged(workspace, images).replace(kept=memory))
+    state, linked_at = logged(workspace, images), None
+    if workspace.setting("linked_up_to", 0) >= images[-1].id:
+        current = workspace.setting("linked_revision") == workspace.setting("revision", 0)
+        linked_at = state.answers if current else -1
+    hidden, merges = tuple(np.flatnonzero(~intact).tolist()), state.people.merges()
+    return images, state.replace(
+        kept=memory, hidden=hidden, linked_at=linked_at, merges_at_update=merges
+    )

@@ -1,21 +1,16 @@
 """One person's labelling of a workspace: questions, durable answers, and model updates."""
 
-import dataclasses
-import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from tma_jax.adaptation import asking, learning
+from tma_jax.adaptation import State, asking, learning, linking
 from tma_jax.adaptation.payoff import MIN_PEOPLE, Gain, recent_gain
 from tma_jax.errors import InputError
-from tma_jax.identity import Source
-from tma_jax.labelling.restore import answer_log, restore
-from tma_jax.learners.calibration import calibrate
-from tma_jax.learners.matcher import fit_afresh
+from tma_jax.identity import Identities, Source
+from tma_jax.labelling.restore import answer_log, restore, store_guesses
 from tma_jax.progress import Progress, silent
 from tma_jax.storage.workspace import Answer, Image, Workspace
 
@@ -55,6 +50,31 @@ class Session:
         self._answers = workspace.answers()
         self._lock = threading.RLock()
         self.notice = ""
+        self.hidden = self._state.hidden
+        if self._state.selection.self_link and self._state.linked_at is None:
+            self._adopt(linking.link(self._state, progress=progress), self._snapshot()[1])
+
+    def _snapshot(self) -> tuple[State, int]:
+        with self._lock:
+            return self._state, self.workspace.setting("revision", 0)
+
+    def _with_answers(self, state: State) -> State:
+        log = state.people.log.take(state.people.log.source != Source.ANSWER)
+        people = state.people.with_log(log.plus(answer_log(self.images, self._answers)))
+        return state.replace(people=people, experience=self._state.experience)
+
+    def _adopt(self, state: State, revision: int, ids: Iterable[int] = ()) -> None:
+        """Takes over the result of slow work on a snapshot, with the answers given meanwhile."""
+        with self._lock:
+            if state.selection.self_link:
+                store_guesses(self.workspace, self.images, state, revision, ids)
+            self._state = self._with_answers(state)
+
+    def identify(self, progress: Progress = silent) -> Identities:
+        state, revision = self._snapshot()
+        state, found = linking.identify(state, progress=progress)
+        self._adopt(state, revision, np.unique(found.identity).tolist())
+        return found
 
     def image(self, image_id: int) -> Image:
         if image_id not in self._places:
@@ -104,10 +124,7 @@ class Session:
                 return None
             self.workspace.remove_action(action)
             self._answers = [answer for answer in self._answers if answer.action != action]
-            people = self._state.people
-            log = people.log.take(people.log.source != Source.ANSWER)
-            log = log.plus(answer_log(self.images, self._answers))
-            self._state = self._state.replace(people=people.with_log(log))
+            self._state = self._with_answers(self._state).replace(linked_at=-1)
         first, second, *_ = answer_log(self.images, undone)
         pairs = [(self.images[a], self.images[b]) for a, b in zip(first, second, strict=True)]
         return Question(pairs[0][0], [second for _, second in pairs]) if pairs else None
@@ -116,10 +133,10 @@ class Session:
         with self._lock:
             answers, matched = list(self._answers), len(self._state.people.matched())
         notice = self.notice
-        if answers and not matched:
+        if answers and not matched and not self._state.selection.self_link:
             notice = "There is no model until two images are confirmed as the same person."
         return {
-            "images": len(self.images),
+            "images": len(self.images) - len(self.hidden),
             "answers": len(answers),
             "people_matched": matched,
             "model": self.workspace.setting("model"),
@@ -134,31 +151,26 @@ class Session:
 
     def steer(self) -> None:
         """Lets the answers so far choose the next questions."""
-        steered = asking.with_shortlist(learning.update(self._state, quick=True))
-        with self._lock:
-            self._state = steered.replace(
-                people=self._state.people, experience=self._state.experience
-            )
+        state, revision = self._snapshot()
+        self._adopt(asking.with_shortlist(learning.update(state, quick=True)), revision)
 
     def fit(self, progress: Progress = silent) -> bool:
         """Fits, calibrates and stores the next model. False if the labels cannot train one.
 
         The fit starts afresh, so that an answer that was taken back leaves no trace in it.
         """
-        with self._lock:
-            state, revision = self._state, self.workspace.setting("revision", 0)
-        afresh = state.replace(fitted=(None,) * len(state.fitted))
-        if (fitted := learning.update(afresh, progress=progress)) is afresh:
-            # Answers about missing images still stand, and so does the model that they gave.
-            if len(self.images) == len(self.workspace.images()):
-                self.workspace.drop_current_model(revision)
-        else:
-            refit = functools.partial(fit_afresh, state.learner, jax.random.key(state.seed))
-            training, folds = learning.training_set(state), learning.CALIBRATION_FOLDS
-            calibration = calibrate(training, refit, folds, new_span=True, progress=progress)
-            matcher = dataclasses.replace(learning.matcher(fitted), calibration=calibration)
-            gain = recent_gain(state.memory, state.people)
+        state, revision = self._snapshot()
+        fitted = learning.update(
+            state.replace(fitted=(None,) * len(state.fitted)), progress=progress
+        )
+        self._adopt(fitted.replace(shortlist=state.shortlist), revision)
+        if learned := fitted.updates > state.updates:
+            matcher, gain = (
+                learning.calibrated_matcher(fitted, progress),
+                recent_gain(state.memory, state.people),
+            )
             self.workspace.add_model(matcher, state.answers, revision, gain)
-        with self._lock:
-            self._state = self._state.replace(fitted=fitted.fitted, models=fitted.models)
-        return fitted is not afresh
+        # Answers about lost images still stand, and so does the model that they gave.
+        elif len(state.memory.numbers) == len(self.images):
+            self.workspace.drop_current_model(revision)
+        return learned

@@ -10,10 +10,11 @@ from tma_jax.data.pairs import SAME
 from tma_jax.data.splits import folds
 from tma_jax.embedding.span import grow_span
 from tma_jax.errors import InputError
-from tma_jax.learners.interface import Model, joined_vectors
+from tma_jax.learners.interface import Model, joined_directions, joined_vectors
 from tma_jax.learners.training import TrainingSet
 from tma_jax.numerics.compiled import inner_products, precise_jit
 from tma_jax.numerics.platt import Platt, fit_platt
+from tma_jax.numerics.proximal import unit_length
 from tma_jax.progress import Progress, silent
 
 _MAX_HELD_OUT = 2000
@@ -28,6 +29,7 @@ class Calibration(NamedTuple):
     matches_per_query: float
     false_match_rates: np.ndarray  # rising, from the lowest that the held-out pairs can show
     thresholds: np.ndarray
+    cosine_thresholds: np.ndarray | None = None  # for `Matcher.embed`
 
     def probability(self, scores: np.ndarray, gallery_size: int) -> np.ndarray:
         """For a query with as many matches in the gallery as the held-out people had."""
@@ -42,6 +44,12 @@ class Calibration(NamedTuple):
             )
         rates = np.log(self.false_match_rates)
         return float(np.interp(np.log(false_match_rate), rates, self.thresholds))
+
+    def cosine_threshold(self, false_match_rate: float) -> float:
+        """The same for the inner products of `Matcher.embed`."""
+        if self.cosine_thresholds is None:
+            raise InputError("This model was saved before cosines were calibrated; fit it again.")
+        return self._replace(thresholds=self.cosine_thresholds).threshold(false_match_rate)
 
 
 class Fold(NamedTuple):
@@ -93,14 +101,17 @@ def calibrate(
     parts = list(
         held_out_folds(training.thinned(), count, np.random.default_rng(0), new_span=new_span)
     )
-    scores, same, matches = [np.zeros(0)], [np.zeros(0, bool)], []
+    scores, same, matches, cosines = [np.zeros(0)], [np.zeros(0, bool)], [], []
     for fold in progress(parts, "Calibrating"):
-        vectors = joined_vectors(refit(fold.training), fold.coordinates)
+        models = refit(fold.training)
+        vectors = joined_vectors(models, fold.coordinates)
+        directions = unit_length(joined_directions(models, fold.coordinates))
         alike = fold.people[:, None] == fold.people
         counted = fold.cameras[:, None] != fold.cameras
         if not (counted & alike).any():
             counted = ~np.eye(len(alike), dtype=bool)
         scores.append(inner_products(*vectors)[np.triu(counted)])
+        cosines.append(inner_products(directions, directions)[np.triu(counted & ~alike)])
         same.append(alike[np.triu(counted)])
         matches += [number for number in (alike & counted).sum(axis=1) if number]
     pooled, matching = np.concatenate(scores), np.concatenate(same)
@@ -110,4 +121,10 @@ def calibrate(
         return None
     rates = np.geomspace(1 / (~matching).sum(), 1, _RATES)
     thresholds = np.quantile(pooled[~matching], 1 - rates)
-    return Calibration(platt, float(np.mean(matches)), rates, thresholds)
+    return Calibration(
+        platt,
+        float(np.mean(matches)),
+        rates,
+        thresholds,
+        np.quantile(np.concatenate(cosines), 1 - rates),
+    )

@@ -29,6 +29,10 @@ def joined_vectors(models: Sequence[Model], coordinates: np.ndarray) -> tuple[np
     return tuple(map(np.hstack, sides))
 
 
+def joined_directions(models: Sequence[Model], coordinates: np.ndarray) -> np.ndarray:
+    return np.hstack([model.metric.directions(model.embedding(coordinates)) for model in models])
+
+
 def _keep(training: TrainingSet, previous: Model | None) -> Model:
     """Before the first fit, distance after whitening stands in, as it needs no labels."""
     return previous or Model(training.whitened(), Metric.euclidean(training.width), {})

@@ -12,10 +12,11 @@ from tma_jax.embedding.span import Span, grow_span
 from tma_jax.errors import InputError
 from tma_jax.features.cache import CachedRows, Rows
 from tma_jax.learners.calibration import Calibration, calibrate
-from tma_jax.learners.interface import Model, joined_vectors
+from tma_jax.learners.interface import Model, joined_directions, joined_vectors
 from tma_jax.learners.methods import LearnerSettings, for_use
 from tma_jax.learners.training import TrainingSet
 from tma_jax.numerics.compiled import inner_products
+from tma_jax.numerics.proximal import unit_length
 from tma_jax.progress import Progress, silent
 
 _CALIBRATION_FOLDS = 5
@@ -54,6 +55,17 @@ class Matcher:
         found = [joined_vectors(models, span.project(rows)) for span, models in self.parts]
         queries, gallery = zip(*found, strict=True)
         return np.hstack(queries), np.hstack(gallery)
+
+    def embed(self, features: Rows) -> np.ndarray:
+        """One unit vector a sample, for a tracker or a vector index that compares by cosine.
+
+        It leaves out the score's terms of one sample alone, so it ranks a little differently.
+        `calibration.cosine_threshold(rate)` is the cosine that this share of strangers exceeds.
+        """
+        rows = checked_rows(features)
+        return unit_length(
+            np.hstack([joined_directions(m, span.project(rows)) for span, m in self.parts])
+        )
 
     def scores(self, queries: Rows, gallery: Rows) -> np.ndarray:
         """The score of every query against every gallery sample."""

@@ -53,6 +53,11 @@ class LearnerSettings:
         """Euclidean distance is that of the whole features, so its span drops nothing."""
         return 1 << 62 if self.method == "euclidean" else self.max_dimensions
 
+    def for_self_linking(self) -> "LearnerSettings":
+        """Tracks give many images of each person, which shows along which axes people differ."""
+        whitening = "discriminant" if self.tma.whitening == "matched" else self.tma.whitening
+        return dataclasses.replace(self, tma=dataclasses.replace(self.tma, whitening=whitening))
+
     def learners(self) -> list[Learner]:
         """Those whose scores add up. The first also steers the questions."""
         if isinstance(self.method, Learner):

@@ -37,5 +37,10 @@ class Metric(NamedTuple):
         query = np.hstack([embedded * self.cross, own + self.bias, ones], dtype=np.float32)
         return query, np.hstack([embedded, ones, own], dtype=np.float32)
 
+    def directions(self, samples: np.ndarray) -> np.ndarray:
+        """Vectors whose inner product is the score's positive cross term."""
+        embedded = samples if self.projection is None else inner_products(samples, self.projection)
+        return (embedded * np.sqrt(np.maximum(self.cross, 0))).astype(np.float32)
+
     def scores(self, queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
         return inner_products(self.vectors(queries)[0], self.vectors(gallery)[1])

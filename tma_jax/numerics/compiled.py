@@ -33,8 +33,9 @@ def _inner_products(left: jax.Array, right: jax.Array) -> jax.Array:
 
 
 def inner_products(left: Array, right: Array) -> Any:
-    """`left @ right.T`. Host arrays visit the device where that repays compiling for a shape."""
-    if isinstance(left, jax.Array) or left.size * len(right) < _WORTH_COMPILING:
+    """`left @ right.T`. Host arrays visit an accelerator where that repays the copies."""
+    small = left.size * len(right) < _WORTH_COMPILING
+    if isinstance(left, jax.Array) or small or jax.default_backend() == "cpu":
         return left @ right.T
     return np.asarray(_inner_products(left, right))
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Annotated
 
-from tma_jax.errors import require_choice, require_positive, require_share
+from tma_jax.errors import InputError, require_choice, require_positive, require_share
 from tma_jax.identity import Rules
 from tma_jax.selection import best_first, dominant_sets, yardsticks
 from tma_jax.selection.pool import Pool, Shortlist
@@ -41,11 +41,18 @@ class SelectorSettings:
     epsilon: Annotated[
         float | None, "Where replicator dynamics stop. Unset, 1e-5, or 0.1 with peeling."
     ] = None
+    self_link: Annotated[
+        bool, "Learn from the model's own links too, and ask about those. Tracks turn this on."
+    ] = False
 
     def __post_init__(self) -> None:
         if not callable(self.selector):
             require_choice("selector", self.selector, SELECTORS)
-        require_positive(budget=self.budget, per_probe=self.per_probe, epsilon=self.epsilon)
+        require_positive(budget=self.budget or None, per_probe=self.per_probe, epsilon=self.epsilon)
+        if self.self_link and not self.adaptive:
+            raise InputError(
+                "Self-linking chooses its questions as best_first; name no other selector."
+            )
         require_share(label_noise=self.label_noise, give_up=self.give_up)
 
     @property

@@ -30,7 +30,9 @@ _VARIATION = same_names("scatter matches")
 _LOG = same_names("first second vote source weight")
 _SHORTLIST = same_names("first second scores")
 _EXPERIENCE = same_names("keys cues earlier")
-_COUNTS = same_names("updates merges_at_update answers_at_shortlist retired_answers batch_limit")
+_COUNTS = same_names(
+    "updates merges_at_update answers_at_shortlist retired_answers batch_limit linked_at"
+)
 
 
 def has_own_code(learner: LearnerSettings, selection: SelectorSettings | None) -> bool:

@@ -34,10 +34,31 @@ CREATE TABLE models (
 CREATE TABLE erased (digest TEXT PRIMARY KEY);
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);  -- values are JSON
 """
-# The identity -1 means unlabelled, so models that took it for one person are out of date.
+# Adds tracks. The identity -1 means unlabelled, so a model that took it for a person is stale.
 _VERSION_2 = """
 DELETE FROM settings WHERE key = 'fitted_revision' AND '-1' IN (SELECT identity FROM images);
 UPDATE images SET identity = '' WHERE identity = '-1';
+CREATE TABLE deliveries (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    created REAL NOT NULL DEFAULT (strftime('%s', 'now'))  -- seconds since 1970
+);
+INSERT INTO deliveries (id, name) VALUES (0, '');
+-- Images with one delivery, camera, track and part are one track. Without a track, each is one.
+ALTER TABLE images ADD delivery INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE images ADD track TEXT NOT NULL DEFAULT '';
+ALTER TABLE images ADD part INTEGER NOT NULL DEFAULT 0;  -- differs across a cut
+ALTER TABLE images ADD time REAL;
+ALTER TABLE images ADD box TEXT NOT NULL DEFAULT '';  -- left, top, width and height
+CREATE TABLE guesses (
+    first INTEGER NOT NULL REFERENCES images ON DELETE CASCADE,
+    second INTEGER NOT NULL REFERENCES images ON DELETE CASCADE,
+    probability REAL NOT NULL,
+    reported INTEGER NOT NULL  -- ids were handed out on it
+);
+CREATE INDEX guesses_by_first ON guesses (first);
+CREATE INDEX guesses_by_second ON guesses (second);
+CREATE TABLE ids (image INTEGER PRIMARY KEY REFERENCES images ON DELETE CASCADE);  -- handed out
 """
 # Each script leads from the version before it. A released script never changes.
 _MIGRATIONS = (_VERSION_1, _VERSION_2)

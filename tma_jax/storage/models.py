@@ -1,5 +1,6 @@
 """Model files. Every key is spelt out here, so that renaming a field changes no file."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from tma_jax.learners.matcher import Matcher, Part
 from tma_jax.numerics.platt import Platt
 from tma_jax.storage.archive import read_archive, write_archive
 
-_KIND, _VERSION = "tma_jax model", 1
+_KIND, _VERSION = "tma_jax model", 2
 # Stored keys, each with the field that it fills today.
 Keys = dict[str, str]
 
@@ -23,7 +24,8 @@ SPAN = same_names("origin components energy seen")
 _EMBEDDING = same_names("mean transform normalise")
 _METRIC = same_names("projection cross own bias")
 _PLATT = same_names("slope intercept")
-_CALIBRATION = same_names("matches_per_query false_match_rates thresholds")
+_CALIBRATION_1 = same_names("matches_per_query false_match_rates thresholds")
+_CALIBRATION = _CALIBRATION_1 | same_names("cosine_thresholds")
 
 
 def content_of(value: Any, keys: Keys) -> Any:
@@ -64,17 +66,18 @@ def save_model(matcher: Matcher, path: str | Path) -> None:
     write_archive(Path(path), _KIND, _VERSION, content)
 
 
-def _read_version_1(content: dict[str, Any]) -> Matcher:
+def _read(calibration_keys: Keys, content: dict[str, Any]) -> Matcher:
     parts = tuple(
         Part(built(Span, part["span"], SPAN), tuple(map(model_from, part["heads"])))
         for part in content["parts"]
     )
     stored = content["calibration"]
     platt = stored and built(Platt, stored["platt"], _PLATT)
-    calibration = built(Calibration, stored, _CALIBRATION, platt=platt)
+    calibration = built(Calibration, stored, calibration_keys, platt=platt)
     return Matcher(parts, content["method"], content["features"], calibration)
 
 
 def load_model(path: str | Path) -> Matcher:
     """Reads a model file of any released version."""
-    return read_archive(Path(path), _KIND, {1: _read_version_1})
+    readers = {1: partial(_read, _CALIBRATION_1), 2: partial(_read, _CALIBRATION)}
+    return read_archive(Path(path), _KIND, readers)

@@ -7,17 +7,25 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tma_jax.data.images import open_image
-from tma_jax.data.samples import Samples, check_count, identity_column
 from tma_jax.errors import InputError
 from tma_jax.features import cache
 from tma_jax.files import PARTIAL_SUFFIX
 from tma_jax.learners.matcher import Matcher
-from tma_jax.progress import Progress, silent
 from tma_jax.storage import database
 from tma_jax.storage.models import save_model
 
-MAX_IMAGES = 50_000
+_IMAGE_COLUMNS = (
+    "name",
+    "path",
+    "digest",
+    "camera",
+    "identity",
+    "delivery",
+    "track",
+    "part",
+    "time",
+    "box",
+)
 KEEP_MODELS = 10
 
 
@@ -28,6 +36,23 @@ class Image(NamedTuple):
     digest: str
     camera: str
     identity: str
+    delivery: int = 0
+    track: str = ""
+    part: int = 0
+    time: float | None = None
+    box: str = ""
+
+
+class Delivery(NamedTuple):
+    name: str
+    created: float
+
+
+class Guess(NamedTuple):
+    first: int
+    second: int
+    probability: float
+    reported: bool
 
 
 class Answer(NamedTuple):
@@ -64,7 +89,7 @@ class Workspace:
         self.folder = Path(folder).expanduser().resolve()
         self._file = self.folder / "workspace.sqlite"
         if not create and not self._file.is_file():
-            raise InputError(f"{folder} is not a workspace; `tma label --data ...` makes one.")
+            raise InputError(f"{folder} is not a workspace; `tma identify --data ...` makes one.")
         self.folder.mkdir(parents=True, exist_ok=True)
         database.prepare(self._file)
 
@@ -76,14 +101,17 @@ class Workspace:
         rows = self._select("SELECT value FROM settings WHERE key = ?", key)
         return json.loads(rows[0][0]) if rows else default
 
+    def note(self, **settings: Any) -> None:
+        with database.transaction(self._file) as connection:
+            _put(connection, **settings)
+
     def set_options(self, options: dict[str, Any]) -> None:
-        if options != self.setting("options"):
-            with database.transaction(self._file) as connection:
-                _put(connection, options=options)
-                _changed(connection)
+        with database.transaction(self._file) as connection:
+            _put(connection, options=options)
+            _changed(connection)
 
     def images(self) -> list[Image]:
-        query = "SELECT id, name, path, digest, camera, identity FROM images ORDER BY id"
+        query = f"SELECT id, {', '.join(_IMAGE_COLUMNS)} FROM images ORDER BY id"
         return list(map(Image._make, self._select(query)))
 
     def file(self, image: Image) -> Path:
@@ -92,50 +120,45 @@ class Workspace:
     def is_intact(self, image: Image) -> bool:
         return self.file(image).is_file() and cache.content_digest(self.file(image)) == image.digest
 
-    def add_images(self, samples: Samples, progress: Progress = silent) -> int:
-        """Adds the new images and follows moved ones by their content. Returns how many are new."""
-        if samples.paths is None:
-            raise InputError(
-                "Labelling needs images to look at, and this data holds only features."
-            )
-        check_count(len(samples), self.folder, MAX_IMAGES)
-        known = self.images()
-        in_place = {(image.path, image.digest): image for image in known}
-        lost: dict[str, list[Image]] = {}
-        for image in known:
-            if not self.is_intact(image):
-                lost.setdefault(image.digest, []).append(image)
-        erased = {digest for (digest,) in self._select("SELECT digest FROM erased")}
-        names, added, updated = {image.name for image in known}, [], []
-        identities = identity_column(samples.identities, len(samples))
-        columns = (samples.names, samples.paths, samples.cameras, identities)
-        rows = list(zip(*(column.tolist() for column in columns), strict=True))
-        for name, file, camera, identity in progress(rows, "Checking images"):
-            digest = cache.content_digest(file)
-            path = Path(os.path.relpath(Path(file).parent.resolve(), self.folder), Path(file).name)
-            same = in_place.get((path.as_posix(), digest))
-            if same := same or (lost[digest].pop(0) if lost.get(digest) else None):
-                labels = (camera or same.camera, identity or same.identity)
-                if (path.as_posix(), *labels) != (same.path, same.camera, same.identity):
-                    updated.append((path.as_posix(), *labels, same.id))
-            elif digest not in erased:
-                open_image(file)
-                unique = next(
-                    candidate
-                    for copy in range(1, len(names) + 2)
-                    if (candidate := name if copy == 1 else f"{name} ({copy})") not in names
-                )
-                names.add(unique)
-                added.append((unique, path.as_posix(), digest, camera, identity))
-        check_count(len(known) + len(added), self.folder, MAX_IMAGES)
+    def erased(self) -> set[str]:
+        return {digest for (digest,) in self._select("SELECT digest FROM erased")}
+
+    def deliveries(self) -> dict[int, Delivery]:
+        rows = self._select("SELECT id, name, created FROM deliveries")
+        return {number: Delivery(name, created) for number, name, created in rows}
+
+    def store_images(self, images: Sequence[Image], delivery_name: str = "") -> None:
+        """Adds those with the id 0, and rewrites the others. Their delivery is made if need be."""
+        updates = ", ".join(f"{column} = :{column}" for column in _IMAGE_COLUMNS)
+        values = ", ".join(f":{column}" for column in _IMAGE_COLUMNS)
         with database.transaction(self._file) as connection:
-            connection.executemany("INSERT INTO images VALUES (NULL, ?, ?, ?, ?, ?)", added)
+            for image in images:
+                add = f"INSERT INTO images ({', '.join(_IMAGE_COLUMNS)}) VALUES ({values})"
+                connection.execute(
+                    f"UPDATE images SET {updates} WHERE id = :id" if image.id else add,
+                    image._asdict(),
+                )
+            deliveries = {(image.delivery, delivery_name) for image in images}
             connection.executemany(
-                "UPDATE images SET path = ?, camera = ?, identity = ? WHERE id = ?", updated
+                "INSERT OR IGNORE INTO deliveries (id, name) VALUES (?, ?)", deliveries
             )
-            if added or updated:
+            if images:
                 _changed(connection)
-        return len(added)
+
+    def guesses(self) -> list[Guess]:
+        query = "SELECT first, second, probability, reported FROM guesses ORDER BY rowid"
+        return list(map(Guess._make, self._select(query)))
+
+    def store_guesses(self, guesses: Iterable[Guess], ids: Iterable[int], **settings: Any) -> None:
+        """Replaces all guesses, and notes these ids as handed out."""
+        with database.transaction(self._file) as connection:
+            connection.execute("DELETE FROM guesses")
+            connection.executemany("INSERT INTO guesses VALUES (?, ?, ?, ?)", guesses)
+            connection.executemany("INSERT OR IGNORE INTO ids VALUES (?)", ([i] for i in ids))
+            _put(connection, **settings)
+
+    def ids_handed_out(self) -> set[int]:
+        return {image for (image,) in self._select("SELECT image FROM ids")}
 
     def answers(self) -> list[Answer]:
         query = "SELECT token, action, first, second, vote FROM answers ORDER BY id"

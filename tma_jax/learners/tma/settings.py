@@ -37,7 +37,10 @@ class TMASettings:
     balanced: Annotated[
         bool | None, "Weigh matches and other pairs equally. Unset, on without matched whitening."
     ] = None
-    whitening: Annotated[str, "matched, total, or none as in the paper."] = "matched"
+    whitening: Annotated[
+        str,
+        "matched, total, or none as in the paper. Self-linking turns matched into discriminant.",
+    ] = "matched"
     max_samples: Annotated[
         int, "The most labelled samples in one epoch. With more, each epoch draws its own."
     ] = 1024
@@ -72,7 +75,7 @@ class TMASettings:
     @property
     def balances(self) -> bool:
         """Matched whitening has learned from the matches already; else the loss must."""
-        return self.whitening != "matched" if self.balanced is None else self.balanced
+        return self.whitening in ("total", "none") if self.balanced is None else self.balanced
 
     def rates(self) -> tuple[float | None, ...]:
         """α, β, η and ρ, without an η that ρ already fixes."""

@@ -1,0 +1,68 @@
+"""The steps in which the model teaches itself, and hands out ids."""
+
+import numpy as np
+
+from tma_jax.adaptation.state import State
+from tma_jax.embedding.pooling import central_samples, pooled_tracks
+from tma_jax.identity import Identities, People, Source
+from tma_jax.identity.cues import Views
+from tma_jax.identity.lasting import handed_over, identities
+from tma_jax.identity.linking import BOLD, CAUTIOUS, guess_links
+from tma_jax.progress import Progress, silent
+
+_FIRST_ROUNDS, _FOLDS = 4, 3
+
+
+def _views(state: State, people: People) -> Views:
+    """A model pulls the links that it learned from together, right or wrong. So each third of
+    the groups is seen through an embedding that was told none of their guesses."""
+    memory, log = state.memory, people.log
+    believed, guessed = people.believing(BOLD), np.isin(log.source, [Source.GUESS, Source.REPORTED])
+    folds = _FOLDS if guessed.any() else 1
+    fold = np.random.default_rng(state.seed).integers(folds, size=len(people))[believed.person]
+    track = np.unique(people.track[memory.numbers], return_inverse=True)[1]
+    central, lessons = (
+        memory.numbers[central_samples(memory.coordinates, track)],
+        memory.for_learning(believed),
+    )
+    vectors = []
+    for held in range(folds):
+        taught = people.with_log(log.take(~guessed | (fold[log.first] != held))).believing(BOLD)
+        training = lessons.training(taught, presume_different=False).evened()
+        embedding = training.whitened("discriminant")
+        vectors.append(pooled_tracks(embedding, memory.coordinates, track, people.cameras[central]))
+    return Views(central, np.stack(vectors), fold[central])
+
+
+def link(state: State, *, progress: Progress = silent) -> State:
+    """Replaces the guesses that were not reported. After a new batch it links, learns and links
+    again, several times."""
+    people, log = state.people, state.people.log
+    lasting = people.with_log(log.take(log.source != Source.GUESS))
+    start = lasting.believing(CAUTIOUS)
+    for _ in progress(range(_FIRST_ROUNDS if state.linked_at is None else 1), "Linking"):
+        people = lasting.with_log(lasting.log.plus(guess_links(start, _views(state, people))))
+    return state.replace(people=people, linked_at=state.answers)
+
+
+def identify(state: State, *, progress: Progress = silent) -> tuple[State, Identities]:
+    """Gives every sample a lasting id, with or without answers. This is ours, not the paper's.
+
+    Args:
+        state: with at least one batch. From here on it is self-linking.
+
+    Returns:
+        The next state, in which only an answer can part what these ids join; and the ids.
+
+    >>> from tma_jax.adaptation import add_batch, init
+    >>> rng = np.random.default_rng(0)
+    >>> people, tracks = np.arange(240) // 12, np.arange(240) // 4
+    >>> features = rng.normal(size=(20, 64))[people] + rng.normal(size=(240, 64)) / 2
+    >>> identify(add_batch(init(), features, tracks=tracks))[1].identity[:24:4].tolist()
+    [0, 0, 0, 12, 12, 12]
+    """
+    state = state.self_linking()
+    if state.linked_at != state.answers:
+        state = link(state, progress=progress)
+    people = handed_over(state.people)
+    return state.replace(people=people), identities(people)

@@ -1,0 +1,111 @@
+"""Tracks: their times, their frames in order, and which of them one camera saw at once.
+
+A track's number is that of any one of its samples, as `track_numbers` gives it.
+"""
+
+import datetime
+from typing import Any
+
+import numpy as np
+
+from tma_jax.data.samples import text_column
+from tma_jax.errors import InputError
+
+FRAMES_PER_TRACK = 8
+# Times above this are seconds since 1970; no video has so many frames.
+EARLIEST_DATE = 1e9
+_MOST_AT_ONCE = 500
+
+
+def _time(text: str, name: str) -> float:
+    try:
+        return float(text.replace(",", ".") or "nan")
+    except ValueError:
+        pass
+    try:
+        moment = datetime.datetime.fromisoformat(text if "-" in text else f"2000-01-01T{text}")
+    except ValueError:
+        raise InputError(
+            f"{name}: {text!r} is no number or time like 2026-12-24 18:00:05."
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+
+
+def time_column(values: Any, size: int, name: str = "time") -> np.ndarray:
+    """Frame numbers, seconds or ISO 8601 times as numbers. NaN is unknown."""
+    if values is not None and np.asarray(values).dtype.kind == "M":
+        values = np.datetime_as_string(values)
+    return np.array([_time(text, name) for text in text_column(values, size, name).tolist()])
+
+
+def require_one_identity(tracks: np.ndarray, identities: np.ndarray) -> None:
+    seen: dict[int, str] = {}
+    for track, identity in zip(tracks.tolist(), identities.tolist(), strict=True):
+        if identity and seen.setdefault(track, identity) != identity:
+            raise InputError(
+                f"A track is one person, but one has the identities {seen[track]!r} and "
+                f"{identity!r}. Give its two parts different track names."
+            )
+
+
+def spans(tracks: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each track's first sample in the list, and its first and last time."""
+    _, firsts, index = np.unique(tracks, return_index=True, return_inverse=True)
+    starts, ends = np.full((2, len(firsts)), np.nan)
+    np.fmin.at(starts, index, times)
+    np.fmax.at(ends, index, times)
+    return firsts, starts, ends
+
+
+def on_one_clock(tracks: np.ndarray, times: np.ndarray) -> bool:
+    """False where each track counts its own frames, from 0 or from 1."""
+    _, starts, _ = spans(tracks, times)
+    return len(starts) < 2 or not (starts <= 1).all()
+
+
+def frames_in_order(tracks: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
+    """Each track's samples, by time and else as they are listed."""
+    order = np.lexsort((times, tracks))
+    return np.split(order, np.flatnonzero(np.diff(tracks[order])) + 1)
+
+
+def few_frames(tracks: np.ndarray, times: np.ndarray, most: int = FRAMES_PER_TRACK) -> np.ndarray:
+    """Samples spread evenly along each track, with its first and last: neighbours look alike."""
+    return np.concatenate(
+        [
+            frames[np.linspace(0, len(frames) - 1, min(most, len(frames))).round().astype(int)]
+            for frames in frames_in_order(tracks, times)
+        ]
+    )
+
+
+def index_pairs(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each i with each j from low[i] up to, but not including, high[i]."""
+    counts = high - low
+    first = np.repeat(np.arange(len(low)), counts)
+    return first, np.arange(len(first)) + (high - np.cumsum(counts))[first]
+
+
+def box_rows(boxes: Any, size: int) -> np.ndarray:
+    """Left, top, width and height for each sample. NaN is unknown."""
+    rows = np.full((size, 4), np.nan) if boxes is None else np.asarray(boxes, float)
+    if rows.shape != (size, 4):
+        raise InputError(f"Expected boxes of shape ({size}, 4), not {rows.shape}.")
+    return rows
+
+
+def seen_at_once(tracks: np.ndarray, clocks: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Pairs (m, 2) of the first samples of tracks that overlap on one clock."""
+    firsts, starts, ends = spans(tracks, times)
+    pairs = [np.zeros((0, 2), int)]
+    for clock in np.unique(clocks[firsts][~np.isnan(starts)]):
+        timed = np.flatnonzero((clocks[firsts] == clock) & ~np.isnan(starts))
+        timed = timed[np.argsort(starts[timed], kind="stable")]
+        low, high = 1 + np.arange(len(timed)), np.searchsorted(starts[timed], ends[timed], "right")
+        if np.mean(high - low) > _MOST_AT_ONCE:
+            raise InputError(
+                f"The times put over {2 * _MOST_AT_ONCE} tracks in one camera at once, on average. "
+                "Give each frame its own time, or leave the times out."
+            )
+        pairs.append(firsts[timed[np.column_stack(index_pairs(low, high))]])
+    return np.concatenate(pairs)

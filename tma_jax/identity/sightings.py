@@ -1,0 +1,75 @@
+"""What tracks say by their times and places alone, as entries of the log."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN
+from tma_jax.data.tracks import frames_in_order, index_pairs, seen_at_once
+from tma_jax.identity.log import EMPTY_LOG, OUTRIGHT, Log, Source
+
+# Lengths are in box heights, and times in how long the camera's people take to walk one.
+_USUAL_GAP, _LONGEST_GAP, _BOX_ERROR, _DRIFT = 1.5, 5.0, 0.2, 0.5
+_MOST_FOLLOWERS = 100
+# Nearby crops share their background, so their likeness has counted some of this already.
+_DISCOUNT = 0.5
+
+
+class Sightings(NamedTuple):
+    """One entry a sample."""
+
+    tracks: np.ndarray  # as the tracker gave them
+    parts: np.ndarray  # the same, after cuts
+    clocks: np.ndarray  # times compare only within one camera and delivery
+    times: np.ndarray
+    boxes: np.ndarray  # (samples, 4): left, top, width, height; NaN is unknown
+
+
+def _continuations(runs: list[np.ndarray], seen: Sightings) -> Log:
+    """Tracks that begin about where another was heading as it ended, with the log of how much
+    likelier that is for one person than for two."""
+    starts, before, ends = np.array([(run[0], run[-2:][0], run[-1]) for run in runs]).T
+    centres, heights, times = (
+        seen.boxes[:, :2] + seen.boxes[:, 2:] / 2,
+        seen.boxes[:, 3],
+        seen.times,
+    )
+    velocity = (centres[ends] - centres[before]) / (times[ends] - times[before]).clip(1e-6)[:, None]
+    if not (pace := np.mean(np.linalg.norm(velocity, axis=1) / heights[ends])):
+        return EMPTY_LOG
+    starts = starts[np.argsort(times[starts])]
+    low, high = (
+        np.searchsorted(times[starts], times[ends] + x / pace, "right") for x in (0, _LONGEST_GAP)
+    )
+    earlier, later = index_pairs(low, np.minimum(high, low + _MOST_FOLLOWERS))
+    end, start = ends[earlier], starts[later]
+    gap = times[start] - times[end]
+    miss = (centres[start] - centres[end] - velocity[earlier] * gap[:, None]) / heights[end, None]
+    miss = np.c_[miss, np.log(heights[start] / heights[end])]
+    spread = np.hypot(_BOX_ERROR, np.outer(gap * pace, [_DRIFT, _DRIFT / 2, _DRIFT / 4]))
+    # Between two people, any moment of the video and any place where tracks begin are as likely.
+    anywhere = np.r_[
+        centres[starts].std(axis=0) / np.median(heights[starts]), np.log(heights[starts]).std()
+    ]
+    in_place = np.sum(
+        np.log(np.hypot(anywhere, spread) / spread) - (miss / spread) ** 2 / 2, axis=1
+    )
+    in_time = np.log1p(np.ptp(times[starts]) * pace / _USUAL_GAP) - gap * pace / _USUAL_GAP
+    odds = _DISCOUNT * (in_place + in_time)
+    entries = Log.of(end, start, UNKNOWN, Source.NEARBY, odds)
+    return entries.take((odds > 0) & (seen.tracks[end] != seen.tracks[start]))
+
+
+def track_entries(seen: Sightings) -> Log:
+    """A track is one person, and two seen at once are two. Samples are numbered by place."""
+    _, firsts, part = np.unique(seen.parts, return_index=True, return_inverse=True)
+    along = Log.of(firsts[part], np.arange(len(part)), SAME, Source.TRACK)
+    at_once = seen_at_once(seen.parts, seen.clocks, seen.times)
+    log = along.take(along.first != along.second)
+    log = log.plus(Log.of_pairs(at_once, DIFFERENT, Source.TOGETHER, OUTRIGHT))
+    placed = np.isfinite(seen.times) & np.isfinite(seen.boxes).all(axis=1) & (seen.boxes[:, 3] > 0)
+    for clock in np.unique(seen.clocks[placed]):
+        rows = np.flatnonzero(placed & (seen.clocks == clock))
+        runs = [rows[run] for run in frames_in_order(seen.parts[rows], seen.times[rows])]
+        log = log.plus(_continuations(runs, seen))
+    return log
