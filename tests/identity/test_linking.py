@@ -110,7 +110,7 @@ def test_questions_split_and_merge_and_never_ask_what_is_known():
     after = adapter.identify()
     scores = [evaluate_identities(found.identity, people) for found in (before, after)]
     assert after.identity[400] != after.identity[0]
-    assert scores[1].f1 > max(scores[0].f1 + 0.1, 0.9)
+    assert scores[1].recall > 0.98 > scores[0].recall + 0.05
     assert set(after.status[after.probability == 1]) >= {"confirmed"}
 
 

@@ -20,10 +20,9 @@ _CANDIDATES, _ROWS, _ROUNDS = 32, 256, 60
 _PRESENT, _PRIOR_QUERIES = 0.75, 2000
 # The strangers' scores at hand count half once there are this many.
 _PRIOR_SCORES = 100
-# The best scores tell more than a line through all of them says.
-_SHARPNESS = 1.25
-# Matches are harder or easier than the calibration's: shares of its separation, and their weights.
-_SEPARATIONS = {0.7: 0.3, 1.0: 0.4, 1.3: 0.3}
+# A match's score, in standard deviations of the strangers', is normal. Its mean starts at the
+# calibration's and its spread at this, and the two weigh as so many matches.
+_SPREAD, _LEAST_SPREAD, _PRIOR_MATCHES = 0.8, 0.5, 10
 
 
 class Decisions(NamedTuple):
@@ -36,27 +35,46 @@ class Decisions(NamedTuple):
     others: list[dict[int, float]]  # the probabilities of the likeliest people's gallery samples
 
 
+def _normal_ratio(standard: np.ndarray, mean: float, spread: float) -> np.ndarray:
+    """Of two normal densities, held level where it would favour the lower score."""
+    turn = mean / (1 - spread**2 or 1e-9)
+    standard = np.minimum(standard, turn) if spread <= 1 else np.maximum(standard, turn)
+    return np.exp(((standard**2 - ((standard - mean) / spread) ** 2) / 2).clip(max=25)) / spread
+
+
 def _likelihood_ratio(
     sample: np.ndarray, people: int, calibration: Any
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """The calibration gives the separation. The scale comes from the strangers at hand, since a
-    new gallery, or a model fitted on more people, shifts every score."""
-    rate = max(float(np.clip(4 / people, 0.02, 0.2)), calibration.false_match_rates[0])
-    held_out = np.array([calibration.threshold(0.5), calibration.threshold(rate)])
-    strangers = 1 - _PRESENT / people  # The highest scores are the matches.
-    at_hand = np.quantile(sample, [strangers / 2, strangers * (1 - rate)])
-    trust = sample.size / (sample.size + _PRIOR_SCORES) * (people >= 5)
-    middle, high = trust * at_hand + (1 - trust) * held_out
-    separation = calibration.platt.slope * np.ptp(held_out) / ndtri(1 - rate)
+    """Fitted to a `sample` of rows: a new gallery, or a model fitted on more people, shifts every
+    score. The calibration is the start, and all there is for a few scores."""
 
-    def ratio(scores: np.ndarray) -> Any:
-        standard = (scores - middle) * ndtri(1 - rate) / max(high - middle, 1e-30)
-        shifts = ((share * separation, weight) for share, weight in _SEPARATIONS.items())
-        return sum(
-            w * np.exp((_SHARPNESS * d * (standard - d / 2)).clip(max=25)) for d, w in shifts
+    def held_out(*rates: float) -> np.ndarray:
+        return np.array(
+            [calibration.threshold(max(r, calibration.false_match_rates[0])) for r in rates]
         )
 
-    return ratio
+    rates = np.clip([20 / people, 3 / people], [0.02, 0.003], [0.5, 0.15])
+    strangers = 1 - _PRESENT / people  # The highest scores are the matches.
+    trust = sample.size / (sample.size + _PRIOR_SCORES) * (people >= 5)
+    low, high = trust * np.quantile(sample, strangers * (1 - rates)) + (1 - trust) * held_out(
+        *rates
+    )
+
+    def standard(scores: np.ndarray) -> np.ndarray:
+        lower, upper = ndtri(1 - rates)
+        return lower + (scores.astype(float) - low) * (upper - lower) / max(high - low, 1e-12)
+
+    start = calibration.platt.slope * np.ptp(held_out(0.5, 0.02)) / ndtri(0.98)
+    best = standard(np.sort(sample, axis=1)[:, -_CANDIDATES:])
+    mean, spread, odds = start, _SPREAD, _PRESENT / (1 - _PRESENT) / sample.shape[1]
+    for _ in range(15):  # Expectation-maximisation, over which of these scores are the matches.
+        shares = odds * _normal_ratio(best, mean, spread)
+        shares /= 1 + shares.sum(axis=1, keepdims=True)
+        count = shares.sum() + _PRIOR_MATCHES
+        mean = (np.sum(shares * best) + _PRIOR_MATCHES * start) / count
+        squares = np.sum(shares * (best - mean) ** 2) + _PRIOR_MATCHES * _SPREAD**2
+        spread = max(np.sqrt(squares / count), _LEAST_SPREAD)
+    return lambda scores: _normal_ratio(standard(scores), mean, spread)
 
 
 def _posteriors(
@@ -108,11 +126,15 @@ def decide(
     labels = np.arange(size) if gallery_people is None else gallery_people
     person = np.unique(labels, return_inverse=True)[1]
     images, itself = np.bincount(person), np.full(queries, -1) if itself is None else itself
-    ratio = _likelihood_ratio(scores[:: queries // _ROWS + 1], len(images), calibration)
+    some = slice(None, None, queries // (2 * _ROWS) + 1)
+    sample = scores[some]
+    sample = np.where(np.arange(size) == itself[some, None], np.median(sample), sample)
+    ratio = _likelihood_ratio(sample, len(images), calibration)
     kept = []
     for rows in blocks(queries, _ROWS):
-        block = np.where(np.arange(size) == itself[rows, None], -np.inf, scores[rows])
-        ratios = group_sums(ratio(block).T, person).T / images
+        block, own = scores[rows], np.arange(size) == itself[rows, None]
+        ratios = group_sums((ratio(block) * ~own).T, person).T / images
+        block = np.where(own, -np.inf, block)
         whose = np.argsort(-ratios, axis=1)[:, :_CANDIDATES]
         best = [np.where(person == one[:, None], block, -np.inf).argmax(axis=1) for one in whose.T]
         top = np.take_along_axis(ratios, whose, axis=1)
