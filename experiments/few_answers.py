@@ -8,6 +8,8 @@ RUNS = {
     "one-to-one": COLD | {"one_to_one": True},
     "one-to-one, 5% wrong": COLD | {"one_to_one": True, "label_noise": 0.05},
     "one-to-one, one pool": COLD | {"one_to_one": True, "batches": 1},
+    "one-to-one, one pool, 1,100 answers": COLD
+    | {"one_to_one": True, "batches": 1, "budget": 1100},
     "half unmatched, all pairs": {"unmatched_probes": 0.5},
     "half unmatched": COLD | {"unmatched_probes": 0.5},
 }

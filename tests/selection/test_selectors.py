@@ -61,3 +61,18 @@ def test_yardsticks(rng):
     assert (len(unsupervised.first), unsupervised.guesses.size) == (0, 900)
     semi = shortlist("semi_supervised", rng)
     assert (len(semi.first), semi.guesses.vote.sum(), semi.guesses.size) == (860, 0, 40)
+
+
+def test_best_first_ignores_what_a_sample_scores_with_everyone(rng):
+    scores, own = (
+        rng.normal(size=(200, 200)) + 8 * np.tile(np.eye(100), (2, 2)),
+        rng.normal(size=200),
+    )
+    scores, people, settings = (
+        (scores + scores.T) / 2,
+        People(np.arange(200) // 100),
+        SelectorSettings(),
+    )
+    for table in (scores, scores + 2 * (own[:, None] + own)):
+        pairs = settings.function(Pool(np.arange(200), table.__getitem__, people, settings, rng))
+        assert pairs.scores[pairs.second - pairs.first == 100].mean() > 5

@@ -12,7 +12,7 @@ import pytest
 
 import tma_jax
 from tma_jax.adaptation import Oracle, answer_batch
-from tma_jax.identity import Source
+from tma_jax.identity import Source, decide
 from tma_jax.labelling.directory import people
 from tma_jax.storage.workspace import Workspace
 
@@ -144,3 +144,45 @@ def test_a_version_1_workspace_unlabels_minus_one(tmp_path):
     workspace = Workspace(tmp_path)
     assert not any(image.identity for image in workspace.images())
     assert workspace.is_stale() and len(workspace.answers()) == 3
+
+
+def test_model_version_2():
+    matcher, expected = (
+        tma_jax.load_model(RELEASED / "model_v2.npz"),
+        np.load(RELEASED / "expected_v2.npz"),
+    )
+    np.testing.assert_allclose(
+        matcher.embed(STORED["features"][:6]), expected["embedded"], atol=1e-4
+    )
+    assert matcher.calibration.cosine_threshold(0.1) == pytest.approx(expected["cosine"])
+
+
+def test_a_version_1_model_decides_and_embeds():
+    matcher, features = tma_jax.load_model(FAE5127 / "model_tma.npz"), STORED["features"]
+    found = decide(matcher.scores(features[::2], features[1::2]), matcher.calibration)
+    assert np.mean(found.candidate == np.arange(40)) > 0.7
+    assert matcher.embed(features).shape[0] == 80
+    with pytest.raises(tma_jax.InputError, match="fit it again"):
+        matcher.calibration.cosine_threshold(0.1)
+
+
+def test_workspace_version_2(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "workspace.sqlite")) as connection:
+        connection.executescript((RELEASED / "workspace_v2.sql").read_text())
+    everyone = people(Workspace(tmp_path), guessed=True)
+    found = {(i.camera, i.track): name for name, images in everyone.items() for i in images}
+    rows = csv.DictReader((RELEASED / "ids_v2.csv").read_text().splitlines())
+    names = {"person_1": "Ann"}
+    assert found == {
+        (r["camera"], r["track"]): names.get(r["identity"], r["identity"]) for r in rows
+    }
+    assert len(everyone) < len(found)
+
+
+def test_a_released_workspace_gets_ids_with_each_image_as_a_track(tma, tmp_path):
+    site = shutil.copytree(FAE5127, tmp_path / "site")
+    tma("identify", "--workspace", site / "workspace", "--out", site / "ids.csv")
+    rows = list(csv.DictReader((site / "ids.csv").read_text().splitlines()))
+    assert len({row["track"] for row in rows}) == 6
+    assert [row["identity"] for row in rows[:2]] == [row["identity"] for row in rows[3:5]]
+    assert (rows[0]["name"], rows[1]["status"]) == ("Ann", "confirmed")

@@ -10,6 +10,7 @@ from tma_jax.data.samples import codes, identity_column
 from tma_jax.errors import require_share
 
 _ROUNDS_PER_BATCH = 16
+_QUICK_TO_FIT = 1024
 _WHOLE_LIST = 1 << 30
 
 
@@ -32,12 +33,15 @@ def answer_batch(adapter: Adapter, oracle: Oracle) -> None:
     size = max(1, adapter.state.memory.batch_size // _ROUNDS_PER_BATCH)
     size = max(1, adapter.state.people.tracks // 50) if adapter.state.selection.self_link else size
     adaptive = adapter.state.selection.adaptive
+    # A full fit finds more matches for each answer, which repays its time where answers are few.
+    fits = adapter.state.selection.budget and len(adapter.state.memory.numbers) <= _QUICK_TO_FIT
     for _ in adapter.progress(itertools.count(), "Rounds of questions"):
         pairs = adapter.propose(size if adaptive else _WHOLE_LIST)
         if len(pairs):
             first, second = pairs.T
             adapter.record(first, second, oracle(first, second))
         if adaptive and update_due(adapter.state, out_of_questions=not len(pairs)):
-            adapter.update(quick=True)
+            if not (fits and adapter.update()):
+                adapter.update(quick=True)
         elif not len(pairs):
             return

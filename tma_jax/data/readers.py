@@ -83,15 +83,18 @@ def _with_tracks(samples: Samples, path: Path, columns: Mapping[str, Any]) -> Sa
     clock = "time" if columns.get("frame") is None else "frame"
     if columns.get("track") is None:
         # Without tracks, only frame numbers show that two boxes were seen at once.
-        times = (
-            time_column(columns["frame"], len(samples), f"frame in {path}")
-            if clock == "frame"
-            else None
+        frames = text_column(columns.get("frame"), len(samples), f"frame in {path}")
+        numbered = all(map(_NUMBER.fullmatch, frames.tolist()))
+        return (
+            dataclasses.replace(samples, times=time_column(frames, len(frames)))
+            if numbered
+            else samples
         )
-        return dataclasses.replace(samples, times=times)
     tracks = text_column(columns["track"], len(samples), f"track in {path}")
     tracks, notes = np.where(tracks == "-1", "", tracks), list(samples.notes)
     times = time_column(columns.get(clock), len(samples), f"{clock} in {path}")
+    if clock == "frame" and np.nansum(times % 1):
+        raise InputError(f"{path}: frames are whole numbers, with no thousands separator.")
     numbers = track_numbers(samples.cameras, tracks)
     if not on_one_clock(numbers, times):
         times[:] = np.nan

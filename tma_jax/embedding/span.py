@@ -51,8 +51,9 @@ def _absorb(span: Span, centred: np.ndarray, limit: int) -> tuple[Span, np.ndarr
     energy, vectors = scipy.linalg.eigh(gram, lower=True, driver="evd")
     keep = np.flatnonzero(energy > _NOISE_FLOOR * energy[-1])[::-1][:limit]
     mixture = (vectors[:, keep] / np.sqrt(energy[keep])).T
-    components = (mixture[:, :old] * root).astype(np.float32) @ span.components
-    components += mixture[:, old:].astype(np.float32) @ centred
+    components = mixture[:, old:].astype(np.float32) @ centred
+    if old:
+        components += (mixture[:, :old] * root).astype(np.float32) @ span.components
     return Span(span.origin, components, energy[keep], span.seen + len(centred)), mixture @ known
 
 

@@ -23,6 +23,8 @@ _PRIOR_SCORES = 100
 # A match's score, in standard deviations of the strangers', is normal. Its mean starts at the
 # calibration's and its spread at this, and the two weigh as so many matches.
 _SPREAD, _LEAST_SPREAD, _PRIOR_MATCHES = 0.8, 0.5, 10
+# Under a weak model, up to this share of the matches score like any stranger.
+_HARD_MATCHES = 0.15
 
 
 class Decisions(NamedTuple):
@@ -36,10 +38,13 @@ class Decisions(NamedTuple):
 
 
 def _normal_ratio(standard: np.ndarray, mean: float, spread: float) -> np.ndarray:
-    """Of two normal densities, held level where it would favour the lower score."""
-    turn = mean / (1 - spread**2 or 1e-9)
-    standard = np.minimum(standard, turn) if spread <= 1 else np.maximum(standard, turn)
-    return np.exp(((standard**2 - ((standard - mean) / spread) ** 2) / 2).clip(max=25)) / spread
+    """Of two normal densities, mended where it would favour the lower score."""
+    beyond = mean * np.maximum(standard - mean, 0) * (spread <= 1)
+    standard = (
+        np.minimum(standard, mean) if spread <= 1 else np.maximum(standard, mean / (1 - spread**2))
+    )
+    log_ratio = (standard**2 - ((standard - mean) / spread) ** 2) / 2 + beyond
+    return np.exp(log_ratio.clip(max=25)) / spread
 
 
 def _likelihood_ratio(
@@ -53,7 +58,7 @@ def _likelihood_ratio(
             [calibration.threshold(max(r, calibration.false_match_rates[0])) for r in rates]
         )
 
-    rates = np.clip([20 / people, 3 / people], [0.02, 0.003], [0.5, 0.15])
+    rates = np.clip([10 / people, 1.5 / people], [0.02, 0.003], [0.5, 0.15])
     strangers = 1 - _PRESENT / people  # The highest scores are the matches.
     trust = sample.size / (sample.size + _PRIOR_SCORES) * (people >= 5)
     low, high = trust * np.quantile(sample, strangers * (1 - rates)) + (1 - trust) * held_out(
@@ -65,16 +70,17 @@ def _likelihood_ratio(
         return lower + (scores.astype(float) - low) * (upper - lower) / max(high - low, 1e-12)
 
     start = calibration.platt.slope * np.ptp(held_out(0.5, 0.02)) / ndtri(0.98)
-    best = standard(np.sort(sample, axis=1)[:, -_CANDIDATES:])
+    best = standard(np.sort(sample, axis=1)[:, -2 * _CANDIDATES :])
     mean, spread, odds = start, _SPREAD, _PRESENT / (1 - _PRESENT) / sample.shape[1]
-    for _ in range(15):  # Expectation-maximisation, over which of these scores are the matches.
+    for _ in range(25):  # Expectation-maximisation, over which of these scores are the matches.
         shares = odds * _normal_ratio(best, mean, spread)
         shares /= 1 + shares.sum(axis=1, keepdims=True)
         count = shares.sum() + _PRIOR_MATCHES
         mean = (np.sum(shares * best) + _PRIOR_MATCHES * start) / count
         squares = np.sum(shares * (best - mean) ** 2) + _PRIOR_MATCHES * _SPREAD**2
         spread = max(np.sqrt(squares / count), _LEAST_SPREAD)
-    return lambda scores: _normal_ratio(standard(scores), mean, spread)
+    hard = _HARD_MATCHES * np.exp(-((mean / 3) ** 4))
+    return lambda scores: hard + _normal_ratio(standard(scores), mean, spread)
 
 
 def _posteriors(

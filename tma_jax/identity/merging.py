@@ -33,14 +33,23 @@ def merged(log: Log, marks: np.ndarray, confirmations: float) -> np.ndarray:
     reach = connected(size, first[same], second[same])
     matter = (reach[first] == reach[second]) & (first != second)
     pairs = np.c_[first, second]
+    # Most such chains hold no "different" and no mark twice, and merge whole.
+    chain, (marked, mark) = reach[start], np.nonzero(marks)
+    kinds = marks.shape[1]
+    holder, mark = np.divmod(np.unique(start[marked] * kinds + mark), kinds)
+    keys, counts = np.unique(reach[holder] * kinds + mark, return_counts=True)
+    in_doubt = np.zeros(size, bool)
+    in_doubt[keys[counts > 1] // kinds] = True
+    in_doubt[reach[first[matter & (votes.vote * votes.weight < confirmations)]]] = True
+    start, matter = np.where(in_doubt[chain], start, chain), matter & in_doubt[reach[first]]
     lead: dict[int, collections.Counter] = collections.defaultdict(collections.Counter)
     amounts = (votes.vote * votes.weight)[matter].tolist()
     for (a, b), amount in zip(pairs[matter].tolist(), amounts, strict=True):
         lead[a][b] += amount
         lead[b][a] += amount
     held = collections.defaultdict(set)
-    for sample, mark in np.argwhere(marks & np.isin(start, list(lead))[:, None]).tolist():
-        held[int(start[sample])].add(mark)
+    for sample, kind in np.argwhere(marks & np.isin(start, list(lead))[:, None]).tolist():
+        held[int(start[sample])].add(kind)
     joined: dict[int, int] = {}
 
     def root(person: int) -> int:

@@ -105,8 +105,10 @@ def shortlist(pool: Pool) -> Shortlist:
     first, second, scores = map(np.concatenate, zip(*found, strict=True))
     keys, unique = np.unique(pair_keys(first, second), return_index=True)
     first, second = key_pairs(keys)
-    centred = 2 * scores[unique] - means[first] - means[second]
-    standard = centred / (spreads[first] + spreads[second])
+    # A fitted model scores some samples high with everyone, which says nothing about a pair.
+    centred = scores[unique] - means[first] - means[second] + means.mean()
+    spreads = np.sqrt(np.maximum(spreads**2 - means.var(), spreads**2 / 50))
+    standard = 2 * centred / (spreads[first] + spreads[second])
     return Shortlist(pool.members[first], pool.members[second], standard)
 
 
