@@ -88,10 +88,8 @@ def gaussian_pools(rng: np.random.Generator) -> Pools:
     for count, width, _ in itertools.product((4, 10, 40, 150), (16, 48, 256), range(3)):
         visits, frames = rng.choice([1, 2, 4, 30 if count <= 10 else 8]), rng.choice([1, 4])
         who = np.repeat(np.arange(count), 1 + rng.poisson(visits - 0.8, count))
-        cameras, tracks = (
-            rng.integers(rng.choice([1, 3]), size=len(who)),
-            np.arange(len(who)).repeat(frames),
-        )
+        cameras = rng.integers(rng.choice([1, 3]), size=len(who))
+        tracks = np.arange(len(who)).repeat(frames)
         noise = rng.uniform(0.1, 0.45) * width**0.25 * np.exp(rng.normal(0, 0.4, width))
         looks = rng.normal(size=(count, width))[who] + rng.normal(size=(3, width))[cameras] / 2
         looks += rng.normal(size=looks.shape) * noise / 2
@@ -148,10 +146,8 @@ def fitted_weights(table: np.ndarray) -> dict[str, list]:
 
 
 def run() -> None:
-    market, pools = (
-        read_samples(MARKET.value),
-        [*other_pools(), *gaussian_pools(np.random.default_rng(0))],
-    )
+    market = read_samples(MARKET.value)
+    pools = [*other_pools(), *gaussian_pools(np.random.default_rng(0))]
     market = with_short_tracks(market.take(market.parts == "train"))
     for seed, features in enumerate(FEATURES):
         reduced = in_span(market, sample_features(market, features, progress_bar))

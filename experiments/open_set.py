@@ -46,19 +46,15 @@ def figures(outcomes: list[tuple]) -> tuple[dict[str, float], tuple]:
 
 def run() -> None:
     samples = read_samples(data_folder("prid450s"))
-    rows, people, cameras = (
-        np.asarray(sample_features(samples)),
-        codes(samples.identities),
-        codes(samples.cameras),
-    )
+    rows = np.asarray(sample_features(samples))
+    people = codes(samples.identities)
+    cameras = codes(samples.cameras)
     outcomes: dict[str, list[tuple]] = {}
     for trial in progress_bar(range(TRIALS.value), "Trials"):
         place = np.random.default_rng(trial).permutation(450)[people]
-        train, query, gallery = (
-            place < 120,
-            (cameras == 0) & (place >= 120) & (place < 420),
-            (cameras == 1) & (place >= 180),
-        )
+        train = place < 120
+        query = (cameras == 0) & (place >= 120) & (place < 420)
+        gallery = (cameras == 1) & (place >= 180)
         for name, learn in (("labels", tma_jax.fit), (f"{ANSWERS} answers", from_answers)):
             matcher = learn(rows[train], people[train], cameras[train])
             scores = matcher.scores(rows[query], rows[gallery])

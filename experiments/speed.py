@@ -89,10 +89,8 @@ def stochastic_epochs() -> Rows:
 
     # A baseline's steps all cost the same, so a short run gives its time per step.
     slow = (model, target, x, draws(short), 2.0, 0.5)
-    literal, dense = (
-        precise_jit(literal_epoch),
-        precise_jit(functools.partial(stochastic.dense_epoch, loss=HINGE)),
-    )
+    literal = precise_jit(literal_epoch)
+    dense = precise_jit(functools.partial(stochastic.dense_epoch, loss=HINGE))
     per_step = [timed(epoch, *slow)["seconds"] / short for epoch in (literal, dense)]
     runners = {"scan": False}
     runners |= {"pallas": True} if jax.default_backend() == "gpu" else {}
@@ -119,10 +117,8 @@ def stochastic_epochs() -> Rows:
 
 def products() -> Rows:
     for size, rank in ((640, 640), (4096, 1024)):
-        problem, key = (
-            make_problem(unit_length(normal(size, rank)), np.arange(size) // 2),
-            jax.random.key(0),
-        )
+        problem = make_problem(unit_length(normal(size, rank)), np.arange(size) // 2)
+        key = jax.random.key(0)
         state = admm.init(key, problem, Projections(*[jnp.eye(rank) / 2] * 2))
         epochs, rates = 10 if size < 1000 else 1, admm.Rates(0, 0, rho=0.1)
         solve = precise_jit(functools.partial(admm.solve, epochs=epochs))

@@ -213,3 +213,24 @@ def test_fit_takes_unlabelled_tracks(tma, crops, tmp_path):
     assert "56 tracks" in tma("fit", "--data", tmp_path / "day", "--out", tmp_path / "m")
     sides = ["--query", crops / "cam_a", "--gallery", crops / "cam_b", "--json"]
     assert json.loads(tma("evaluate", "--model", tmp_path / "m", *sides))["rank1"] > 50
+
+
+def test_a_track_left_over_from_yesterday_joins_no_numbers(identify, tmp_path):
+    day(tmp_path / "today", 0)
+    identify("--data", tmp_path / "today")
+    day(tmp_path / "next", 50)
+    shutil.rmtree(tmp_path / "next/cam_a/1")
+    shutil.move(tmp_path / "today/cam_a/1", tmp_path / "next/cam_a")
+    assert len(identify("--data", tmp_path / "next")) == 56 + 55
+
+
+def test_a_delivery_may_grow(identify, tmp_path):
+    day(tmp_path / "whole", 0)
+    shutil.copytree(
+        tmp_path / "whole", tmp_path / "day", ignore=shutil.ignore_patterns("2?", "000005.*")
+    )
+    assert len(identify("--data", tmp_path / "day")) == 38
+    shutil.copytree(tmp_path / "whole", tmp_path / "day", dirs_exist_ok=True)
+    assert len(identify("--data", tmp_path / "day")) == 56
+    images = Workspace(tmp_path / "work").images()
+    assert (len(images), len({image.delivery for image in images})) == (168, 1)

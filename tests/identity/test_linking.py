@@ -178,10 +178,8 @@ def test_stated_probabilities_are_true_rates_and_joint_decisions_find_more(open_
 def test_copies_of_one_person_do_not_compete(open_set):
     matcher, queries, gallery = open_set
     scores = matcher.scores(queries, gallery)
-    once, twice = (
-        decide(scores, matcher.calibration),
-        decide(np.tile(scores, 2), matcher.calibration, np.arange(540) % 270),
-    )
+    once = decide(scores, matcher.calibration)
+    twice = decide(np.tile(scores, 2), matcher.calibration, np.arange(540) % 270)
     np.testing.assert_allclose(twice.probability, once.probability, atol=0.01)
 
 

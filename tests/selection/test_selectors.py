@@ -64,15 +64,11 @@ def test_yardsticks(rng):
 
 
 def test_best_first_ignores_what_a_sample_scores_with_everyone(rng):
-    scores, own = (
-        rng.normal(size=(200, 200)) + 8 * np.tile(np.eye(100), (2, 2)),
-        rng.normal(size=200),
-    )
-    scores, people, settings = (
-        (scores + scores.T) / 2,
-        People(np.arange(200) // 100),
-        SelectorSettings(),
-    )
+    scores = rng.normal(size=(200, 200)) + 8 * np.tile(np.eye(100), (2, 2))
+    own = rng.normal(size=200)
+    scores = (scores + scores.T) / 2
+    people = People(np.arange(200) // 100)
+    settings = SelectorSettings()
     for table in (scores, scores + 2 * (own[:, None] + own)):
         pairs = settings.function(Pool(np.arange(200), table.__getitem__, people, settings, rng))
         assert pairs.scores[pairs.second - pairs.first == 100].mean() > 5

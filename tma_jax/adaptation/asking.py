@@ -92,10 +92,8 @@ def propose(state: State, count: int = 1, *, one_probe: bool = False) -> tuple[S
         return state, np.zeros((0, 2), int)
     state = state if state.shortlist else with_shortlist(state)
     assert state.shortlist is not None
-    count, askable = (
-        min(count, allowance or count),
-        np.setdiff1d(state.memory.numbers, state.hidden),
-    )
+    count = min(count, allowance or count)
+    askable = np.setdiff1d(state.memory.numbers, state.hidden)
     pairs, experience = next_questions(
         state.shortlist, state.people, askable, state.experience, state.selection, count, one_probe
     )

@@ -29,10 +29,8 @@ def training_set(state: State, *, replay: bool = True) -> TrainingSet:
 
 
 def _refreshed(state: State) -> tuple[Model, ...]:
-    training, learners = (
-        training_set(state),
-        zip(state.learner.learners(), state.fitted, strict=True),
-    )
+    training = training_set(state)
+    learners = zip(state.learner.learners(), state.fitted, strict=True)
     return tuple(learner.refresh(training, previous) for learner, previous in learners)
 
 

@@ -21,10 +21,8 @@ def _views(state: State, people: People) -> Views:
     folds = _FOLDS if guessed.any() else 1
     fold = np.random.default_rng(state.seed).integers(folds, size=len(people))[believed.person]
     track = np.unique(people.track[memory.numbers], return_inverse=True)[1]
-    central, lessons = (
-        memory.numbers[central_samples(memory.coordinates, track)],
-        memory.for_learning(believed),
-    )
+    central = memory.numbers[central_samples(memory.coordinates, track)]
+    lessons = memory.for_learning(believed)
     vectors = []
     for held in range(folds):
         taught = people.with_log(log.take(~guessed | (fold[log.first] != held))).believing(BOLD)

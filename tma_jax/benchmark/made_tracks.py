@@ -29,11 +29,9 @@ def with_short_tracks(samples: Samples) -> Samples:
 
 def with_switches(samples: Samples, share: float, rng: np.random.Generator) -> Samples:
     """Lets that share of the tracks go on with another person's track of the same camera."""
-    tracks, people, cameras = (
-        samples.track_numbers(),
-        codes(samples.identities),
-        codes(samples.cameras),
-    )
+    tracks = samples.track_numbers()
+    people = codes(samples.identities)
+    cameras = codes(samples.cameras)
     times = time_column(samples.times, len(samples))
     waiting = rng.permutation(np.unique(tracks)).tolist()
     for _ in range(round(share / (1 + share) * len(waiting))):
@@ -43,8 +41,6 @@ def with_switches(samples: Samples, share: float, rng: np.random.Generator) -> S
             waiting.remove(other)
             own, later = tracks == track, tracks == other
             # It takes no time, so that it overlaps none of its own person's other tracks.
-            times[later], tracks[later] = (
-                times[own].max() + 1e-3 * (1 + np.arange(later.sum())),
-                track,
-            )
+            times[later] = times[own].max() + 1e-3 * (1 + np.arange(later.sum()))
+            tracks[later] = track
     return dataclasses.replace(samples, tracks=tracks.astype(str), times=times)

@@ -170,10 +170,8 @@ def run_benchmark(
     protocols.plan_trial(samples, protocol, 0, experiment.batches)
     rows = sample_features(samples, experiment.features, progress)
     configuration = dataclasses.asdict(experiment)
-    configuration["protocol"]["trials"], configuration["learner"]["method"] = (
-        count,
-        experiment.learner.name,
-    )
+    configuration["protocol"]["trials"] = count
+    configuration["learner"]["method"] = experiment.learner.name
     folder = None
     if checkpoints and not has_own_code(experiment.learner, selection):
         folder = (

@@ -52,6 +52,7 @@ def run(values: flags.FlagValues) -> None:
             print(f"Forgot {gone} people who were not seen for {values.forget_after}")
             if len(workspace.images()) < 2:
                 directory.write_ids(workspace, [], Identities._make(x[:0] for x in found), out)
+                out.with_suffix(".png").unlink(missing_ok=True)
                 return
             session = label.open_session(workspace)
             found = session.identify(progress_bar)
@@ -66,7 +67,7 @@ def run(values: flags.FlagValues) -> None:
         counts = collections.Counter(found.status[tracks].tolist())
         statuses = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
         print(f"{len(np.unique(found.identity))} ids for {len(tracks)} tracks: {statuses}")
-        if cuts := len(tracks) - len({track_key(image)[:3] for image in images}):
+        if cuts := len(tracks) - len({track_key(image) for image in images}):
             print(
                 f"Tracks were cut in {cuts} places where they switch person; each part has a row."
             )

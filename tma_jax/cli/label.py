@@ -69,7 +69,7 @@ def add_flagged_data(
     )
     print(
         f"Data: {len(images)} images ({added} new), {len(identities)} identities, "
-        f"{len(cameras)} cameras, {len({track_key(image)[:3] for image in images})} tracks"
+        f"{len(cameras)} cameras, {len({track_key(image) for image in images})} tracks"
     )
 
 

@@ -14,7 +14,8 @@ from tma_jax.data.pairs import group_sums
 from tma_jax.errors import InputError
 from tma_jax.numerics.compiled import blocks
 
-SURE = 0.7
+# "Absent" asks for more, since the hardest matches look like nobody.
+_MATCH, _ABSENT = 0.7, 0.75
 _CANDIDATES, _ROWS, _ROUNDS = 32, 256, 60
 # Until the queries show otherwise, this share is present. It weighs as so many queries.
 _PRESENT, _PRIOR_QUERIES = 0.75, 2000
@@ -109,7 +110,7 @@ def decide(
     one_to_one: bool = False,
     itself: np.ndarray | None = None,
 ) -> Decisions:
-    """Says `match` or `absent` where that has a probability of 0.7, and else `unsure`.
+    """Says `match` from a probability of 0.7, `absent` from 0.75, and else `unsure`.
 
     Args:
         scores: (queries, gallery), from a matcher.
@@ -149,7 +150,7 @@ def decide(
     chances, absent = _posteriors(top, whose, rest.clip(0), len(images), one_to_one)
     probability = chances.max(axis=1)
     candidate = np.where(probability > 0, samples[np.arange(queries), chances.argmax(axis=1)], -1)
-    status = np.select([probability >= SURE, absent >= SURE], ["match", "absent"], "unsure")
+    status = np.select([probability >= _MATCH, absent >= _ABSENT], ["match", "absent"], "unsure")
     members = np.split(np.argsort(person, kind="stable"), np.cumsum(images)[:-1])
     others = [
         {int(sample): chance for one, chance in zip(*row, strict=True) for sample in members[one]}

@@ -16,6 +16,14 @@ def connected(size: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.unique(component, return_index=True)[1][component]
 
 
+def _holds_a_mark_twice(marks: np.ndarray, person: np.ndarray, chain: np.ndarray) -> np.ndarray:
+    """For each chain, by its lowest sample: whether two of its people share a mark."""
+    (marked, mark), kinds = np.nonzero(marks), marks.shape[1]
+    holder, mark = np.divmod(np.unique(person[marked] * kinds + mark), kinds)
+    keys, counts = np.unique(chain[holder] * kinds + mark, return_counts=True)
+    return np.isin(np.arange(len(marks)), keys[counts > 1] // kinds)
+
+
 def merged(log: Log, marks: np.ndarray, confirmations: float) -> np.ndarray:
     """For each sample, the lowest sample of its person.
 
@@ -24,24 +32,18 @@ def merged(log: Log, marks: np.ndarray, confirmations: float) -> np.ndarray:
     in common.
     """
     size, links = len(marks), log.by(Source.GIVEN, Source.TRACK)
-    start, votes = (
-        connected(size, links.first, links.second),
-        log.by(Source.ANSWER, Source.TOGETHER),
-    )
+    start = connected(size, links.first, links.second)
+    votes = log.by(Source.ANSWER, Source.TOGETHER)
     first, second, same = start[votes.first], start[votes.second], votes.vote == SAME
     # Only votes between people whom some chain of "same" could join have any effect.
     reach = connected(size, first[same], second[same])
     matter = (reach[first] == reach[second]) & (first != second)
     pairs = np.c_[first, second]
-    # Most such chains hold no "different" and no mark twice, and merge whole.
-    chain, (marked, mark) = reach[start], np.nonzero(marks)
-    kinds = marks.shape[1]
-    holder, mark = np.divmod(np.unique(start[marked] * kinds + mark), kinds)
-    keys, counts = np.unique(reach[holder] * kinds + mark, return_counts=True)
-    in_doubt = np.zeros(size, bool)
-    in_doubt[keys[counts > 1] // kinds] = True
+    # Most chains hold no weak vote and no mark twice, and merge whole.
+    in_doubt = _holds_a_mark_twice(marks, start, reach)
     in_doubt[reach[first[matter & (votes.vote * votes.weight < confirmations)]]] = True
-    start, matter = np.where(in_doubt[chain], start, chain), matter & in_doubt[reach[first]]
+    start = np.where(in_doubt[reach[start]], start, reach[start])
+    matter &= in_doubt[reach[first]]
     lead: dict[int, collections.Counter] = collections.defaultdict(collections.Counter)
     amounts = (votes.vote * votes.weight)[matter].tolist()
     for (a, b), amount in zip(pairs[matter].tolist(), amounts, strict=True):

@@ -29,11 +29,9 @@ def _continuations(runs: list[np.ndarray], seen: Sightings) -> Log:
     """Tracks that begin about where another was heading as it ended, with the log of how much
     likelier that is for one person than for two."""
     starts, before, ends = np.array([(run[0], run[-2:][0], run[-1]) for run in runs]).T
-    centres, heights, times = (
-        seen.boxes[:, :2] + seen.boxes[:, 2:] / 2,
-        seen.boxes[:, 3],
-        seen.times,
-    )
+    centres = seen.boxes[:, :2] + seen.boxes[:, 2:] / 2
+    heights = seen.boxes[:, 3]
+    times = seen.times
     velocity = (centres[ends] - centres[before]) / (times[ends] - times[before]).clip(1e-6)[:, None]
     if not (pace := np.mean(np.linalg.norm(velocity, axis=1) / heights[ends])):
         return EMPTY_LOG

@@ -142,10 +142,8 @@ def write_tracker_files(
         )
         for track in np.unique(boxes.tracks).tolist():
             if places := by_folder.get((latest, camera / str(track))):
-                rows, times = (
-                    boxes.tracks == track,
-                    np.array([images[p].time for p in places], float),
-                )
+                rows = boxes.tracks == track
+                times = np.array([images[p].time for p in places], float)
                 nearest[rows] = np.array(places)[
                     np.abs(boxes.frames[rows, None] - times).argmin(axis=1)
                 ]

@@ -34,8 +34,8 @@ def _sightings(images: Sequence[Image]) -> Sightings:
         return np.array([firsts.setdefault(key, place) for place, key in enumerate(keys)], int)
 
     return Sightings(
-        tracks=first_alike(track_key(image)[:3] for image in images),
-        parts=first_alike(map(track_key, images)),
+        tracks=first_alike(map(track_key, images)),
+        parts=first_alike((*track_key(image), image.part) for image in images),
         clocks=first_alike((image.delivery, image.camera) for image in images),
         times=np.array([image.time for image in images], float),
         boxes=np.array([i.box.split() or ["nan"] * 4 for i in images], float).reshape(-1, 4),
@@ -64,10 +64,8 @@ def store_guesses(
     ids: Iterable[int] = (),
 ) -> None:
     """`revision` is the workspace's when they were made, and `ids` are places, as in `state`."""
-    log, image_ids = (
-        state.people.log.by(Source.GUESS, Source.REPORTED),
-        np.array([i.id for i in images]),
-    )
+    log = state.people.log.by(Source.GUESS, Source.REPORTED)
+    image_ids = np.array([i.id for i in images])
     columns = image_ids[log.first], image_ids[log.second], log.weight, log.source == Source.REPORTED
     guesses = map(Guess, *(column.tolist() for column in columns))
     handed_out = (images[place].id for place in ids)

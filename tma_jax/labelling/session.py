@@ -165,10 +165,8 @@ class Session:
         )
         self._adopt(fitted.replace(shortlist=state.shortlist), revision)
         if learned := fitted.updates > state.updates:
-            matcher, gain = (
-                learning.calibrated_matcher(fitted, progress),
-                recent_gain(state.memory, state.people),
-            )
+            matcher = learning.calibrated_matcher(fitted, progress)
+            gain = recent_gain(state.memory, state.people)
             self.workspace.add_model(matcher, state.answers, revision, gain)
         # Answers about lost images still stand, and so does the model that they gave.
         elif len(state.memory.numbers) == len(self.images):

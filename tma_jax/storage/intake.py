@@ -1,10 +1,11 @@
 """How a delivery of images or tracks enters a workspace: wholly, once, or not at all."""
 
 import collections
+import itertools
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,8 @@ MAX_TRACKS = 60_000
 
 
 def track_key(image: Image) -> tuple:
-    return (image.delivery, image.camera, image.track, image.part) if image.track else (image.id,)
+    """The same for all images of a track, whatever cuts it has."""
+    return (image.delivery, image.camera, image.track) if image.track else (image.id,)
 
 
 def _check_count(tracks: int, workspace: Workspace) -> None:
@@ -45,30 +47,27 @@ def _arriving(workspace: Workspace, samples: Samples, progress: Progress) -> lis
     _check_count(len(np.unique(numbers)), workspace)
     times = np.full(size, np.nan) if samples.times is None else samples.times
     seen_at_once(numbers, codes(samples.cameras), times)  # It refuses senseless times.
-    identities, names = (
-        identity_column(samples.identities, size),
-        text_column(samples.tracks, size, "track"),
-    )
+    identities = identity_column(samples.identities, size)
+    names = text_column(samples.tracks, size, "track")
     require_one_identity(numbers, identities)
     kept, boxes = few_frames(numbers, times), box_rows(samples.boxes, size)
     tracks: list[list[Image]] = []
     for rows in progress(frames_in_order(numbers[kept], times[kept]), "Checking images"):
         tracks.append([])
         for row in kept[rows]:
-            file, time = (
-                Path(samples.paths[row]),
-                None if math.isnan(times[row]) else float(times[row]),
-            )
+            file = Path(samples.paths[row])
+            time = None if math.isnan(times[row]) else float(times[row])
             path = Path(os.path.relpath(file.parent.resolve(), workspace.folder), file.name)
-            texts = (
-                samples.names[row],
+            box = " ".join(f"{x:g}" for x in boxes[row]) if np.isfinite(boxes[row]).all() else ""
+            image = Image(
+                0,
+                str(samples.names[row]),
                 path.as_posix(),
                 content_digest(file),
-                samples.cameras[row],
-                identities[row],
+                str(samples.cameras[row]),
+                str(identities[row]),
             )
-            box = " ".join(f"{x:g}" for x in boxes[row]) if np.isfinite(boxes[row]).all() else ""
-            tracks[-1].append(Image._make([0, *map(str, texts), 0, str(names[row]), 0, time, box]))
+            tracks[-1].append(image._replace(track=str(names[row]), time=time, box=box))
     return tracks
 
 
@@ -84,6 +83,27 @@ def _refuse_twins(tracks: list[list[Image]]) -> None:
             )
 
 
+def _stored_as(workspace: Workspace, new: Image, copies: list[Image]) -> Image | None:
+    """Takes from the `copies` of its content the one that is in its place, or that has gone
+    missing, or that is the same frame of a copied delivery."""
+    in_place = (old for old in copies if old.path == new.path)
+    moved = (old for old in copies if not workspace.is_intact(old))
+    copied = (
+        old for old in copies if new.track and old.track == new.track and old.camera == new.camera
+    )
+    if old := next(itertools.chain(in_place, moved, copied), None):
+        copies.remove(old)
+    return old
+
+
+def _uniquely_named(images: list[Image], names: set[str]) -> Iterator[Image]:
+    for image in images:
+        copies = (f"{image.name} ({copy})" for copy in itertools.count(2))
+        name = next(name for name in itertools.chain([image.name], copies) if name not in names)
+        names.add(name)
+        yield image._replace(name=name)
+
+
 def add_images(
     workspace: Workspace, samples: Samples, delivery_name: str = "", progress: Progress = silent
 ) -> int:
@@ -91,67 +111,42 @@ def add_images(
 
     A track is known by its pictures and never by its name, which a tracker uses again.
     """
-    arriving, known, erased = (
-        _arriving(workspace, samples, progress),
-        workspace.images(),
-        workspace.erased(),
-    )
-    by_content, by_track = collections.defaultdict(list), collections.defaultdict(list)
+    arriving = _arriving(workspace, samples, progress)
+    known, erased = workspace.images(), workspace.erased()
+    by_content, tracks = collections.defaultdict(list), collections.defaultdict(list)
     for image in known:
         by_content[image.digest].append(image)
-        by_track[track_key(image)[:3]].append(image)
-    names, changed, added, deliveries, still = (
-        {image.name for image in known},
-        [],
-        [],
-        [],
-        dict(by_track),
-    )
-
-    def stored_as(new: Image) -> Image | None:
-        copies = by_content[new.digest]
-        in_place = [old for old in copies if old.path == new.path]
-        moved = (old for old in copies if not workspace.is_intact(old))
-        copied = (
-            old
-            for old in copies
-            if new.track and (old.camera, old.track) == (new.camera, new.track)
-        )
-        if old := next(iter(in_place), None) or next(moved, None) or next(copied, None):
-            copies.remove(old)
-        return old
-
+        tracks[track_key(image)].append(image)
+    changed, grown, fresh, recognised = [], [], [], set()
     for frames in arriving:
         if erased.intersection(frame.digest for frame in frames):
             continue
-        last = None
-        for new in frames:
-            if old := stored_as(new):
-                labels: dict[str, Any] = {
-                    "camera": new.camera or old.camera,
-                    "identity": new.identity or old.identity,
-                }
-                changed += [x for x in [old._replace(path=new.path, **labels)] if x != old]
-                last = by_track[track_key(old)[:3]][-1]
-                still.pop(track_key(old)[:3], None)
-                deliveries += [old.delivery] * bool(old.track or old.time is not None)
-            elif not last:
-                added.append(new)
-            elif last.track and (new.time or 0) > (last.time or 0):  # The track has grown since.
-                added.append(new._replace(delivery=last.delivery, track=last.track, part=last.part))
-    _refuse_twins([*still.values(), *arriving])
-    delivery = max(deliveries, default=max(workspace.deliveries()) + 1)
-    for index, image in enumerate(progress(added, "Opening images")):
+        found = ((new, _stored_as(workspace, new, by_content[new.digest])) for new in frames)
+        if not (matches := [(new, old) for new, old in found if old]):
+            fresh += frames
+            continue
+        for new, old in matches:
+            camera, identity = new.camera or old.camera, new.identity or old.identity
+            if (now := old._replace(path=new.path, camera=camera, identity=identity)) != old:
+                changed.append(now)
+        recognised.add(key := track_key(matches[0][1]))
+        if (last := tracks[key][-1]).track:
+            later = (new for new in frames if (new.time or 0) > (last.time or 0))
+            grown += [
+                i._replace(delivery=last.delivery, track=last.track, part=last.part) for i in later
+            ]
+    _refuse_twins([*(frames for key, frames in tracks.items() if key not in recognised), *arriving])
+    # New tracks beside known ones share their clock, unless a name has been used again.
+    beside = max((tracks[key][0].delivery for key in recognised), default=0)
+    reused = any((beside, image.camera, image.track) in tracks for image in fresh)
+    delivery = beside if beside and not reused else max(workspace.deliveries()) + 1
+    fresh = [image._replace(delivery=delivery) for image in fresh]
+    count = len({track_key(image) for image in fresh if image.track}) + sum(
+        not i.track for i in fresh
+    )
+    _check_count(len(tracks) + count, workspace)
+    added = list(_uniquely_named(grown + fresh, {image.name for image in known}))
+    for image in progress(added, "Opening images"):
         open_image(workspace.file(image))
-        copies = (f"{image.name} ({copy})" for copy in range(2, len(names) + 2))
-        name = (
-            next(copy for copy in copies if copy not in names)
-            if image.name in names
-            else image.name
-        )
-        names.add(name)
-        added[index] = image._replace(name=name, delivery=image.delivery or delivery)
-    keys = {track_key(image)[:3] for image in added if image.track} | set(by_track)
-    _check_count(len(keys) + sum(not image.track for image in added), workspace)
     workspace.store_images([*changed, *added], delivery_name)
     return len(added)
