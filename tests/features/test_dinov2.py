@@ -8,7 +8,7 @@ import pytest
 
 from tma_jax import InputError
 from tma_jax.data import draw_scene
-from tma_jax.features import dinov2
+from tma_jax.features import describe_images, dinov2
 
 
 @pytest.fixture
@@ -48,3 +48,11 @@ def test_what_is_missing_is_explained(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(InputError, match=r"\[dinov2\]"):
         load()
+
+
+@pytest.mark.parametrize("name", ["dinov2_square", "dinov2_wide"])
+def test_other_shapes_tell_people_apart(weights, name):
+    found = describe_images(draw_scene(8).images, name)
+    found -= np.tile([found[::2].mean(axis=0), found[1::2].mean(axis=0)], (8, 1))
+    assert found.shape == (16, 9216)
+    assert np.mean((found[::2] @ found[1::2].T).argmax(axis=1) == np.arange(8)) > 0.7

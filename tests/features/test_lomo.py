@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,7 +42,7 @@ def test_the_cache_goes_by_content_and_settings(tmp_path, monkeypatch):
     sample_features(samples)
     assert not computed
     Image.new("RGB", (48, 128), "teal").save(samples.paths[0])
-    first.files[1, 0].write_bytes(b"cut short")
+    Path(first.files[1, 0]).write_bytes(b"cut short")
     np.testing.assert_allclose(sample_features(samples)[1:], expected[1:], atol=1e-6)
     assert len(computed) == 2
     sample_features(samples, "lomo_plain")

@@ -12,6 +12,7 @@ from tma_jax.data.samples import identity_column, text_column, track_numbers
 from tma_jax.data.tracks import box_rows, require_one_identity, time_column
 from tma_jax.errors import InputError, require_positive
 from tma_jax.features.cache import Rows
+from tma_jax.features.extractors import resolved
 from tma_jax.identity import Log, People, Source
 from tma_jax.identity.cutting import cut_tracks
 from tma_jax.identity.sightings import Sightings, track_entries
@@ -110,6 +111,7 @@ def init(
     learner, selection = learner or LearnerSettings(), selection or SelectorSettings()
     learner = learner.for_self_linking() if selection.self_link else learner
     people = People(np.zeros(0, int), rules=selection.rules)
+    descriptor = descriptor and resolved(descriptor)
     unfitted = (None,) * len(learner.learners())
     return State(learner, selection, stream or StreamSettings(), descriptor, seed, people, unfitted)
 

@@ -56,7 +56,7 @@ def run(values: flags.FlagValues) -> None:
     if not selecting and (values.label_noise or values.budget):
         raise InputError("--label_noise and --budget apply to answers, so they need a --selector.")
     experiment = Experiment(
-        values.features,
+        options.descriptor(values),
         options.learner_from(values),
         options.settings_from(values, SelectorSettings) if selecting else None,
         options.settings_from(values, StreamSettings),

@@ -28,7 +28,7 @@ def _self_taught(state: adaptation.State, samples: Samples, values: flags.FlagVa
     some = samples.take(
         few_frames(samples.track_numbers(), time_column(samples.times, len(samples)))
     )
-    rows = sample_features(some, values.features, progress_bar)
+    rows = sample_features(some, state.descriptor or "lomo", progress_bar)
     state = adaptation.add_batch(
         state,
         rows,
@@ -54,13 +54,13 @@ def run(values: flags.FlagValues) -> None:
         )
     samples = options.read_data(values, part="train")
     out.parent.mkdir(parents=True, exist_ok=True)
-    descriptor = None if samples.paths is None else values.features
+    descriptor = options.descriptor(values) if samples.features is None else None
     if samples.tracks is not None and not all(samples.identities):
         state = adaptation.init(settings, descriptor=descriptor, seed=values.seed)
         matcher = _self_taught(state, samples, values)
     else:
         matcher = fit(
-            sample_features(samples, values.features, progress_bar),
+            sample_features(samples, descriptor or "lomo", progress_bar),
             samples.identities,
             samples.cameras,
             settings,

@@ -29,17 +29,21 @@ def define_intake(values: flags.FlagValues) -> None:
     text = "Take identities from file and folder names. A manifest's are always taken."
     options.define(values, "use_identities", False, text)
     options.define_settings(values, Options)
+    options.define_network(values)
 
 
 def open_workspace(values: flags.FlagValues) -> tuple[Workspace, Samples | None]:
     """Reads --data first, so that a mistake there creates no workspace."""
     if not values.data:
+        if values.embeddings:
+            raise InputError("--embeddings go with the --data that they describe.")
         return Workspace(values.workspace), None
     samples = read_samples(
         values.data,
         values.layout,
         keep_junk=not values.use_identities,
         expect_tracks=not values.use_identities,
+        embeddings=values.embeddings,
     )
     print(*(f"Note: {note}\n" for note in samples.notes), sep="", end="")
     return Workspace(values.workspace, create=True), samples
@@ -54,6 +58,8 @@ def add_flagged_data(
         for name in options.described_fields(Options)
         if values[name].present
     }
+    features = options.descriptor(values)
+    given |= {"features": features} if "features" in given else {}
     data = Path(values.data or "")
     added = add_data(
         workspace,

@@ -1,5 +1,6 @@
 """What the commands that use a model share."""
 
+import dataclasses
 from pathlib import Path
 
 from absl import flags
@@ -24,6 +25,8 @@ def define_query_and_gallery(values: flags.FlagValues) -> None:
     options.require(values, "query", "The samples to look for, in any data form.")
     options.require(values, "gallery", "The samples to look among, in any data form.")
     options.define_layout(values)
+    for side in ("query", "gallery"):
+        options.define(values, f"{side}_embeddings", str, f"--embeddings for the {side} alone.")
 
 
 def read_model(values: flags.FlagValues) -> Matcher:
@@ -38,9 +41,11 @@ def read_for(
 ) -> tuple[Samples, Rows]:
     """Reads the data of flag `name`, and describes it as the model's training data was."""
     samples = options.read_data(values, name, part=name, quiet=quiet)
-    if (samples.paths is None) != (matcher.features is None):
+    if matcher.features and samples.paths is not None:
+        samples = dataclasses.replace(samples, features=None)
+    if (samples.features is None) == (matcher.features is None):
         width = len(matcher.parts[0].span.origin)
-        wanted = f"images ({width} {matcher.features} features)"
+        wanted = f"images ({width} {str(matcher.features).split()[0]} features)"
         found = "images" if samples.features is None else f"{samples.features.shape[1]} features"
         raise InputError(
             f"The model takes {wanted if matcher.features else f'{width} ready-made features'}, "

@@ -10,7 +10,9 @@ from absl import flags
 
 from tma_jax.data import Samples, read_samples
 from tma_jax.data.folders import LAYOUTS
-from tma_jax.features import FEATURES
+from tma_jax.errors import InputError
+from tma_jax.features import networks
+from tma_jax.features.extractors import FEATURES_HELP
 from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.svm import SVMSettings
 from tma_jax.learners.tma import TMASettings
@@ -61,8 +63,37 @@ def settings_from(values: flags.FlagValues, settings: type, **others: Any) -> An
     return settings(**given | others)
 
 
+def define_network(values: flags.FlagValues) -> None:
+    group = "Your own network"
+    define(values, "input_size", str, "Height x width, like 256x128. Unset, the file's own.", group)
+    text = "The network sees (RGB / 255 - mean) / std. Unset, ImageNet's three numbers."
+    for name in ("pixel_mean", "pixel_std"):
+        define(values, name, str, text, group)
+
+
+def descriptor(values: flags.FlagValues) -> str:
+    size, mean, std = values.input_size, values.pixel_mean, values.pixel_std
+    if not values.features.lower().endswith(".onnx"):
+        if size or mean or std:
+            raise InputError(
+                "--input_size, --pixel_mean and --pixel_std need --features FILE.onnx."
+            )
+        return values.features
+    try:
+        sides = size and list(map(int, size.lower().split("x")))
+        mean, std = (text and list(map(float, text.split(","))) for text in (mean, std))
+    except ValueError as error:
+        raise InputError(
+            f"Write --input_size like 256x128, and a mean or std like 0.5,0.5,0.5 ({error})."
+        ) from error
+    return networks.onnx_features(
+        values.features, sides, mean or networks.PIXEL_MEAN, std or networks.PIXEL_STD
+    )
+
+
 def define_learner(values: flags.FlagValues) -> None:
-    define(values, "features", "lomo", f"The descriptor of images: {', '.join(FEATURES)}.")
+    define(values, "features", "lomo", FEATURES_HELP)
+    define_network(values)
     define_settings(values, LearnerSettings)
     define_settings(values, TMASettings)
     define_settings(values, SVMSettings)
@@ -75,6 +106,8 @@ def learner_from(values: flags.FlagValues) -> LearnerSettings:
 
 def define_layout(values: flags.FlagValues) -> None:
     define(values, "layout", "auto", f"What a folder's sub-folders are: {', '.join(LAYOUTS)}.")
+    text = "Your own vectors for the pictures, as .npy, .npz, .mat or CSV."
+    define(values, "embeddings", str, text)
 
 
 def define_data(values: flags.FlagValues) -> None:
@@ -91,7 +124,9 @@ def read_data(
     values: flags.FlagValues, name: str = "data", *, part: str | None = None, quiet: bool = False
 ) -> Samples:
     """Of data with a partition of its own, `part` takes that part alone."""
-    samples = read_samples(str(values[name].value), values.layout)
+    own = f"{name}_embeddings"
+    embeddings = (own in values and values[own].value) or values.embeddings
+    samples = read_samples(str(values[name].value), values.layout, embeddings=embeddings)
     if part and part in samples.parts:
         samples = samples.take(samples.parts == part)
     print(f"{name.capitalize()}: {samples.summary()}", file=sys.stderr if quiet else sys.stdout)

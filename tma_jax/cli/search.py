@@ -52,7 +52,7 @@ def run(values: flags.FlagValues) -> None:
         samples = samples.take(
             np.sort(plan_trial(samples, protocol, values.trial or 0, 1).batches[0])
         )
-    rows = sample_features(samples, values.features, progress_bar)
+    rows = sample_features(samples, options.descriptor(values), progress_bar)
     _, training = labelled_training(
         rows, samples.identities, samples.cameras, settings, progress_bar
     )

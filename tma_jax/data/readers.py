@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,12 +17,19 @@ from tma_jax.data.samples import (
     text_column,
     track_numbers,
 )
-from tma_jax.data.tables import Table, column_name, read_table
+from tma_jax.data.tables import read_table
 from tma_jax.data.tracks import on_one_clock, time_column
+from tma_jax.data.vectors import (
+    LABEL_COLUMNS,
+    NUMBER,
+    numbered_columns,
+    read_arrays,
+    table_features,
+    with_embeddings,
+)
 from tma_jax.errors import InputError, require_choice
 
-_LABEL_COLUMNS = ("name", "identity", "camera", "split", "track", "frame", "time")
-_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
+_SHORTEST_VECTOR = 8  # Beside pictures, fewer numbered columns are corners or key points.
 
 
 def read_samples(
@@ -32,11 +38,13 @@ def read_samples(
     *,
     keep_junk: bool = False,
     expect_tracks: bool = False,
+    embeddings: str | Path | None = None,
 ) -> Samples:
     """Reads a folder of images, a CSV manifest, or features as .npz, .mat or CSV.
 
     Samples with the identity -1 are junk and left out, unless `keep_junk` is set. With
-    `expect_tracks`, numbered folders inside each camera's are tracks.
+    `expect_tracks`, numbered folders inside each camera's are tracks. `embeddings` is a file of
+    the pictures' ready-made vectors.
     """
     path = Path(source).expanduser()
     if not path.exists():
@@ -49,6 +57,8 @@ def read_samples(
         samples = _read_csv(path)
     else:
         raise InputError(f"{path} is not a folder or a .csv, .npz or .mat file.")
+    if embeddings:
+        samples = with_embeddings(samples, Path(embeddings).expanduser())
     junk = samples.identities == "-1"
     if keep_junk or not junk.any():
         return samples
@@ -61,7 +71,7 @@ def read_samples(
 def _assemble(path: Path, size: int, columns: Mapping[str, Any], **content: Any) -> Samples:
     check_count(size, path)
     names, identities, cameras, parts = (
-        text_column(columns.get(name), size, f"{name} in {path}") for name in _LABEL_COLUMNS[:4]
+        text_column(columns.get(name), size, f"{name} in {path}") for name in LABEL_COLUMNS[:4]
     )
     parts = np.char.lower(parts)
     for part in set(parts.tolist()) - {""}:
@@ -84,7 +94,7 @@ def _with_tracks(samples: Samples, path: Path, columns: Mapping[str, Any]) -> Sa
     if columns.get("track") is None:
         # Without tracks, only frame numbers show that two boxes were seen at once.
         frames = text_column(columns.get("frame"), len(samples), f"frame in {path}")
-        numbered = all(map(_NUMBER.fullmatch, frames.tolist()))
+        numbered = all(map(NUMBER.fullmatch, frames.tolist()))
         return (
             dataclasses.replace(samples, times=time_column(frames, len(frames)))
             if numbered
@@ -105,39 +115,15 @@ def _with_tracks(samples: Samples, path: Path, columns: Mapping[str, Any]) -> Sa
 
 
 def _read_arrays(path: Path) -> Samples:
-    import scipy.io
-    import scipy.sparse
-
-    try:
-        if path.suffix.lower() == ".mat":
-            stored = scipy.io.loadmat(path, simplify_cells=True)
-        else:
-            with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
-                stored = dict(archive)
-    except NotImplementedError as error:
-        raise InputError(f"{path} is a version 7.3 file; save it with -v7.") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, scipy.io.matlab.MatReadError) as error:
-        raise InputError(
-            f"Cannot read {path}; it must hold arrays of numbers or of str ({error})."
-        ) from error
-    arrays = {column_name(key): value for key, value in stored.items() if key[:2] != "__"}
-    if "features" not in arrays:
-        raise InputError(f"{path} has no array 'features'; it has {', '.join(arrays) or 'none'}.")
-    features = arrays["features"]
-    features = np.atleast_2d(features.toarray() if scipy.sparse.issparse(features) else features)
-    labelled = {np.size(arrays[name]) for name in _LABEL_COLUMNS if name in arrays}
+    features, arrays = read_arrays(path)
+    labelled = {np.size(arrays[name]) for name in LABEL_COLUMNS if name in arrays}
     if path.suffix.lower() == ".mat" and labelled == {features.shape[1]} != {len(features)}:
         features = features.T  # MATLAB's habit: one sample a column.
     return _assemble(path, len(features), arrays, features=checked_features(features, path))
 
 
 def _is_header(names: list[str]) -> bool:
-    if {"path", *_LABEL_COLUMNS} & set(names):
-        return True
-    # Features with no labels: f0, f1, ..., or the 0, 1, ... that pandas writes.
-    numbered = [re.fullmatch(r"([a-z_]*)(\d+)", name) for name in names if name]
-    counts = [int(match[2]) for match in numbered if match]
-    return len(counts) > 1 and counts == list(range(counts[0], counts[0] + len(counts)))
+    return bool({"path", *LABEL_COLUMNS} & set(names) or numbered_columns(names))
 
 
 def _read_csv(path: Path) -> Samples:
@@ -145,7 +131,7 @@ def _read_csv(path: Path) -> Samples:
     if not table.rows:
         raise InputError(f"{path} has no rows below its header.")
     check_count(len(table.rows), path)
-    columns = {name: table.column(name) for name in _LABEL_COLUMNS}
+    columns = {name: table.column(name) for name in LABEL_COLUMNS}
     for name in ("identity", "camera", "track"):  # pandas writes 7 as 7.0 in a column with blanks.
         if labels := columns[name]:
             columns[name] = [re.sub(r"^(-?\d+)[.,]0$", r"\1", label) for label in labels]
@@ -153,7 +139,7 @@ def _read_csv(path: Path) -> Samples:
         raise InputError(f"{path}: rename the column 'id' to identity, or to name for a row's id.")
     listed = table.column("path")
     if listed is None:
-        return _assemble(path, len(table.rows), columns, features=_numbers(path, table))
+        return _assemble(path, len(table.rows), columns, features=table_features(path, table))
     listed = [name.replace("\\", "/") for name in listed]
     first_line: dict[Path, int] = {}
     for name, line in zip(listed, table.lines, strict=True):
@@ -163,34 +149,6 @@ def _read_csv(path: Path) -> Samples:
         if first_line.setdefault(file, line) != line:
             raise InputError(f"{path} lists {name!r} twice: lines {first_line[file]} and {line}.")
     paths = np.array([str(file) for file in first_line])
-    return _assemble(path, len(listed), columns | {"name": listed}, paths=paths)
-
-
-def _numbers(path: Path, table: Table) -> np.ndarray:
-    # A column with no name is a row index.
-    ignored = ("", "id", "index", "unnamed:_0", *_LABEL_COLUMNS)
-    wanted = [index for index, name in enumerate(table.header) if name not in ignored]
-    # By name, so that two files agree whatever the order of their columns.
-    wanted.sort(key=lambda i: re.sub(r"\d+", lambda run: run[0].zfill(12), table.header[i]))
-    if not wanted:
-        raise InputError(f"{path} has neither a column path nor columns of features.")
-    cells = [[row[index] for index in wanted] for row in table.rows]
-    decimal_point = any("." in cell for row in cells for cell in row)
-    features = np.empty((len(cells), len(wanted)))
-    for row, (values, line) in enumerate(zip(cells, table.lines, strict=True)):
-        for column, value in enumerate(values):
-            try:
-                features[row, column] = float(value if decimal_point else value.replace(",", "."))
-            except ValueError:
-                hint = " Use one decimal mark and no thousands separator."
-                raise InputError(
-                    f"{path}, line {line}: {value!r} under {table.header[wanted[column]]!r} "
-                    f"is not a number.{hint if _NUMBER.fullmatch(value) else ''}"
-                ) from None
-    with_comma = [cell for row in cells for cell in row if "," in cell]
-    if with_comma and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in with_comma):
-        raise InputError(
-            f"{path}: the comma in {with_comma[0]!r} may mark decimals or thousands. "
-            "Save the file with decimal points and no thousands separator."
-        )
-    return checked_features(features, path)
+    vector = numbered_columns(table.header)
+    features = table_features(path, table, vector) if len(vector) >= _SHORTEST_VECTOR else None
+    return _assemble(path, len(listed), columns | {"name": listed}, paths=paths, features=features)

@@ -22,7 +22,7 @@ class Samples:
     identities: np.ndarray
     cameras: np.ndarray
     parts: np.ndarray  # one of PARTS, where the data brings its own partition
-    paths: np.ndarray | None = None  # image files, or else
+    paths: np.ndarray | None = None  # image files
     features: np.ndarray | None = None  # ready-made rows
     notes: tuple[str, ...] = ()  # what the reader left out
     tracks: np.ndarray | None = None  # names, each local to its camera
@@ -51,6 +51,8 @@ class Samples:
 
     def summary(self) -> str:
         kind = "feature rows" if self.paths is None else "images"
+        if self.paths is not None and self.features is not None:
+            kind += f" with vectors of {self.features.shape[1]} values"
         people, cameras = (len(set(v.tolist()) - {""}) for v in (self.identities, self.cameras))
         found = f"{len(self)} {kind}, {people} identities, {cameras} cameras"
         if self.tracks is not None:

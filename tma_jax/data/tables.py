@@ -19,6 +19,7 @@ _ALIASES = {
     "identity": ("identities", "person", "person_id", "pid", "label", "labels"),
     "camera": ("cameras", "cam", "cam_id", "camid", "camera_id"),
     "name": ("names",),
+    "features": ("embedding", "embeddings", "vectors"),
     "split": ("part",),
     "track": ("tracks", "track_id", "trackid", "tracker_id", "tracklet", "tracklet_id"),
     "frame": ("frames", "frame_id", "frame_idx", "frame_index", "frame_no", "frame_number"),

@@ -10,7 +10,14 @@ import numpy as np
 
 from tma_jax.data.images import open_image, resized
 from tma_jax.data.samples import Samples
-from tma_jax.features.extractors import BATCH, Extractor, extractors
+from tma_jax.features.extractors import (
+    BATCH,
+    Describe,
+    Extractor,
+    describe_images,
+    extractors,
+    resolved,
+)
 from tma_jax.files import atomic_write, cache_folder
 from tma_jax.numerics.compiled import blocks
 from tma_jax.progress import Progress, silent
@@ -87,12 +94,24 @@ def file_features(
     return CachedRows(np.array(columns, object).T, width)
 
 
-def sample_features(samples: Samples, features: str = "lomo", progress: Progress = silent) -> Rows:
-    """The samples' ready-made features, or their images' descriptors by way of the cache."""
-    extractors(features)  # A wrong name fails at once.
-    if samples.paths is None:
-        assert samples.features is not None
+def sample_features(
+    samples: Samples, features: str | Describe = "lomo", progress: Progress = silent
+) -> Rows:
+    """The samples' ready-made features, or their images' descriptors by way of the cache.
+
+    A function from pictures to vectors may stand for a descriptor. Its results are not cached.
+    """
+    if not callable(features):
+        extractors(features := resolved(features))  # A wrong name fails at once.
+    if samples.features is not None:
         return samples.features
+    assert samples.paths is not None
+    if callable(features):
+        batches = progress(blocks(len(samples), BATCH), "Computing features")
+        pictures = (
+            [np.asarray(open_image(path)) for path in samples.paths[rows]] for rows in batches
+        )
+        return np.concatenate([describe_images(batch, features) for batch in pictures])
     digests = [content_digest(path) for path in progress(samples.paths, "Reading images")]
     return file_features(samples.paths.tolist(), digests, features, progress)
 

@@ -14,13 +14,12 @@ from tma_jax.numerics.compiled import precise_jit
 from tma_jax.numerics.proximal import unit_length
 
 IMAGE_SIZE = (224, 84)
-WIDTH = 18_432
+WIDTH_PER_STRIPE = 2304
 _REPOSITORY, _FILE = "facebook/dinov2-small", "model.safetensors"
 # Stored models and cached features name only "dinov2", so the weights may never vary.
 _SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
-_PATCH, _HEADS, _BLOCKS, _STRIPES = 14, 6, 12, 8
+_PATCH, _HEADS, _BLOCKS = 14, 6, 12
 _BLOCK_LENGTH = 0.6  # balances the six blocks against LOMO when the two are joined
-_GRID = (IMAGE_SIZE[0] // _PATCH, IMAGE_SIZE[1] // _PATCH)
 _PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _PIXEL_SCALE = np.array([0.229, 0.224, 0.225], np.float32)
 Weights = dict[str, jax.Array]
@@ -70,12 +69,13 @@ def _norm(weights: Weights, name: str, tokens: jax.Array) -> jax.Array:
 
 def _embed(weights: Weights, images: jax.Array) -> jax.Array:
     pixels = (images.astype(jnp.float32) / 255 - _PIXEL_MEAN) / _PIXEL_SCALE
-    patches = pixels.reshape(len(images), _GRID[0], _PATCH, _GRID[1], _PATCH, 3)
+    grid = images.shape[1] // _PATCH, images.shape[2] // _PATCH
+    patches = pixels.reshape(len(images), grid[0], _PATCH, grid[1], _PATCH, 3)
     name = "embeddings.patch_embeddings.projection"
     tokens = jnp.einsum("nayBxc,dcyx->naBd", patches, weights[f"{name}.weight"])
     positions = weights["embeddings.position_embeddings"][0]
     side, width = round((len(positions) - 1) ** 0.5), positions.shape[1]
-    down, across = (_bicubic(side, size) for size in _GRID)
+    down, across = (_bicubic(side, size) for size in grid)
     tokens += weights[f"{name}.bias"] + jnp.einsum(
         "ay,bx,yxd->abd", down, across, positions[1:].reshape(side, side, width)
     )
@@ -98,20 +98,20 @@ def _block(weights: Weights, name: str, tokens: jax.Array) -> jax.Array:
     return tokens + weights[f"{name}.layer_scale2.lambda1"] * linear("mlp.fc2", hidden)
 
 
-@precise_jit
-def stripes(weights: Weights, images: jax.Array) -> jax.Array:
-    """(n, 6, 8, 384): stripe means of the normed patch tokens of blocks 2, 4, ..., 12."""
+@functools.partial(precise_jit, static_argnames="count")
+def stripes(weights: Weights, images: jax.Array, count: int = 8) -> jax.Array:
+    """(n, 6, count, 384): stripe means of the normed patch tokens of blocks 2, 4, ..., 12."""
     tokens, pooled = _embed(weights, images), []
     for block in range(1, _BLOCKS + 1):
         tokens = _block(weights, f"encoder.layer.{block - 1}", tokens)
         if block % 2 == 0:
             patches = _norm(weights, "layernorm", tokens)[:, 1:]
-            pooled.append(patches.reshape(len(images), _STRIPES, -1, tokens.shape[-1]).mean(2))
+            pooled.append(patches.reshape(len(images), count, -1, tokens.shape[-1]).mean(2))
     return jnp.stack(pooled, axis=1)
 
 
-def dinov2(images: np.ndarray) -> np.ndarray:
-    """Descriptors of (n, 224, 84, 3) uint8 images."""
-    pooled = np.asarray(stripes(load_weights(), images))
+def dinov2(images: np.ndarray, count: int) -> np.ndarray:
+    """Descriptors of (n, height, width, 3) uint8 images, in `count` stripes."""
+    pooled = np.asarray(stripes(load_weights(), images, count))
     per_block = unit_length(pooled.reshape(*pooled.shape[:2], -1))
     return _BLOCK_LENGTH * per_block.reshape(len(images), -1)

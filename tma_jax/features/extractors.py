@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 
 from tma_jax.data.images import resized
-from tma_jax.errors import require_choice
-from tma_jax.features import dinov2, lomo
+from tma_jax.data.samples import checked_features
+from tma_jax.errors import InputError, require_choice
+from tma_jax.features import dinov2, lomo, networks
 from tma_jax.numerics.compiled import blocks, pad_to
 
-FEATURES = ("lomo", "lomo_plain", "dinov2", "lomo+dinov2")
 BATCH = 16
 
 
@@ -27,29 +27,68 @@ class Extractor(NamedTuple):
         return np.asarray(self.function(pad_to(np.stack(pixels), BATCH)))[: len(pixels)]
 
 
-def _lomo(settings: lomo.LomoSettings) -> Extractor:
+def _lomo(settings: lomo.LomoSettings, size: tuple[int, int] = lomo.IMAGE_SIZE) -> Extractor:
     function = functools.partial(lomo.lomo, settings=settings)
-    return Extractor(lomo.IMAGE_SIZE, lomo.WIDTH, function, f"{settings}")
+    return Extractor(size, lomo.WIDTH, function, f"{settings}")
+
+
+def _dinov2(size: tuple[int, int], stripes: int) -> Extractor:
+    function = functools.partial(dinov2.dinov2, count=stripes)
+    settings = f"small, even blocks, {stripes} stripes"
+    return Extractor(size, dinov2.WIDTH_PER_STRIPE * stripes, function, settings)
 
 
 _EXTRACTORS = {
     "lomo": _lomo(lomo.TUNED),
     "lomo_plain": _lomo(lomo.PLAIN),
-    "dinov2": Extractor(
-        dinov2.IMAGE_SIZE, dinov2.WIDTH, dinov2.dinov2, "small, even blocks, 8 stripes"
-    ),
+    "dinov2": _dinov2(dinov2.IMAGE_SIZE, 8),
+    "lomo_square": _lomo(lomo.TUNED, (128, 128)),
+    "dinov2_square": _dinov2((168, 168), 4),
+    "dinov2_wide": _dinov2((112, 224), 4),
 }
+FEATURES = (
+    "lomo",
+    "lomo_plain",
+    "dinov2",
+    "lomo+dinov2",
+    "lomo_square",
+    "dinov2_square",
+    "dinov2_wide",
+    "lomo_square+dinov2_square",
+)
+FEATURES_HELP = f"The descriptor of images: {', '.join(FEATURES)}, or your own FILE.onnx."
+# From pictures, each uint8 RGB at its own size, to one vector each.
+Describe = Callable[[list[np.ndarray]], Any]
+
+
+def resolved(features: str) -> str:
+    """Reads an ONNX file's name into its descriptor, and leaves any other as it is."""
+    return networks.onnx_features(features) if features.lower().endswith(".onnx") else features
 
 
 def extractors(features: str) -> dict[str, Extractor]:
-    require_choice("features", features, FEATURES)
+    if isinstance(features := resolved(features), networks.Network):
+        about = networks.about(features)
+        function = functools.partial(networks.run_network, features)
+        return {"onnx": Extractor(tuple(about["size"]), about["width"], function, features)}
+    require_choice("features", features, [*FEATURES, "FILE.onnx"])
     return {name: _EXTRACTORS[name] for name in features.split("+")}
 
 
 def describe_images(
-    images: Sequence[np.ndarray] | np.ndarray, features: str = "lomo"
+    images: Sequence[np.ndarray] | np.ndarray, features: str | Describe = "lomo"
 ) -> np.ndarray:
-    """One row of features for each uint8 RGB image, of any size. Nothing is cached."""
+    """One row of features for each uint8 RGB image, of any size. Nothing is cached.
+
+    `features` is one of `FEATURES`, an ONNX network, or a function from pictures to vectors.
+    """
+    if callable(features):
+        vectors = checked_features(features(list(images)), "The features function")
+        if len(vectors) != len(images):
+            raise InputError(
+                f"The features function gave {len(vectors)} rows for {len(images)} pictures."
+            )
+        return vectors
 
     def describe(extractor: Extractor) -> np.ndarray:
         pixels = [

@@ -123,5 +123,5 @@ def _describe(image: jax.Array, settings: LomoSettings) -> jax.Array:
 
 @functools.partial(precise_jit, static_argnames="settings")
 def lomo(images: jax.Array, settings: LomoSettings = TUNED) -> jax.Array:
-    """Descriptors of (n, 128, 48, 3) uint8 images: HSV, then SILTP at radius 3 and at 5."""
+    """Descriptors of (n, 128, any, 3) uint8 images: HSV, then SILTP at radius 3 and at 5."""
     return jax.vmap(functools.partial(_describe, settings=settings))(images)

@@ -7,7 +7,7 @@ import numpy as np
 from tma_jax.adaptation.memory import Memory
 from tma_jax.embedding.span import Span, grow_span
 from tma_jax.errors import InputError
-from tma_jax.features.cache import file_features
+from tma_jax.features.cache import Rows, file_features
 from tma_jax.learners.methods import LearnerSettings
 from tma_jax.progress import Progress
 from tma_jax.storage.archive import read_archive, write_archive
@@ -36,9 +36,14 @@ def workspace_memory(
     if not kept.all() and not (kept.any() and _SPAN_IMAGES <= stored["made_at"] > len(ids) / 1.5):
         kept[:] = False
     new = [images[number] for number in numbers[~kept]]
-    rows = file_features(
-        list(map(workspace.file, new)), [i.digest for i in new], features, progress
-    )
+    rows: Rows
+    if workspace.vector_width():
+        vectors = workspace.vectors() if new else {}
+        rows = np.array([vectors[image.id] for image in new])
+    else:
+        rows = file_features(
+            list(map(workspace.file, new)), [i.digest for i in new], features, progress
+        )
     if kept.any():
         span = built(Span, stored["span"], SPAN)
         coordinates = stored.pop("coordinates")[

@@ -1,13 +1,16 @@
 """What a workspace remembers of its settings, and how data is added under them."""
 
 import dataclasses
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 
 from tma_jax.data.samples import Samples
 from tma_jax.errors import InputError, require_choice
-from tma_jax.features import FEATURES
+from tma_jax.features.extractors import FEATURES_HELP, extractors, resolved
+from tma_jax.features.networks import Network, about, is_network, with_content
+from tma_jax.files import atomic_write
 from tma_jax.progress import Progress
 from tma_jax.selection import SelectorSettings
 from tma_jax.storage.intake import add_images
@@ -18,7 +21,7 @@ from tma_jax.storage.workspace import Workspace
 class Options:
     """What the workspace remembers."""
 
-    features: Annotated[str, f"The descriptor of images: {', '.join(FEATURES)}."] = "lomo"
+    features: Annotated[str, FEATURES_HELP] = "lomo"
     selector: Annotated[str, "best_first or dominant_sets."] = "best_first"
     one_to_one: Annotated[bool, "You state that nobody has two images in one camera."] = False
     label_noise: Annotated[
@@ -32,7 +35,7 @@ class Options:
     ] = False
 
     def __post_init__(self) -> None:
-        require_choice("features", self.features, FEATURES)
+        extractors(self.features)
         require_choice("selector", self.selector, ("best_first", "dominant_sets"))
         if self.selection().label_noise and self.selector != "best_first":
             raise InputError("Only best_first asks again, so --label_noise needs it.")
@@ -47,8 +50,16 @@ class Options:
         )
 
 
+def _network_file(workspace: Workspace, name: str) -> Path:
+    return workspace.folder / "networks" / f"{about(name)['sha256']}.onnx"
+
+
 def stored_options(workspace: Workspace, **changes: Any) -> Options:
-    return Options(**workspace.setting("options", {}) | changes)
+    values = workspace.setting("options", {}) | changes
+    name = resolved(values.get("features", Options.features))
+    if is_network(name) and not isinstance(name, Network):
+        name = with_content(name, _network_file(workspace, name).read_bytes())
+    return Options(**values | {"features": name})
 
 
 def add_data(
@@ -70,6 +81,11 @@ def add_data(
         added = add_images(workspace, samples, delivery_name, progress)
     if options.one_to_one and not all(image.camera for image in workspace.images()):
         raise InputError("--one_to_one needs a camera for every image; pass --noone_to_one.")
-    if options != stored_options(workspace):
+    if "features" in changes and isinstance(options.features, Network):
+        with atomic_write(_network_file(workspace, options.features)) as stream:
+            stream.write(options.features.content)
+    if dataclasses.asdict(options) != dataclasses.asdict(Options()) | workspace.setting(
+        "options", {}
+    ):
         workspace.set_options(dataclasses.asdict(options))
     return added

@@ -45,7 +45,10 @@ def _sightings(images: Sequence[Image]) -> Sightings:
 def logged(workspace: Workspace, images: Sequence[Image]) -> State:
     """All that is known of who is who. It needs no picture."""
     options, guesses = stored_options(workspace), workspace.guesses()
-    state = init(selection=options.selection(), descriptor=options.features)
+    state = init(
+        selection=options.selection(),
+        descriptor=None if workspace.vector_width() else options.features,
+    )
     cameras, identities = [i.camera for i in images], [i.identity for i in images]
     state = with_samples(state, len(images), cameras, identities)
     state = state.appended(track_entries(_sightings(images)))
@@ -94,11 +97,15 @@ def _cut_new_tracks(workspace: Workspace, images: list[Image], state: State) -> 
 def restore(workspace: Workspace, progress: Progress) -> tuple[list[Image], State]:
     """An image whose file is gone is not shown, but counts for as long as its features last."""
     images, features = workspace.images(), stored_options(workspace).features
+    own_vectors = workspace.vector_width() > 0
     intact = np.array(
         [workspace.is_intact(image) for image in progress(images, "Finding images")], bool
     )
     known = np.flatnonzero(
-        [ok or is_cached(i.digest, features) for i, ok in zip(images, intact, strict=True)]
+        [
+            ok or own_vectors or is_cached(i.digest, features)
+            for i, ok in zip(images, intact, strict=True)
+        ]
     )
     if len(known) < 2:
         raise InputError(f"Found {len(known)} of this workspace's images; pass --data with more.")

@@ -11,6 +11,7 @@ from tma_jax.data.samples import checked_features, codes, identity_column, text_
 from tma_jax.embedding.span import Span, grow_span
 from tma_jax.errors import InputError
 from tma_jax.features.cache import CachedRows, Rows
+from tma_jax.features.extractors import resolved
 from tma_jax.learners.calibration import Calibration, calibrate
 from tma_jax.learners.interface import Model, joined_directions, joined_vectors
 from tma_jax.learners.methods import LearnerSettings, for_use
@@ -145,7 +146,9 @@ def fit(
     settings = settings or LearnerSettings()
     span, training = labelled_training(features, identities, cameras, settings, progress)
     refit = functools.partial(fit_afresh, settings, jax.random.key(seed))
-    matcher = Matcher((Part(span, refit(training, progress)),), settings.name, descriptor)
+    matcher = Matcher(
+        (Part(span, refit(training, progress)),), settings.name, descriptor and resolved(descriptor)
+    )
     if not calibrated:
         return matcher
     new_span = span.components is not None

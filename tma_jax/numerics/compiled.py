@@ -41,8 +41,8 @@ def inner_products(left: Array, right: Array) -> Any:
 
 
 def bucket(size: int) -> int:
-    """The padded size for `size`: at least 32, and four steps to each doubling."""
-    step = max(32, 1 << max(size.bit_length() - 3, 0))
+    """The padded size for `size`: in steps of 32 up to 512, then four to each doubling."""
+    step = 32 if size <= 512 else 1 << (size.bit_length() - 3)
     return max(1, -(-size // step)) * step
 
 

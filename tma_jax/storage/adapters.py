@@ -22,7 +22,16 @@ from tma_jax.progress import Progress, silent
 from tma_jax.selection import SelectorSettings, Shortlist
 from tma_jax.selection.best_first import Experience
 from tma_jax.storage.archive import read_archive, write_archive
-from tma_jax.storage.models import SPAN, built, content_of, model_content, model_from, same_names
+from tma_jax.storage.models import (
+    SPAN,
+    built,
+    content_of,
+    descriptor_from,
+    model_content,
+    model_from,
+    network_content,
+    same_names,
+)
 
 _KIND, _VERSION = "tma_jax adapter", 2
 _MEMORY = {"ids": "numbers"} | same_names("coordinates batch_size")
@@ -54,6 +63,7 @@ def save_adapter(adapter: Adapter, path: str | Path) -> None:
         "selection": dataclasses.asdict(state.selection),
         "stream": dataclasses.asdict(state.stream),
         "descriptor": state.descriptor,
+        "network": network_content(state.descriptor),
         "seed": state.seed,
         "memory": content_of(memory, _MEMORY)
         | {
@@ -81,7 +91,7 @@ def _settings_and_memory(content: dict[str, Any]) -> State:
         LearnerSettings(**learner | nested),
         SelectorSettings(**content["selection"]),
         StreamSettings(**content["stream"]),
-        descriptor=content["descriptor"],
+        descriptor=descriptor_from(content["descriptor"], content.get("network")),
         seed=content["seed"],
     )
     span = built(Span, memory["span"], SPAN)

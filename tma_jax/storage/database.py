@@ -58,6 +58,10 @@ CREATE TABLE guesses (
 );
 CREATE INDEX guesses_by_first ON guesses (first);
 CREATE INDEX guesses_by_second ON guesses (second);
+CREATE TABLE vectors (  -- the user's own, as little-endian float32
+    image INTEGER PRIMARY KEY REFERENCES images ON DELETE CASCADE,
+    vector BLOB NOT NULL
+);
 CREATE TABLE ids (image INTEGER PRIMARY KEY REFERENCES images ON DELETE CASCADE);  -- handed out
 """
 # Each script leads from the version before it. A released script never changes.

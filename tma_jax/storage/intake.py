@@ -39,6 +39,26 @@ def _check_count(tracks: int, workspace: Workspace) -> None:
         )
 
 
+def _relative(workspace: Workspace, file: Path) -> str:
+    return Path(os.path.relpath(file.parent.resolve(), workspace.folder), file.name).as_posix()
+
+
+def _own_vectors(
+    workspace: Workspace, samples: Samples, known: list[Image]
+) -> dict[str, np.ndarray]:
+    """By path. The first delivery decides whether a workspace has them."""
+    widths = workspace.vector_width(), 0 if samples.features is None else samples.features.shape[1]
+    if known and widths[0] != widths[1]:
+        held, given = (f"vectors of {width} values" if width else "no vectors" for width in widths)
+        raise InputError(
+            f"This workspace's pictures came with {held}, and these come with {given}."
+        )
+    if samples.features is None or samples.paths is None:
+        return {}
+    paths = (_relative(workspace, Path(file)) for file in samples.paths)
+    return dict(zip(paths, samples.features, strict=True))
+
+
 def _arriving(workspace: Workspace, samples: Samples, progress: Progress) -> list[list[Image]]:
     """A few frames of each track, in order."""
     if samples.paths is None:
@@ -57,12 +77,11 @@ def _arriving(workspace: Workspace, samples: Samples, progress: Progress) -> lis
         for row in kept[rows]:
             file = Path(samples.paths[row])
             time = None if math.isnan(times[row]) else float(times[row])
-            path = Path(os.path.relpath(file.parent.resolve(), workspace.folder), file.name)
             box = " ".join(f"{x:g}" for x in boxes[row]) if np.isfinite(boxes[row]).all() else ""
             image = Image(
                 0,
                 str(samples.names[row]),
-                path.as_posix(),
+                _relative(workspace, file),
                 content_digest(file),
                 str(samples.cameras[row]),
                 str(identities[row]),
@@ -148,5 +167,7 @@ def add_images(
     added = list(_uniquely_named(grown + fresh, {image.name for image in known}))
     for image in progress(added, "Opening images"):
         open_image(workspace.file(image))
-    workspace.store_images([*changed, *added], delivery_name)
+    workspace.store_images(
+        [*changed, *added], delivery_name, _own_vectors(workspace, samples, known)
+    )
     return len(added)

@@ -4,7 +4,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tma_jax.embedding.span import Span
+from tma_jax.features.networks import Network, with_content
 from tma_jax.learners import Embedding, Metric, Model
 from tma_jax.learners.calibration import Calibration
 from tma_jax.learners.matcher import Matcher, Part
@@ -36,6 +39,14 @@ def built(kind: Any, content: Any, keys: Keys, **others: Any) -> Any:
     return content and kind(**{field: content[key] for key, field in keys.items()}, **others)
 
 
+def network_content(descriptor: str | None) -> np.ndarray | None:
+    return np.frombuffer(descriptor.content, np.uint8) if isinstance(descriptor, Network) else None
+
+
+def descriptor_from(name: str | None, network: np.ndarray | None) -> str | None:
+    return name if name is None or network is None else with_content(name, network.tobytes())
+
+
 def model_content(model: Model) -> dict[str, Any]:
     return {
         "basis": content_of(model.embedding, _EMBEDDING),
@@ -55,6 +66,7 @@ def save_model(matcher: Matcher, path: str | Path) -> None:
     content = {
         "method": matcher.method,
         "features": matcher.features,
+        "network": network_content(matcher.features),
         "parts": [
             {"span": content_of(span, SPAN), "heads": list(map(model_content, models))}
             for span, models in matcher.parts
@@ -74,7 +86,12 @@ def _read(calibration_keys: Keys, content: dict[str, Any]) -> Matcher:
     stored = content["calibration"]
     platt = stored and built(Platt, stored["platt"], _PLATT)
     calibration = built(Calibration, stored, calibration_keys, platt=platt)
-    return Matcher(parts, content["method"], content["features"], calibration)
+    return Matcher(
+        parts,
+        content["method"],
+        descriptor_from(content["features"], content.get("network")),
+        calibration,
+    )
 
 
 def load_model(path: str | Path) -> Matcher:

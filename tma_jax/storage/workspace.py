@@ -3,9 +3,11 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tma_jax.errors import InputError
 from tma_jax.features import cache
@@ -127,23 +129,37 @@ class Workspace:
         rows = self._select("SELECT id, name, created FROM deliveries")
         return {number: Delivery(name, created) for number, name, created in rows}
 
-    def store_images(self, images: Sequence[Image], delivery_name: str = "") -> None:
-        """Adds those with the id 0, and rewrites the others. Their delivery is made if need be."""
-        updates = ", ".join(f"{column} = :{column}" for column in _IMAGE_COLUMNS)
+    def store_images(
+        self,
+        images: Sequence[Image],
+        delivery_name: str = "",
+        vectors: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        """Adds those with the id 0, with the `vectors` of their paths, and rewrites the others."""
         values = ", ".join(f":{column}" for column in _IMAGE_COLUMNS)
+        add = f"INSERT INTO images ({', '.join(_IMAGE_COLUMNS)}) VALUES ({values})"
+        rewrite = f"UPDATE images SET ({', '.join(_IMAGE_COLUMNS)}) = ({values}) WHERE id = :id"
         with database.transaction(self._file) as connection:
             for image in images:
-                add = f"INSERT INTO images ({', '.join(_IMAGE_COLUMNS)}) VALUES ({values})"
-                connection.execute(
-                    f"UPDATE images SET {updates} WHERE id = :id" if image.id else add,
-                    image._asdict(),
-                )
-            deliveries = {(image.delivery, delivery_name) for image in images}
+                added = connection.execute(rewrite if image.id else add, image._asdict()).lastrowid
+                if vectors and not image.id:
+                    vector = vectors[image.path].astype("<f4").tobytes()
+                    connection.execute("INSERT INTO vectors VALUES (?, ?)", (added, vector))
             connection.executemany(
-                "INSERT OR IGNORE INTO deliveries (id, name) VALUES (?, ?)", deliveries
+                "INSERT OR IGNORE INTO deliveries (id, name) VALUES (?, ?)",
+                {(image.delivery, delivery_name) for image in images},
             )
             if images:
                 _changed(connection)
+
+    def vector_width(self) -> int:
+        """Of the user's own vectors; 0 where the pictures are described instead."""
+        rows = self._select("SELECT length(vector) / 4 FROM vectors LIMIT 1")
+        return rows[0][0] if rows else 0
+
+    def vectors(self) -> dict[int, np.ndarray]:
+        rows = self._select("SELECT image, vector FROM vectors")
+        return {image: np.frombuffer(vector, "<f4") for image, vector in rows}
 
     def guesses(self) -> list[Guess]:
         query = "SELECT first, second, probability, reported FROM guesses ORDER BY rowid"

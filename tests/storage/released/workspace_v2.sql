@@ -13,8 +13,8 @@ CREATE TABLE deliveries (
     name TEXT NOT NULL,
     created REAL NOT NULL DEFAULT (strftime('%s', 'now'))  -- seconds since 1970
 );
-INSERT INTO "deliveries" VALUES(0,'',1798273224.0);
-INSERT INTO "deliveries" VALUES(1,'monday',1798273224.0);
+INSERT INTO "deliveries" VALUES(0,'',1798274599.0);
+INSERT INTO "deliveries" VALUES(1,'monday',1798274600.0);
 CREATE TABLE erased (digest TEXT PRIMARY KEY);
 CREATE TABLE guesses (
     first INTEGER NOT NULL REFERENCES images ON DELETE CASCADE,
@@ -114,7 +114,7 @@ CREATE TABLE models (
     last_image INTEGER NOT NULL,  -- it was fitted on no image with a higher id
     created TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
 );
-INSERT INTO "models" VALUES(1,0,48,'2026-12-26 08:20:26');
+INSERT INTO "models" VALUES(1,0,48,'2026-12-26 08:43:21');
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 INSERT INTO "settings" VALUES('revision','3');
 INSERT INTO "settings" VALUES('options','{"features": "lomo", "selector": "best_first", "one_to_one": false, "label_noise": 0.0, "give_up": 0.02, "self_link": true}');
@@ -125,6 +125,10 @@ INSERT INTO "settings" VALUES('model','1');
 INSERT INTO "settings" VALUES('models_made','1');
 INSERT INTO "settings" VALUES('fitted_revision','2');
 INSERT INTO "settings" VALUES('gain','null');
+CREATE TABLE vectors (  -- the user's own, as little-endian float32
+    image INTEGER PRIMARY KEY REFERENCES images ON DELETE CASCADE,
+    vector BLOB NOT NULL
+);
 CREATE INDEX guesses_by_first ON guesses (first);
 CREATE INDEX guesses_by_second ON guesses (second);
 DELETE FROM "sqlite_sequence";

@@ -1,0 +1,186 @@
+"""The user's own network, function or vectors, and pictures of other shapes."""
+
+import csv
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+from PIL import Image
+
+import tma_jax
+from tma_jax.data import draw_scene, read_samples
+from tma_jax.evaluation import evaluate_identities
+from tma_jax.features import describe_images, onnx_features, sample_features
+
+FLOAT = onnx.TensorProto.FLOAT
+
+
+def band_means(pictures):
+    """The mean colour of 8 bands, on a scale of 0 to 1."""
+    return np.array(
+        [picture.reshape(8, -1, 3).mean(axis=1).T.ravel() / 255 for picture in pictures]
+    )
+
+
+def save_network(path, shape=("n", 3, 128, 48), flatten=True, inputs=1, external=False):
+    """`band_means` as a network, times a weight of 1."""
+    order = [0, 1, 2, 3] if shape[1] == 3 else [0, 3, 1, 2]
+    nodes = [
+        helper.make_node("Transpose", ["x0"], ["planes"], perm=order),
+        helper.make_node(
+            "AveragePool", ["planes"], ["bands"], kernel_shape=[16, 48], strides=[16, 48]
+        ),
+        helper.make_node("Mul", ["bands", "weight"], ["weighed"]),
+        helper.make_node("Flatten" if flatten else "Identity", ["weighed"], ["y"]),
+    ]
+    graph = helper.make_graph(
+        nodes,
+        "bands",
+        [helper.make_tensor_value_info(f"x{n}", FLOAT, shape) for n in range(inputs)],
+        [helper.make_tensor_value_info("y", FLOAT, None)],
+        [numpy_helper.from_array(np.ones((3, 8, 1), np.float32), "weight")],
+    )
+    model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 18)])
+    onnx.save(model, path, save_as_external_data=external, size_threshold=0, location="weights")
+    return path
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        {},
+        {"shape": (1, 3, 128, 48)},
+        {"shape": (5, 128, 48, 3)},
+        {"shape": ("n", 3, "h", "w")},
+        {"external": True},
+    ],
+)
+def test_networks_of_every_form_equal_numpy(tmp_path, kind):
+    images, mean, std = draw_scene(9).images, np.array([0.1, 0.2, 0.3]), np.array([1, 2, 4])
+    network = onnx_features(save_network(tmp_path / "n.onnx", **kind), (128, 48), mean, std)
+    expected = (band_means(images) - mean.repeat(8)) / std.repeat(8)
+    np.testing.assert_allclose(describe_images(images, network), expected, atol=1e-4)
+
+
+def test_a_model_carries_its_network_and_normalisation(tma, crops, tmp_path):
+    file = save_network(tmp_path / "n.onnx", shape=("n", 3, "h", "w"))
+    flags = [
+        "--features",
+        file,
+        "--input_size",
+        "128x48",
+        "--pixel_mean",
+        "0,0,0",
+        "--pixel_std",
+        "1,1,1",
+    ]
+    tma("fit", "--data", crops, "--out", tmp_path / "m", *flags)
+    file.unlink()
+    images = draw_scene(2).images
+    found = describe_images(images, tma_jax.load_model(tmp_path / "m").features)
+    np.testing.assert_allclose(found, band_means(images), atol=1e-4)
+    sides = ["--query", crops / "cam_a", "--gallery", crops / "cam_b", "--json"]
+    assert json.loads(tma("evaluate", "--model", tmp_path / "m", *sides))["rank1"] > 70
+
+
+@pytest.mark.parametrize(
+    ("kind", "flags", "message"),
+    [
+        ({"inputs": 2}, [], "must take one float input"),
+        ({"flatten": False}, [], "must give one vector a picture"),
+        ({"shape": ("n", 3, "h", "w")}, [], "like --input_size 256x128"),
+        ({}, ["--input_size", "64x64"], "takes pictures of 128x48, not 64x64"),
+        ({}, ["--pixel_std", "1,0"], "three numbers each"),
+        (None, [], "as an ONNX network"),
+    ],
+)
+def test_a_wrong_network_gets_one_line(tma, crops, tmp_path, kind, flags, message):
+    file = tmp_path / "n.onnx"
+    file.write_text("no network") if kind is None else save_network(file, **kind)
+    assert message in tma(
+        "fit", "--data", crops, "--out", tmp_path / "m", "--features", file, *flags, fails=True
+    )
+
+
+def test_any_function_describes_pictures(crops):
+    samples = read_samples(crops)
+    expected = band_means([np.asarray(Image.open(path)) for path in samples.paths])
+    np.testing.assert_allclose(sample_features(samples, band_means), expected, atol=1e-6)
+    with pytest.raises(tma_jax.InputError, match="gave 1 rows for 16 pictures"):
+        sample_features(samples, lambda pictures: band_means(pictures[:1]))
+
+
+@pytest.mark.parametrize("source", ["network", "embeddings"])
+def test_tracks_get_ids_on_two_days(tma, tmp_path, source):
+    flags, truth = ["--features", save_network(tmp_path / "n.onnx")], []
+    for number, day in enumerate([tmp_path / "monday", tmp_path / "tuesday"]):
+        tracks = draw_scene(12, cameras=1, shots=6, time=number / 20).save_tracks(day, 3, number)
+        truth += [tracks[key] for key in sorted(tracks)]
+        if source == "embeddings":
+            samples = read_samples(day, "tracks")
+            np.savez(
+                tmp_path / "e.npz",
+                embeddings=sample_features(samples, band_means)[::-1],
+                name=samples.names[::-1],
+            )
+            flags = ["--embeddings", tmp_path / "e.npz"]
+        at = ["--workspace", tmp_path / "work", "--data", day, "--out", tmp_path / "ids.csv"]
+        tma("identify", *at, *flags)
+        (tmp_path / "n.onnx").unlink(missing_ok=True)
+        flags = []
+    assert (
+        evaluate_identities([row["identity"] for row in rows(tmp_path / "ids.csv")], truth).f1
+        > 0.75
+    )
+    sides = ["--query", day, "--gallery", day, "--out", tmp_path]
+    if source == "embeddings":
+        assert "came with vectors of 24 values" in tma("identify", *at, fails=True)
+        sides += ["--embeddings", tmp_path / "e.npz"]
+    tma("rank", "--model", tmp_path / "work", *sides)
+    assert "data:image/jpeg" in (tmp_path / "report.html").read_text()
+
+
+def test_every_form_of_vectors_reads_alike(crops, tmp_path, rng):
+    samples, vectors = read_samples(crops), rng.integers(99, size=(80, 12)).astype(np.float32)
+    np.save(tmp_path / "e.npy", vectors)
+    lines = [
+        f"{path};7;" + ";".join(map(str, row))
+        for path, row in zip(samples.paths, vectors, strict=True)
+    ]
+    header = "File;x1;" + ";".join(f"emb_{n}" for n in range(12))
+    (tmp_path / "e.csv").write_text("\n".join([header, *lines[::-1]]))
+    for file in ("e.npy", "e.csv"):
+        np.testing.assert_array_equal(
+            read_samples(crops, embeddings=tmp_path / file).features, vectors
+        )
+    np.testing.assert_array_equal(sample_features(read_samples(tmp_path / "e.csv")), vectors[::-1])
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (None, "2 vectors for 4 pictures"),
+        (["0.png", "1.png"], "fits both"),
+        (["a/0.png", "b/0.png"], "no vector for a/1.png"),
+    ],
+)
+def test_vectors_that_do_not_match_are_refused(tmp_path, names, message):
+    for name in ("a/0", "a/1", "b/0", "b/1"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (4, 4)).save(tmp_path / f"{name}.png")
+    np.savez(tmp_path / "e.npz", features=np.eye(2), **{"name": names} if names else {})
+    with pytest.raises(tma_jax.InputError, match=message):
+        read_samples(tmp_path, embeddings=tmp_path / "e.npz")
+
+
+def test_square_pictures_have_a_descriptor_of_their_own():
+    images = draw_scene(10).images.transpose(0, 2, 1, 3)
+    square = describe_images(images, "lomo_square")
+    assert not np.allclose(square, describe_images(images, "lomo"), atol=1e-3)
+    assert np.mean((square[::2] @ square[1::2].T).argmax(axis=1) == np.arange(10)) > 0.6
