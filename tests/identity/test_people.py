@@ -67,6 +67,15 @@ def test_unsure_closes_only_its_own_pair():
     assert people.labels(np.arange(3), presume_different=True)[0].tolist() == [0, 1]
 
 
+def test_any_answer_holds_for_whole_tracks():
+    tracks = Log.of([0, 2], [1, 3], 1, Source.TRACK)
+    for vote in (1, 0, -1):
+        assert closed(
+            People(np.zeros(4, int), tracks.plus(Log.of(0, 2, vote, Source.ANSWER))), 1, 3
+        )
+    assert not closed(People(np.zeros(4, int), tracks), 1, 3)
+
+
 def test_an_answer_outranks_any_guess_and_a_guess_joins_nobody():
     people = knowing([0, 1, 0, 1], (0, 1, -1))
     people = people.with_log(people.log.plus(Log.of([0, 2], [1, 3], 1, Source.GUESS, 9)))

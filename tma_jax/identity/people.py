@@ -139,9 +139,9 @@ class People:
         keys, lead, asked = (np.r_[column, 0] for column in self._votes)
         found = np.searchsorted(keys[:-1], wanted := pair_keys(a, b))
         found[keys[found] != wanted] = -1
-        unsure = pair_keys(*self.answers.take(self.answers.vote == UNKNOWN)[:2])
+        unsure = self.track[np.array(self.answers.take(self.answers.vote == UNKNOWN)[:2])]
         closed = (a == b) | self._in_common(self._marks, a, b) | self._apart(lead, asked)[found]
-        closed |= np.isin(pair_keys(first, second), unsure)
+        closed |= np.isin(pair_keys(self.track[first], self.track[second]), pair_keys(*unsure))
         return Evidence(lead[found], asked[found], closed)
 
     def closed_block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
