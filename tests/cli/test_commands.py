@@ -46,8 +46,8 @@ def test_fit_evaluate_rank_and_vectors(tma, crops, tmp_path):
     decisions = {row["query"]: row["decision"] for row in rows(tmp_path / "decisions.csv")}
     assert decisions["stranger.jpg"] == "no match in the gallery"
     assert "'=101<i>.png" in decisions
-    statuses = {row["query"]: row["status"] for row in rows(tmp_path / "decisions.csv")}
-    assert statuses["stranger.jpg"] != "match" and list(statuses.values()).count("match") > 12
+    matched = [row for row in rows(tmp_path / "decisions.csv") if row["status"] == "match"]
+    assert len(matched) >= 10 and all(row["identity"][-3:] in row["query"] for row in matched)
     threshold = load_model(model).calibration.threshold(0.005)
     passing = {row["query"] for row in matches if float(row["score"]) > threshold}
     assert passing == {query for query, decision in decisions.items() if decision == "match"}

@@ -18,12 +18,12 @@ class Adapter:
     """Holds a `state`. Each method is the function of that name in `tma_jax.adaptation`.
 
     >>> adapter = Adapter()
-    >>> adapter.add_batch([[0, 0], [0, 9], [9, 5], [1, 9]], cameras=list("aabb")).tolist()
-    [0, 1, 2, 3]
+    >>> adapter.add_batch(np.eye(5)[[0, 1, 2, 3, 1, 4]], cameras=list("aaabbb")).tolist()
+    [0, 1, 2, 3, 4, 5]
     >>> for first, second in adapter.propose(1):
     ...     adapter.record(first, second, same=True)
     >>> adapter.clusters()
-    {0: 0, 1: 1, 2: 2, 3: 1}
+    {0: 0, 1: 1, 2: 2, 3: 3, 4: 1, 5: 5}
     """
 
     def __init__(

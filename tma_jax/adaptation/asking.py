@@ -83,9 +83,9 @@ def propose(state: State, count: int = 1, *, one_probe: bool = False) -> tuple[S
         The next state, and pairs of sample numbers (m, 2): none when none is worth asking.
 
     >>> from tma_jax.adaptation import add_batch, init
-    >>> state = add_batch(init(), [[0, 0], [0, 9], [9, 5], [1, 9]], cameras=list("aabb"))
+    >>> state = add_batch(init(), np.eye(5)[[0, 1, 2, 3, 1, 4]], cameras=list("aaabbb"))
     >>> propose(state)[1].tolist()
-    [[1, 3]]
+    [[1, 4]]
     """
     require_positive(count=count)
     if (allowance := _allowance(state)) == 0:

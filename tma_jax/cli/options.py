@@ -18,7 +18,7 @@ from tma_jax.learners.svm import SVMSettings
 from tma_jax.learners.tma import TMASettings
 
 MAIN = "Main flags"
-_MOST_NEEDED = ("method", "one_to_one", "budget", "trials", "batches", "cold_start", "tracks")
+_MOST_NEEDED = ("method", "one_to_one", "budget", "trials", "cold_start", "tracks")
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,

@@ -23,7 +23,7 @@ _PRESENT, _PRIOR_QUERIES = 0.75, 2000
 _PRIOR_SCORES = 100
 # A match's score, in standard deviations of the strangers', is normal. Its mean starts at the
 # calibration's and its spread at this, and the two weigh as so many matches.
-_SPREAD, _LEAST_SPREAD, _PRIOR_MATCHES = 0.8, 0.5, 10
+_SPREAD, _LEAST_SPREAD, _PRIOR_MATCHES = 0.8, 0.5, 4
 # Under a weak model, up to this share of the matches score like any stranger.
 _HARD_MATCHES = 0.15
 
