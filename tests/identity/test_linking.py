@@ -168,7 +168,7 @@ def test_stated_probabilities_are_true_rates_and_joint_decisions_find_more(open_
         found = decide(matcher.scores(queries, gallery), matcher.calibration, one_to_one=joint)
         right, match = found.candidate == np.arange(300) - 60, found.status == "match"
         assert found.probability.mean() == pytest.approx(right.mean(), abs=0.08)
-        assert right[match].mean() > 0.85
+        assert right[match].mean() == pytest.approx(found.probability[match].mean(), abs=0.08)
         assert found.absent[:60].mean() > 1.5 * found.absent[60:].mean()
         matched.append(np.sum(match & right))
     assert len(set(found.candidate[match])) == match.sum()

@@ -108,7 +108,9 @@ def shortlist(pool: Pool) -> Shortlist:
     # A fitted model scores some samples high with everyone, which says nothing about a pair.
     centred = scores[unique] - means[first] - means[second] + means.mean()
     spreads = np.sqrt(np.maximum(spreads**2 - means.var(), spreads**2 / 50))
-    standard = 2 * centred / (spreads[first] + spreads[second])
+    standard = (
+        2 * centred / np.maximum(spreads[first] + spreads[second], np.sqrt(np.mean(spreads**2)))
+    )
     return Shortlist(pool.members[first], pool.members[second], standard)
 
 
