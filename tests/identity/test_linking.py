@@ -172,7 +172,7 @@ def test_stated_probabilities_are_true_rates_and_joint_decisions_find_more(open_
         assert found.absent[:60].mean() > 1.5 * found.absent[60:].mean()
         matched.append(np.sum(match & right))
     assert len(set(found.candidate[match])) == match.sum()
-    assert 80 < matched[0] < matched[1]
+    assert 50 < matched[0] < matched[1] - 20
 
 
 def test_copies_of_one_person_do_not_compete(open_set):
