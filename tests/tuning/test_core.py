@@ -63,13 +63,19 @@ def test_the_verdict_goes_to_the_better_features(people, rng, labelled):
         known = {"identities": identities} if labelled else {"tracks": np.arange(600) // 2}
         state = adaptation.add_batch(adaptation.init(), old, cameras, **known)
         state = adaptation.update(state, quick=True)
-        return compare(
-            state, adaptation.update(with_features(state, new), quick=True), held_out(state)
-        )
+        held = held_out(state, np.zeros(600, bool))
+        return compare(state, adaptation.update(with_features(state, new), quick=True), held)
 
     assert verdict(blurred, clear).better
     assert "Kept the old model" in str(verdict(clear, blurred))
     assert not verdict(clear, clear).better
+
+
+def test_a_second_tuning_holds_out_people_whom_the_first_never_saw(people):
+    features, identities, cameras = people(300)
+    state = adaptation.add_batch(adaptation.init(), features, cameras, identities)
+    held = held_out(state, learned=identities % 6 > 0)
+    assert set(identities[held]) == set(range(0, 300, 6))
 
 
 @pytest.mark.skipif(not has_half_products(), reason="This CPU has no bfloat16 products")

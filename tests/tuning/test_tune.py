@@ -11,6 +11,7 @@ from tma_jax.data import draw_scene, read_samples
 from tma_jax.data.images import open_image
 from tma_jax.evaluation import evaluate_ranking
 from tma_jax.features import cache, describe_images, sample_features
+from tma_jax.features.tuned import trained_on
 from tma_jax.numerics.proximal import unit_length
 from tma_jax.storage.workspace import Workspace
 from tma_jax.tuning import run
@@ -50,6 +51,7 @@ def test_an_interrupted_tuning_resumes_to_the_same_weights(
     )
     assert calls == [0, 1, 2, 3, 3, 4, 5]
     assert not (tmp_path / "run").exists()
+    assert len(trained_on(whole.descriptor)) == 2 * (40 - 12)  # 12 people are held out
     cached = np.asarray(sample_features(read_samples(crops), whole.descriptor)[:2])
     afresh = describe_images([np.asarray(open_image(path)) for path in paths[:2]], whole.descriptor)
     assert np.linalg.norm(afresh - cached) < 0.1 * np.linalg.norm(cached)

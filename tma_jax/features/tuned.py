@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from tma_jax.features.networks import Network, with_content
 from tma_jax.numerics.half import has_half_products
 
 STRIPES = 4
-_PREFIX = "tuned "
+_PREFIX, _TRAINED_ON = "tuned ", "trained_on"
 
 
 def through_blocks(weights: Weights, tokens: jax.Array, start: int, stop: int) -> jax.Array:
@@ -41,15 +42,24 @@ def is_tuned(descriptor: str | None) -> bool:
     return bool(descriptor and descriptor.startswith(_PREFIX))
 
 
+def picture_marks(digests: Sequence[str]) -> np.ndarray:
+    """32 bits of each picture's digest, by which a network remembers what it learned from."""
+    return np.array([int(digest[:8], 16) for digest in digests], np.uint32)
+
+
 def tuned_descriptor(
-    changed: Weights, mean: np.ndarray, axes: np.ndarray, size: tuple[int, int]
+    changed: Weights,
+    mean: np.ndarray,
+    axes: np.ndarray,
+    size: tuple[int, int],
+    marks: np.ndarray | Sequence[int] = (),
 ) -> Network:
     """Gives (pooled − mean) @ axes for pictures of `size`. The weights are kept in float16."""
     import safetensors.numpy
 
     arrays = {name: np.asarray(array, np.float16) for name, array in changed.items()}
     arrays |= {"mean": mean.astype(np.float32), "axes": np.ascontiguousarray(axes, np.float32)}
-    content = safetensors.numpy.save(arrays)
+    content = safetensors.numpy.save(arrays | {_TRAINED_ON: np.asarray(marks, np.uint32)})
     about = {"sha256": hashlib.sha256(content).hexdigest(), "size": size, "width": axes.shape[1]}
     return with_content(_PREFIX + json.dumps(about), content)
 
@@ -61,7 +71,18 @@ def tuned_weights(descriptor: Network) -> Weights:
     import safetensors.numpy
 
     own = safetensors.numpy.load(descriptor.content)
+    own.pop(_TRAINED_ON, None)
     return stock | {name: jnp.asarray(array, jnp.float32) for name, array in own.items()}
+
+
+def trained_on(descriptor: str) -> np.ndarray:
+    """The `picture_marks` of all that its tunings learned from; none for any other descriptor."""
+    nothing = np.zeros(0, np.uint32)
+    if not (isinstance(descriptor, Network) and is_tuned(descriptor)):
+        return nothing
+    import safetensors.numpy
+
+    return safetensors.numpy.load(descriptor.content).get(_TRAINED_ON, nothing)
 
 
 def describe(weights: Weights, images: jax.Array) -> jax.Array:

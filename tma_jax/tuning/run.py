@@ -17,7 +17,7 @@ from tma_jax.features import cache
 from tma_jax.features.cache import CachedRows
 from tma_jax.features.dinov2 import Weights
 from tma_jax.features.extractors import extractors
-from tma_jax.features.tuned import tuned_descriptor
+from tma_jax.features.tuned import picture_marks, trained_on, tuned_descriptor
 from tma_jax.files import content_digest
 from tma_jax.identity import Log, Source
 from tma_jax.identity.linking import BOLD
@@ -52,6 +52,7 @@ class _Job(NamedTuple):
 
     old: State  # with only the samples that are tuned on
     held: np.ndarray
+    marks: np.ndarray  # of the pictures that this tuning and earlier ones learn from
     tail: Tail
     inputs: CachedRows
     settings: TuningSettings
@@ -81,7 +82,7 @@ def _review(job: _Job, run: Run) -> tuple[State, np.ndarray]:
     mean = features.mean(axis=0)
     state = with_features(job.old, (features - mean) @ head).replace(
         people=job.old.people.with_log(run.log),
-        descriptor=tuned_descriptor(run.state.weights, mean, head, job.tail.size),
+        descriptor=tuned_descriptor(run.state.weights, mean, head, job.tail.size, job.marks),
     )
     return link(state, progress=job.progress) if state.selection.self_link else state, features
 
@@ -199,13 +200,15 @@ def tune(
         state = link(state, progress=progress)
     memory = state.memory.take(np.flatnonzero([bool(paths[n]) for n in state.memory.numbers]))
     old = state.replace(kept=memory.for_learning(state.people.believing(BOLD)))
-    held, guesses = held_out(old), state.people.log.by(Source.GUESS)
-    if (people := len(np.unique(believed_people(old)[held]))) < MIN_PEOPLE:
-        return Tuned(descriptor, Verdict(people, 0.0, 0.0, 0.0), guesses, 0, 0.0, 0.0)
     files = [paths[number] for number in old.memory.numbers]
     digests = [content_digest(file) for file in progress(files, "Reading images")]
+    marks, earlier = picture_marks(digests), trained_on(descriptor)
+    held, guesses = held_out(old, np.isin(marks, earlier)), state.people.log.by(Source.GUESS)
+    if (people := len(np.unique(believed_people(old)[held]))) < MIN_PEOPLE:
+        return Tuned(descriptor, Verdict(people, 0.0, 0.0, 0.0), guesses, 0, 0.0, 0.0)
     tail, weights, head = starting_point(descriptor, settings.first_block)
-    job = _Job(old, held, tail, cached_inputs(tail, files, digests, progress), settings, progress)
+    inputs = cached_inputs(tail, files, digests, progress)
+    job = _Job(old, held, np.union1d(earlier, marks[~held]), tail, inputs, settings, progress)
     given = [column.tolist() for column in state.people.log]
     about = (digests, given, _cameras(old).tolist(), descriptor, state.seed, settings, tail)
     fingerprint = hashlib.sha256(repr(about).encode()).hexdigest()

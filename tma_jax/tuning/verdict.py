@@ -16,7 +16,7 @@ from tma_jax.numerics.compiled import inner_products
 
 MIN_PEOPLE = 10
 _SHARE, _USUAL, _MOST_SHARE = 0.05, 80, 0.3
-_MOST_QUERIES = 2000
+_MOST_QUERIES, _MOST_KNOWN = 2000, 0.25
 
 
 class Verdict(NamedTuple):
@@ -51,14 +51,18 @@ def believed_people(state: State) -> np.ndarray:
     return people.person[state.memory.numbers]
 
 
-def held_out(state: State) -> np.ndarray:
-    """A mask over the kept samples, of whole people. A later tuning draws much the same ones."""
-    person = believed_people(state)
-    everyone, sizes = np.unique(person, return_counts=True)
-    several = everyone[sizes > 1]
+def held_out(state: State, learned: np.ndarray) -> np.ndarray:
+    """A mask over the kept samples, of whole people.
+
+    `learned` marks the samples that an earlier tuning trained on. Their people would flatter the
+    old model, so they are taken only to make up a bare minimum.
+    """
+    _, person, sizes = np.unique(believed_people(state), return_inverse=True, return_counts=True)
+    several, known = np.flatnonzero(sizes > 1), np.bincount(person, learned) / sizes
     count = round(min(max(_SHARE * len(several), _USUAL), _MOST_SHARE * len(several)))
-    lots = np.random.default_rng(state.seed).random(len(state.people))
-    return np.isin(person, several[np.argsort(lots[several])[:count]])
+    count = min(count, max(np.sum(known[several] <= _MOST_KNOWN), 3 * MIN_PEOPLE))
+    lots = np.random.default_rng(state.seed).random(len(several))
+    return np.isin(person, several[np.lexsort((lots, known[several]))[:count]])
 
 
 def _scores(state: State, queries: np.ndarray, shown: np.ndarray) -> np.ndarray:
