@@ -5,7 +5,7 @@ import numpy as np
 from tma_jax.learners.metric import Metric
 
 
-def _by_variance(projection: np.ndarray, samples: np.ndarray) -> np.ndarray:
+def by_variance(projection: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """The same map with its rows turned, so that those along which samples vary most lead."""
     embedded = samples @ projection.T
     return np.linalg.eigh(embedded.T @ embedded)[1].T[::-1] @ projection
@@ -17,7 +17,7 @@ def cut_to_rank(metric: Metric, rank: int, samples: np.ndarray) -> Metric:
     terms, index = np.unique(np.c_[metric.own, metric.cross], axis=0, return_inverse=True)
     kept, spare = [], projection[:0]
     for term, weights in enumerate(terms):
-        rows = _by_variance(np.vstack([projection[index == term], spare]), samples)
+        rows = by_variance(np.vstack([projection[index == term], spare]), samples)
         kept.append(rows[:rank])
         # P comes first. K then spends its rows on what P leaves out, and may take P's spare
         # rows: without their own terms, which vary little at unit length, they are similarities.

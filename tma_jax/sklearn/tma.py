@@ -1,0 +1,110 @@
+"""Temporal Model Adaptation as a transformer that keeps learning."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from tma_jax.adaptation import Adapter
+from tma_jax.learners.matcher import Matcher
+from tma_jax.learners.methods import LearnerSettings
+from tma_jax.learners.tma import TMASettings
+from tma_jax.numerics.proximal import unit_length
+from tma_jax.sklearn.inputs import FromClasses, identities_of, labelled_only
+from tma_jax.sklearn.mahalanobis import distance_after, leading_rows
+
+
+def _projected(matcher: Matcher, axes: np.ndarray | None, samples: np.ndarray) -> np.ndarray:
+    """In float64, since the matcher's float32 products round differently for each batch size."""
+    ((span, ((embedding, metric, _),)),) = matcher.parts
+    assert embedding.transform is not None and metric.projection is not None
+    centred = samples - span.origin
+    coordinates = centred if span.components is None else centred @ span.components.T
+    whitened = unit_length((coordinates - embedding.mean) @ embedding.transform.T)
+    return whitened @ (metric.projection if axes is None else axes).T
+
+
+class TMA(FromClasses):
+    """The similarity-dissimilarity learner, with `partial_fit`. `matcher_` is the model."""
+
+    _axes: np.ndarray | None = None  # K and P, cut to n_components
+
+    def __init__(
+        self,
+        solver: str = TMASettings.solver,
+        alpha: float = TMASettings.alpha,
+        beta: float = TMASettings.beta,
+        epochs: int | None = None,
+        rank: int | None = None,
+        random_state: Any = 0,
+        n_components: int | None = None,
+        preprocessor: Any = None,
+    ):
+        self.solver, self.alpha, self.beta = solver, alpha, beta
+        self.epochs, self.rank, self.random_state = epochs, rank, random_state
+        self.n_components, self.preprocessor = n_components, preprocessor
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "matcher_")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learns afresh from all pairs of labelled samples."""
+        X, y = self._checked(X, y)
+        labelled_only(X, y)
+        return self._learn(self._new_adapter(), X, identities_of(y))
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Adds a batch and restarts from the current model.
+
+        Any batch may bring new classes, so `classes` is accepted and not needed.
+        """
+        first = not self.__sklearn_is_fitted__()
+        X, y = self._checked(X, y, reset=first)
+        return self._learn(self._new_adapter() if first else self._adapter, X, y)
+
+    def _new_adapter(self) -> Adapter:
+        tma = TMASettings(self.solver, epochs=self.epochs, alpha=self.alpha, beta=self.beta)
+        seed = int(check_random_state(self.random_state).randint(1 << 30))
+        return Adapter(LearnerSettings(rank=self.rank, tma=tma), seed=seed)
+
+    def _learn(self, adapter: Adapter, X: np.ndarray, y: np.ndarray) -> Self:
+        adapter.add_batch(X, identities=y)
+        adapter.update()
+        self._adapter, self.matcher_, self._axes = adapter, adapter.matcher, None
+        ((embedding, metric, _),) = self.matcher_.parts[0].models
+        if self.n_components and metric.projection is not None:
+            whitened = embedding(adapter.state.memory.coordinates)
+            self._axes = leading_rows(metric.projection, whitened, self.n_components)
+        return self
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components or len(self.matcher_.parts[0].models[0].metric.cross)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """One vector a sample: Kx and Px side by side, cut to `n_components`.
+
+        Distance between them approximates the score, which is no distance; `pair_score` is exact.
+        """
+        samples = self._samples(X)
+        return _projected(self.matcher_, self._axes, samples)
+
+    def embed(self, X: Any) -> np.ndarray:
+        """`transform` at unit length, for a nearest-neighbour index that compares by cosine."""
+        samples = self._samples(X)
+        return unit_length(_projected(self.matcher_, self._axes, samples))
+
+    def pair_score(self, pairs: Any) -> np.ndarray:
+        """The score of each of `pairs` (n, 2, n_features): higher means more alike."""
+        first, second = self._sides(pairs, 2)
+        return self.matcher_.pair_scores(first, second)
+
+    def get_metric(self) -> Callable[..., float]:
+        """`distance(u, v, squared=False)` after `transform`. Later fits leave it as it is."""
+        check_is_fitted(self)
+        return functools.partial(
+            distance_after, functools.partial(_projected, self.matcher_, self._axes)
+        )
