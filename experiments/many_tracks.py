@@ -1,6 +1,8 @@
-"""Time and memory of `tma identify` on 50,000 generated tracks of one frame each."""
+"""Time and memory of `tma identify`: a first delivery of generated tracks, then 500 more."""
 
-import resource
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -8,29 +10,52 @@ from pathlib import Path
 from absl import flags
 from PIL import Image
 
-from experiments.common import launch
-from tma_jax.cli.main import main
+from experiments.common import launch, output
+from tma_jax.benchmark.results import write_json
 from tma_jax.data import draw_scene
+from tma_jax.evaluation.plots import plot_bars
 from tma_jax.progress import progress_bar
 
-PEOPLE = flags.DEFINE_integer("people", 12_500, "Each passes four cameras.")
+SIZES = flags.DEFINE_multi_integer("tracks", [5000, 50_000], "Of a first delivery, one frame each.")
+_CAMERAS, _LATER = 4, 500
+
+
+def draw_delivery(folder: Path, people: range, light: float) -> None:
+    for place, person in enumerate(progress_bar(people, "Drawing")):
+        images, _, cameras = draw_scene(1, first_identity=person, cameras=_CAMERAS, time=light)
+        for image, camera in zip(images, cameras, strict=True):
+            track = (place * 7919 + ord(camera[-1]) * 131) % len(people)
+            file = folder / camera / str(track) / f"{track // 5 + 2:06d}.jpg"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(file, quality=92)
+
+
+def identify(delivery: Path) -> dict[str, float]:
+    started, folder = time.perf_counter(), delivery.parent
+    options = [f"--workspace={folder}/work", f"--data={delivery}", f"--out={folder}/ids.csv"]
+    process = subprocess.Popen([sys.executable, "-m", "tma_jax", "identify", *options])
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit("tma identify failed.")
+    return {"seconds": time.perf_counter() - started, "gibibytes": usage.ru_maxrss / 2**20}
 
 
 def run() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for person in progress_bar(range(PEOPLE.value), "Drawing"):
-            images, _, cameras = draw_scene(1, first_identity=person, cameras=4, time=0.4)
-            for image, camera in zip(images, cameras, strict=True):
-                track = (person * 7919 + ord(camera[-1]) * 131) % PEOPLE.value
-                file = Path(folder, "day", camera, str(track), f"{track // 5 + 2:06d}.jpg")
-                file.parent.mkdir(parents=True, exist_ok=True)
-                Image.fromarray(image).save(file, quality=92)
-        started = time.perf_counter()
-        main(
-            ["identify", f"--workspace={folder}/w", f"--data={folder}/day", f"--out={folder}/i.csv"]
-        )
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"{time.perf_counter() - started:.0f} s, {peak:.2f} GiB")
+    rows = {}
+    for size in SIZES.value:
+        with tempfile.TemporaryDirectory() as name:
+            os.environ["TMA_CACHE"] = str(Path(name, "cache"))
+            known, later = size // _CAMERAS, _LATER // _CAMERAS
+            draw_delivery(Path(name, "first"), range(known), 0.4)
+            # Half of these people were in the first delivery.
+            returning = known - later // 2
+            draw_delivery(Path(name, "second"), range(returning, returning + later), 0.45)
+            rows[f"{size:,} tracks"] = identify(Path(name, "first"))
+            rows[f"{_LATER} more after {size:,}"] = identify(Path(name, "second"))
+    print(rows)
+    write_json(output("many_tracks.json"), rows)
+    seconds = {label: row["seconds"] for label, row in rows.items()}
+    plot_bars(output("many_tracks.png"), seconds, "Seconds of tma identify")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Fits one metric-learn estimator. It runs in an environment of its own, without tma_jax."""
 
+import json
 import sys
 import time
 
@@ -7,7 +8,8 @@ import metric_learn
 import numpy as np
 
 if __name__ == "__main__":
-    name, source, target = sys.argv[1:]
+    name, parameters, source, target = sys.argv[1:]
+    model = getattr(metric_learn, name)(random_state=0, **json.loads(parameters))
     data, started = np.load(source), time.perf_counter()
-    model = getattr(metric_learn, name)(random_state=0).fit(data["samples"], data["labels"])
+    model.fit(data["inputs"], data["labels"])
     np.savez(target, components=model.components_, seconds=time.perf_counter() - started)

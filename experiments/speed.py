@@ -159,8 +159,8 @@ def relevant_sets() -> Rows:
         for name, epsilon in (("constrained_set", 1e-5), ("peeled_set", 0.1)):
             one = functools.partial(getattr(references, name), gallery, epsilon=epsilon)
             batch = (getattr(dominant_sets, name), gallery, probes, probes > -1, epsilon)
-            # On these graphs, constrained sets take all 500 steps; peeling takes two or more.
-            products = 500 if name == "constrained_set" else 2
+            # On these graphs, constrained sets take all 50 long steps; peeling takes two or more.
+            products = 50 if name == "constrained_set" else 2
             yield (
                 f"Dominant sets ({name}), {size} probes",
                 timed(dominant_sets.relevant_sets, *batch)

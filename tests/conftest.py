@@ -9,6 +9,7 @@ from tma_jax import InputError
 from tma_jax.cli.main import main
 from tma_jax.data import draw_scene
 from tma_jax.features import dinov2
+from tma_jax.numerics.compiled import double_precision
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,7 +29,7 @@ def weights():
 
 @pytest.fixture
 def float64():
-    with jax.enable_x64():
+    with double_precision():
         yield
 
 

@@ -17,8 +17,8 @@ ROOT = Path(__file__).parents[1]
 
 def test_every_binary_imports():
     # These need metric-learn, PyTorch and a tracker, in environments of their own.
-    elsewhere = {"__init__", "metric_learn_worker", "dinov2_reference", "tracker_worker"}
-    names = {file.stem for file in (ROOT / "experiments").glob("*.py")} - elsewhere
+    elsewhere = ("__init__", "_worker", "dinov2_reference")
+    names = [f.stem for f in (ROOT / "experiments").glob("*.py") if not f.stem.endswith(elsewhere)]
     statement = f"from experiments import {', '.join(names)}"
     subprocess.run([sys.executable, "-c", statement], cwd=ROOT, check=True)
 

@@ -4,7 +4,6 @@ import csv
 import json
 import shutil
 
-import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -12,7 +11,9 @@ from PIL import Image
 from experiments.video import idf1
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.data.boxes import read_boxes
+from tma_jax.data.footage import draw_footage
 from tma_jax.evaluation import evaluate_identities
+from tma_jax.labelling import session
 from tma_jax.storage import intake
 from tma_jax.storage.workspace import Workspace
 
@@ -23,24 +24,13 @@ def rows(path):
 
 @pytest.fixture(scope="module")
 def film(tmp_path_factory):
-    """12 people pass twice, four at a time, under a new track number each time."""
-    folder, lines, truth = tmp_path_factory.mktemp("film"), [], []
-    pictures = draw_scene(12, cameras=1, shots=20).images.reshape(12, 2, 10, 128, 48, 3)
+    folder, footage = tmp_path_factory.mktemp("film"), draw_footage()
+    footage.save(folder / "gate.mp4")
     (folder / "frames").mkdir()
-    with av.open(folder / "gate.mp4", "w") as video:
-        stream = video.add_stream("mpeg4", rate=10, width=320, height=160, bit_rate=4_000_000)
-        for frame in range(60):
-            (visit, wave), step = divmod(frame // 10, 3), frame % 10
-            canvas = Image.new("RGB", (320, 160), "gray")
-            for lane in range(4):
-                person, left = 4 * wave + lane, 78 * ((lane + wave + visit) % 4) + step - 4
-                canvas.paste(Image.fromarray(pictures[person, visit, step]), (left, 10))
-                lines.append(f"{frame + 1},{1 + person + 12 * visit},{left},10,48,128,1,-1,-1,-1")
-                truth.append([frame + 1, person, left, 10, 48, 128, 1, 1])
-            canvas.save(folder / "frames" / f"frame{frame}.png")
-            video.mux(stream.encode(av.VideoFrame.from_image(canvas)))
-        video.mux(stream.encode())
-    (folder / "gate.txt").write_text("\n".join(lines))
+    for number, frame in enumerate(footage.frames):
+        frame.save(folder / "frames" / f"frame{number}.png")
+    truth = np.c_[footage.boxes, np.ones((len(footage.boxes), 2))]
+    truth[:, 1] = footage.identities
     np.save(folder / "truth.npy", truth)
     return folder
 
@@ -234,3 +224,18 @@ def test_a_delivery_may_grow(identify, tmp_path):
     assert len(identify("--data", tmp_path / "day")) == 56
     images = Workspace(tmp_path / "work").images()
     assert (len(images), len({image.delivery for image in images})) == (168, 1)
+
+
+def test_a_small_delivery_to_a_large_workspace_is_linked_alone(tma, tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "LARGE_WORKSPACE", 100)
+    truth = [day(tmp_path / "monday", 0)]
+    truth += [draw_scene(2, first_identity=13, shots=3, time=0.2).save_tracks(tmp_path / "late", 3)]
+    command = "identify", "--workspace", tmp_path / "work", "--out", tmp_path / "ids.csv"
+    assert "fits it on these too" not in tma(*command, "--data", tmp_path / "monday")
+    assert "fits it on these too" in tma(*command, "--data", tmp_path / "late")
+    table = rows(tmp_path / "ids.csv")
+    people = [truth[row["delivery"] == "late"][row["camera"], row["track"]] for row in table]
+    for wanted, count in ((13, 6), (14, 2)):
+        ids = [row["identity"] for row, who in zip(table, people, strict=True) if who == wanted]
+        assert ids == ids[:1] * count
+    assert "0002.npz" in tma(*command)

@@ -4,7 +4,8 @@ from sklearn.metrics.cluster import pair_confusion_matrix
 
 import tma_jax
 from tma_jax import Adapter, InputError, SelectorSettings
-from tma_jax.adaptation import Oracle, answer_batch
+from tma_jax.adaptation import Oracle, answer_batch, identify
+from tma_jax.adaptation.linking import link_newcomers
 from tma_jax.data.tracks import seen_at_once
 from tma_jax.evaluation import evaluate_identities, evaluate_ranking
 from tma_jax.identity import Log, Source, decide, linking
@@ -128,6 +129,22 @@ def test_ids_last_through_more_data_a_new_model_and_a_file(tmp_path):
     np.testing.assert_array_equal(ids[:320], ids[monday.identity])
     assert np.mean(ids[:320] == monday.identity) > 0.9
     assert evaluate_identities(ids, np.r_[people, more]).f1 > 0.9
+
+
+def test_newcomers_are_linked_as_well_alone_as_with_everyone():
+    features, people, tracks = tracked(150, noise=1.3)
+    adapter, _ = identified(features, tracks)
+    later, more, numbers = tracked(20, visits=2, first=140, noise=1.3, seed=1)
+    adapter.add_batch(later, tracks=numbers)
+    before, state = adapter.state, link_newcomers(adapter.state, len(features))
+    np.testing.assert_array_equal(
+        state.people.log.first[: before.people.log.size], before.people.log.first
+    )
+    same, scores = more[:, None] == np.r_[people, more], []
+    for ids in (identify(state)[1].identity, identify(before)[1].identity):
+        joined = ids[len(features) :, None] == ids
+        scores.append(2 * np.sum(joined & same) / (joined.sum() + same.sum()))
+    assert scores[0] > scores[1] - 0.05 > 0.6
 
 
 @pytest.mark.parametrize(("size", "frames"), [(2, 1), (2, 2), (3, 1), (8, 8), (8, 4)])

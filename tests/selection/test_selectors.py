@@ -22,6 +22,17 @@ def test_batched_dominant_sets_equal_a_loop_over_probes(rng, float64, name, epsi
         assert np.flatnonzero(members).tolist() == np.flatnonzero(mask)[expected].tolist()
 
 
+def test_long_strides_find_the_sets_of_the_literal_replicator(rng):
+    gallery = np.triu(rng.random((150, 150)) ** 3, 1)
+    gallery, probes = gallery + gallery.T, rng.random((10, 150)) ** 3
+    found = dominant_sets.relevant_sets(
+        dominant_sets.constrained_set, gallery, probes, probes > -1, 1e-5
+    )
+    expected = [np.isin(range(150), references.constrained_set(gallery, p, 1e-5)) for p in probes]
+    assert np.mean(expected) > 0.1
+    assert np.mean(np.asarray(found) == expected) > 0.995
+
+
 def shortlist(name, rng, size=30, **settings):
     """Sample i matches sample i + size, with a clear score."""
     scores = rng.normal(size=(2 * size,) * 2)

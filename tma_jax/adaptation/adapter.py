@@ -41,10 +41,12 @@ class Adapter:
 
     @property
     def answers(self) -> int:
+        """How many a person has given."""
         return self.state.answers
 
     @property
     def matcher(self) -> Matcher:
+        """The model as it stands."""
         self.state = learning.with_models(self.state)
         return learning.matcher(self.state)
 
@@ -64,7 +66,7 @@ class Adapter:
         times: Any = None,
         boxes: Any = None,
     ) -> np.ndarray:
-        """Returns the new samples' numbers."""
+        """Adds samples, and returns their numbers."""
         first = len(self.state.people)
         self.state = add_batch(
             self.state,
@@ -80,18 +82,21 @@ class Adapter:
         return np.arange(first, len(self.state.people))
 
     def identify(self) -> Identities:
+        """A lasting id for every sample so far."""
         self.state, found = linking.identify(self.state, progress=self.progress)
         return found
 
     def propose(self, count: int = 1, *, one_probe: bool = False) -> np.ndarray:
+        """Up to `count` pairs of sample numbers to ask about; none when nothing is worth it."""
         self.state, pairs = asking.propose(self.state, count, one_probe=one_probe)
         return pairs
 
     def record(self, first: Any, second: Any, same: Any) -> None:
+        """Takes one answer or arrays of them: True, False, or None for unsure."""
         self.state = asking.record(self.state, first, second, same)
 
     def update(self, *, quick: bool = False) -> bool:
-        """False means that the model stays, for want of both classes."""
+        """Learns from the log. False means that the model stays, for want of both classes."""
         before = self.state.updates
         self.state = learning.update(self.state, quick=quick, progress=self.progress)
         return self.state.updates > before

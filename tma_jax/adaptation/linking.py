@@ -9,6 +9,7 @@ from tma_jax.identity import Identities, People, Source
 from tma_jax.identity.cues import Views
 from tma_jax.identity.lasting import handed_over, identities
 from tma_jax.identity.linking import BOLD, CAUTIOUS, guess_links
+from tma_jax.identity.log import EMPTY_LOG
 from tma_jax.progress import Progress, silent
 
 _FIRST_ROUNDS, _FOLDS = 4, 3
@@ -16,19 +17,20 @@ _FIRST_ROUNDS, _FOLDS = 4, 3
 _TUNED_DISCOUNT = 1.8
 
 
-def _views(state: State, people: People) -> Views:
+def _views(state: State, people: People, folds: int = _FOLDS) -> Views:
     """A model pulls the links that it learned from together, right or wrong. So each third of
     the groups is seen through an embedding that was told none of their guesses."""
     memory, log = state.memory, people.log
     believed, guessed = people.believing(BOLD), np.isin(log.source, [Source.GUESS, Source.REPORTED])
-    folds = _FOLDS if guessed.any() else 1
+    folds = folds if guessed.any() else 1
     fold = np.random.default_rng(state.seed).integers(folds, size=len(people))[believed.person]
     track = np.unique(people.track[memory.numbers], return_inverse=True)[1]
     central = memory.numbers[central_samples(memory.coordinates, track)]
     lessons = memory.for_learning(believed)
     vectors = []
     for held in range(folds):
-        taught = people.with_log(log.take(~guessed | (fold[log.first] != held))).believing(BOLD)
+        told = ~guessed | (fold[log.first] != held)
+        taught = people.with_log(log.take(told)).believing(BOLD) if folds > 1 else believed
         training = lessons.training(taught, presume_different=False).evened()
         embedding = training.whitened("discriminant")
         vectors.append(pooled_tracks(embedding, memory.coordinates, track, people.cameras[central]))
@@ -45,6 +47,20 @@ def link(state: State, *, progress: Progress = silent) -> State:
         guesses = guess_links(start, _views(state, people), discount)
         people = lasting.with_log(lasting.log.plus(guesses))
     return state.replace(people=people, linked_at=state.answers)
+
+
+def link_newcomers(state: State, since: int) -> State:
+    """Links the samples from number `since` on, and leaves the earlier guesses as they are.
+
+    The embedding has learned no guess about a newcomer, so one round without folds is enough.
+    """
+    people, log = state.people, state.people.log
+    start = people.with_log(log.take(log.source != Source.GUESS)).believing(CAUTIOUS)
+    views = _views(state, people, folds=1)
+    newcomers = np.isin(people.track[views.tracks], people.track[since:])
+    discount = _TUNED_DISCOUNT * is_tuned(state.descriptor)
+    guesses = guess_links(start, views, discount, newcomers) if newcomers.any() else EMPTY_LOG
+    return state.appended(guesses).replace(linked_at=state.answers)
 
 
 def identify(state: State, *, progress: Progress = silent) -> tuple[State, Identities]:

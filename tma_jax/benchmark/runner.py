@@ -20,6 +20,7 @@ from tma_jax.benchmark.results import Stage, gather, mean_stages, stage_figures
 from tma_jax.benchmark.scoring import gallery_scores, pooled_queries, rank_samples
 from tma_jax.benchmark.trial import paper_trial, random_splits
 from tma_jax.data.samples import Samples
+from tma_jax.embedding.span import narrowed
 from tma_jax.errors import InputError
 from tma_jax.evaluation import Ranking
 from tma_jax.features.cache import Rows, fingerprint, sample_features
@@ -31,6 +32,8 @@ from tma_jax.progress import Progress, silent
 from tma_jax.selection import SelectorSettings
 from tma_jax.storage.adapters import has_own_code, load_adapter, save_adapter
 from tma_jax.tuning import TuningSettings, adopt, tune
+
+_NARROWED_UP_TO = 4096
 
 
 def run_key(samples: Samples, rows: Rows, experiment: Experiment) -> str:
@@ -209,6 +212,12 @@ def run_benchmark(
         folder = (
             checkpoints / f"checkpoint-{run_key(samples, rows, experiment)}-{jax.process_index()}"
         )
+    # Learners see only the span, which is the same after a rigid motion. So the trials can share
+    # one that leaves fewer columns, as long as those are still too many to be taken as they are.
+    least = experiment.learner.max_dimensions + 1
+    repays = count > 1 and max(len(rows), least) < min(_NARROWED_UP_TO, rows.shape[1] / 2)
+    if repays and not (experiment.tuning or protocol.multi_query):
+        rows = narrowed(rows, least)
     if protocol.compiled:
         every = _run_compiled(experiment, samples, rows, count)
     else:

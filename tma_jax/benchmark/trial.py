@@ -6,6 +6,7 @@ order, person after person.
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,8 +23,10 @@ from tma_jax.evaluation.ranking import CMC_RANKS, first_match_ranks
 from tma_jax.learners import tma
 from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.tma import matrices
+from tma_jax.learners.tma.admm import with_rho
 from tma_jax.learners.tma.objective import project, score_vectors
 from tma_jax.learners.tma.problem import pair_problem
+from tma_jax.learners.tma.settings import EPOCHS_PER_CHECK
 from tma_jax.numerics.compiled import precise
 from tma_jax.numerics.platt import Platt, fit_platt
 from tma_jax.selection.dominant_sets import CONSTRAINED_EPSILON, constrained_set, relevant_sets
@@ -134,6 +137,13 @@ def _widened(model: tma.Projections, width: int, settings: tma.TMASettings) -> t
     return jax.tree.map(jax.scipy.linalg.block_diag, model, fresh)
 
 
+class _Fitting(NamedTuple):
+    state: tma.State
+    epochs: jax.Array
+    first_residual: jax.Array
+    settled: jax.Array
+
+
 def _fit(
     key: jax.Array,
     rates: tma.Rates,
@@ -144,7 +154,20 @@ def _fit(
     size = len(problem.samples)
     options = settings.solve_options(size, size * (size - 1) // 2, warm=model is not None)
     state = tma.init(key, problem, model or matrices.first_projections(key, problem, settings))
-    state, _ = tma.solve(state, key, problem, rates, **options)
+    rates, epochs = with_rho(rates, problem, options["solver"]), options.pop("epochs")
+    stride = math.gcd(epochs, EPOCHS_PER_CHECK)
+
+    def advance(run: _Fitting) -> _Fitting:
+        part = jax.random.fold_in(key, run.epochs)
+        state, history = tma.solve(run.state, part, problem, rates, epochs=stride, **options)
+        first = jnp.where(run.epochs, run.first_residual, history.dual_residual[0])
+        settled = settings.has_settled(first, history.dual_residual[-1])
+        return _Fitting(state, run.epochs + stride, first, settled)
+
+    start = _Fitting(state, jnp.array(0), jnp.zeros((), problem.samples.dtype), jnp.array(False))
+    state = jax.lax.while_loop(
+        lambda run: ~run.settled & (run.epochs < epochs), advance, start
+    ).state
     return matrices.finished(state.model, state.sparse, settings.start_scale, settings.temper)
 
 

@@ -11,6 +11,7 @@ from tma_jax.benchmark.results import write_results
 from tma_jax.cli import options
 from tma_jax.cli.benchmark import print_stages
 from tma_jax.cli.demo_days import run_days
+from tma_jax.data.footage import draw_footage
 from tma_jax.errors import InputError
 from tma_jax.evaluation.plots import plot_curves
 from tma_jax.learners.methods import LearnerSettings
@@ -24,12 +25,19 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "out", "out/demo", "The folder for results.json and the pictures.")
     options.define(values, "selector", "best_first", f"One of {', '.join(SELECTORS)}.")
     options.define(values, "seed", 0, "Of the drawn people and of training.")
+    text = "Only write two days of generated video with a tracker's boxes, for tma crops."
+    options.define(values, "footage", False, text)
 
 
 def run(values: flags.FlagValues) -> None:
     if values.seed < 0:
         raise InputError("seed must be 0 or more.")
     folder, selection = options.output_folder(values), SelectorSettings(values.selector, True)
+    if values.footage:
+        draw_footage(0, 0.0, values.seed).save(folder / "monday.mp4")
+        draw_footage(4, 0.1, values.seed).save(folder / "tuesday.mp4")
+        print(f"Wrote monday.mp4, tuesday.mp4 and their boxes to {folder}; nobody in them is real.")
+        return
     print("Tracks in, one lasting id a person out. All people are generated; none is real.")
     days = run_days(folder, values.seed)
     print("\nThe paper's loop, while the light drifts:")

@@ -64,12 +64,7 @@ def run(values: flags.FlagValues) -> None:
             session = label.open_session(workspace)
             found = session.identify(progress_bar)
         images, tracks = session.images, np.unique(found.track)
-        ids_output.write_ids(workspace, images, found, out)
-        written = [out, out.with_suffix(".png"), out.with_suffix(".html")]
-        ids_output.write_picture(workspace, images, found, session.hidden, written[1])
-        ids_output.write_people_report(
-            workspace, images, found, session.hidden, written[2], progress_bar
-        )
+        written = ids_output.write_all(workspace, images, found, session.hidden, out, progress_bar)
         if values.data:
             written += ids_output.write_tracker_files(
                 workspace, images, found, Path(values.data), out
@@ -82,4 +77,7 @@ def run(values: flags.FlagValues) -> None:
                 f"Tracks were cut in {cuts} places where they switch person; each part has a row."
             )
         print(f"Wrote {', '.join(map(str, written))}", flush=True)
-        label.update_model(session)
+        if session.linked_only_newcomers and (file := workspace.current_model()):
+            print(f"Current model: {file}. Without --data, this command fits it on these too.")
+        else:
+            label.update_model(session)

@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -38,15 +38,20 @@ def _folder_frames(folder: Path, first: int) -> Frames:
         yield number + shift, functools.partial(open_image, numbers[number])
 
 
-def _video_frames(file: Path, first: int) -> Frames:
+def video_library() -> Any:
     try:
         import av
     except ImportError as error:
         raise InputError(
             "Video needs the video extra: in the checkout, pip install '.[video]'."
         ) from error
+    return av
 
-    def upright(frame: av.VideoFrame) -> Image.Image:
+
+def _video_frames(file: Path, first: int) -> Frames:
+    av = video_library()
+
+    def upright(frame: Any) -> Image.Image:
         return frame.to_image().rotate(frame.rotation, expand=True)  # As phones record it.
 
     try:

@@ -7,7 +7,8 @@ import scipy.linalg
 
 from tma_jax.errors import NOTHING_TO_LEARN, InputError
 from tma_jax.features.cache import Rows
-from tma_jax.numerics.compiled import blocks, inner_products
+from tma_jax.numerics.compiled import blocks, inner_products, pad_to
+from tma_jax.numerics.proximal import psd_factor
 from tma_jax.progress import Progress, silent
 
 _BLOCK = 2048
@@ -55,6 +56,13 @@ def _absorb(span: Span, centred: np.ndarray, limit: int) -> tuple[Span, np.ndarr
     if old:
         components += (mixture[:, :old] * root).astype(np.float32) @ span.components
     return Span(span.origin, components, energy[keep], span.seen + len(centred)), mixture @ known
+
+
+def narrowed(rows: Rows, least: int) -> np.ndarray:
+    """The samples, moved and turned into as many columns as there are of them, or `least`."""
+    centred = _centred(rows, np.asarray(rows[:_BLOCK]).mean(axis=0))
+    factor = psd_factor(inner_products(centred, centred))
+    return pad_to(factor.T.astype(np.float32), len(rows), max(least, len(rows)))
 
 
 def grow_span(

@@ -48,18 +48,20 @@ def pooled_groups(people: People, views: Views) -> Groups:
 
 
 def _score_rows(
-    views: Views, columns: np.ndarray | slice
+    views: Views, columns: np.ndarray | slice, among: Any = True
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for fold, vectors in enumerate(views.vectors):
-        rows = np.flatnonzero(views.fold == fold)
+        rows = np.flatnonzero((views.fold == fold) & among)
         for block in blocks(len(rows), 512):
             yield rows[block], inner_products(vectors[rows[block]], vectors[columns])
 
 
-def neighbouring(people: People, views: Views) -> np.ndarray:
-    """Pairs (m, 2) of each group and the nearest ones that it may still be joined with."""
-    count, pairs = min(_NEIGHBOURS, len(views.tracks)), []
-    for rows, scores in _score_rows(views, slice(None)):
+def neighbouring(
+    people: People, views: Views, among: Any = True, count: int = _NEIGHBOURS
+) -> np.ndarray:
+    """Pairs (m, 2) of each group that `among` marks and the nearest ones that it may yet join."""
+    count, pairs = min(count, len(views.tracks)), []
+    for rows, scores in _score_rows(views, slice(None), among):
         scores[people.closed_block(views.tracks[rows], views.tracks)] = -2
         nearest = np.argpartition(scores, -count, axis=1)[:, -count:]
         pairs.append(np.c_[rows.repeat(count), nearest.ravel()])
@@ -85,8 +87,11 @@ def _standard_scores(views: Views, first: np.ndarray, second: np.ndarray) -> tup
     return cosines, (cosines - middle[first]) / spread[first], np.log(spread[first])
 
 
-def cues(groups: Groups, pairs: np.ndarray) -> np.ndarray:
-    """One row of terms for each pair of groups, each of about unit size."""
+def cues(groups: Groups, pairs: np.ndarray, searched: np.ndarray | None = None) -> np.ndarray:
+    """One row of terms for each pair of groups, each of about unit size.
+
+    `searched` marks the groups whose neighbours are all in `pairs`, if not every group's are.
+    """
     size, (first, second) = len(groups.cameras), np.r_[pairs, pairs[:, ::-1]].T
     cosines, standard, spread = (
         x.reshape(2, -1).mean(axis=0) for x in _standard_scores(groups.views, first, second)
@@ -102,10 +107,11 @@ def cues(groups: Groups, pairs: np.ndarray) -> np.ndarray:
     shared = (closest[pairs[:, 0]] * closest[pairs[:, 1]]).sum(axis=1) / (_CLOSEST + 1)
     ranks, tracks = np.log1p(rank).reshape(2, -1), np.log(np.bincount(groups.of_track))[pairs]
     overlap = np.sum(groups.cameras[pairs[:, 0]] * groups.cameras[pairs[:, 1]], axis=1)
+    leading = (rank == 0) & (True if searched is None else searched[first])
     whole_pool = [
         np.log(min(size, _LARGEST_POOL) / 100) / 2,
         np.log(len(groups.of_track) / size),
-        np.arcsinh(np.median(best[rank == 0]) / 2) - 1,
+        np.arcsinh(np.median(best[leading]) / 2) - 1,
         1,
     ]
     return np.column_stack(

@@ -23,7 +23,7 @@ from tma_jax.identity.people import People
 # Links from CAUTIOUS up are reported, and last; those from BOLD up are learned from.
 CAUTIOUS, BOLD = 0.6, 0.3
 _THRESHOLDS = (0.9, 0.9, 0.8, 0.8, 0.7, 0.6, 0.6, 0.6, 0.5, 0.4, 0.3, 0.3)
-_WORTH_LISTING = 0.01
+_WORTH_LISTING, _NEWCOMERS_CANDIDATES = 0.01, 8
 
 
 def disjoint(pairs: np.ndarray) -> np.ndarray:
@@ -45,22 +45,41 @@ def _continuity(nearby: Log, groups: Groups, pairs: np.ndarray) -> np.ndarray:
     return odds
 
 
-def guess_links(people: People, views: Views, discount: float = 0.0) -> Log:
+def _holding(groups: Groups, tracks: np.ndarray) -> np.ndarray:
+    """Which groups hold one of the tracks that this mask marks."""
+    return np.bincount(groups.of_track, tracks) > 0
+
+
+def _with_candidates(people: People, groups: Groups, newcomers: np.ndarray) -> np.ndarray:
+    """A mask of these tracks, and of those of the groups nearest to them."""
+    if newcomers.all():
+        return newcomers
+    nearest = neighbouring(people, groups.views, _holding(groups, newcomers), _NEWCOMERS_CANDIDATES)
+    return np.isin(groups.of_track, nearest)
+
+
+def guess_links(
+    people: People, views: Views, discount: float = 0.0, newcomers: np.ndarray | None = None
+) -> Log:
     """New guesses: the links that it made, then the likeliest pairs that it left apart.
 
     A guess joins the most central tracks of two groups, and its weight is its probability.
-    `discount` comes off the log-odds of the looks.
+    `discount` comes off the log-odds of the looks. With `newcomers`, a mask of the views' tracks,
+    every guess is about one of them, and only their surroundings are searched.
     """
     links, groups = EMPTY_LOG, pooled_groups(people, views)
     some_track = np.unique(groups.of_track, return_index=True)[1]
-    neighbours = some_track[neighbouring(people, groups.views)]
+    newcomers = np.ones(len(views.tracks), bool) if newcomers is None else newcomers
+    searched = _with_candidates(people, groups, newcomers)
+    neighbours = some_track[neighbouring(people, groups.views, _holding(groups, searched))]
     nearby, current = people.log.by(Source.NEARBY), people
     place = np.full(len(people), -1)
     place[people.track[views.tracks]] = np.arange(len(views.tracks))
     nearby = Log.of(
         place[people.track[nearby.first]], place[people.track[nearby.second]], *nearby[2:]
     )
-    nearby = nearby.take((nearby.first >= 0) & (nearby.second >= 0))
+    present = (nearby.first >= 0) & (nearby.second >= 0)
+    nearby = nearby.take(present & searched[nearby.first] & searched[nearby.second])
     neighbours = np.vstack([neighbours, np.column_stack(nearby[:2])])
     for least in (*_THRESHOLDS, None):
         samples = groups.views.tracks
@@ -68,8 +87,10 @@ def guess_links(people: People, views: Views, discount: float = 0.0) -> Log:
         evidence = current.evidence(*samples[pairs.T])
         if not len(pairs := pairs[~evidence.closed & (evidence.lead >= 0)]):
             break
-        looks = log_odds(cues(groups, pairs), WEIGHTS) - discount
+        known, new = _holding(groups, searched), _holding(groups, newcomers)
+        looks = log_odds(cues(groups, pairs, known), WEIGHTS) - discount
         chances = expit(looks + _continuity(nearby, groups, pairs))
+        chances *= known[pairs].all(axis=1) & new[pairs].any(axis=1)
         best = np.argsort(-chances, kind="stable")[: np.sum(chances >= (least or _WORTH_LISTING))]
         best = best[disjoint(pairs[best])] if least else best
         # A link between doubtful groups is no surer than they are.

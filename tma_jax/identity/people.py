@@ -18,6 +18,8 @@ _MAX_CONFIRMATIONS = 4
 
 
 class Rules(NamedTuple):
+    """What the user has stated about the data and the answers."""
+
     one_to_one: bool = False  # nobody has two images in one camera
     label_noise: float = 0.0
     asks_again: bool = True  # otherwise, an answer that may be wrong labels its own pair only

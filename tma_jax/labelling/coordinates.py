@@ -15,7 +15,9 @@ from tma_jax.storage.models import SPAN, built, content_of
 from tma_jax.storage.workspace import Image, Workspace
 
 _KIND, _VERSION = "tma_jax basis", 2
-# The span is made from at most this many images. Past that, it lasts until they grow by half.
+# From this many images on, what is learned from all of them is not made anew for each delivery.
+LARGE_WORKSPACE = 4096
+# The span is made from at most this many images. A large workspace's lasts until it grows by half.
 _SPAN_IMAGES = 8192
 
 
@@ -33,7 +35,8 @@ def workspace_memory(
     except InputError:
         stored = {"features": None}
     kept = np.isin(ids, stored["ids"] if stored["features"] == features else [])
-    if not kept.all() and not (kept.any() and _SPAN_IMAGES <= stored["made_at"] > len(ids) / 1.5):
+    lasts = kept.any() and LARGE_WORKSPACE <= stored["made_at"] > len(ids) / 1.5
+    if not kept.all() and not lasts:
         kept[:] = False
     new = [images[number] for number in numbers[~kept]]
     rows: Rows

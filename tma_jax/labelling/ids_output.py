@@ -56,6 +56,22 @@ def write_ids(workspace: Workspace, images: list[Image], found: Identities, path
     write_table(path, _COLUMNS.split(), rows)
 
 
+def write_all(
+    workspace: Workspace,
+    images: list[Image],
+    found: Identities,
+    hidden: Sequence[int],
+    table: Path,
+    progress: Progress,
+) -> list[Path]:
+    """The table, with the picture and the report beside it."""
+    picture, report = table.with_suffix(".png"), table.with_suffix(".html")
+    write_ids(workspace, images, found, table)
+    write_picture(workspace, images, found, hidden, picture)
+    write_people_report(workspace, images, found, hidden, report, progress)
+    return [table, picture, report]
+
+
 def write_picture(
     workspace: Workspace, images: list[Image], found: Identities, hidden: Sequence[int], path: Path
 ) -> None:

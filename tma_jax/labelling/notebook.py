@@ -7,8 +7,9 @@ from typing import Any
 
 from tma_jax.data import read_samples
 from tma_jax.data.images import strip
-from tma_jax.errors import require_choice
+from tma_jax.errors import InputError, require_choice
 from tma_jax.labelling import questions
+from tma_jax.labelling.ids_output import write_all
 from tma_jax.labelling.options import add_data
 from tma_jax.labelling.session import VOTES, Session
 from tma_jax.learners.matcher import Matcher
@@ -20,6 +21,11 @@ from tma_jax.storage.workspace import Workspace
 
 class NotebookLabeller:
     """Shows two tracks at a time, and keeps the answers in a workspace that `tma label` opens.
+
+    Args:
+        workspace: the folder for answers, ids and models. It is made if need be.
+        data: tracks or images to add.
+        options: those of `tma label`, such as `features`.
 
     Attributes:
         widget: the thing to display.
@@ -66,6 +72,20 @@ class NotebookLabeller:
                 if session.update_due():
                     session.steer()
                 self._show()
+
+    def identify(self, out: str | Path) -> None:
+        """Writes a lasting id for each track to the CSV file `out`, as `tma identify` does."""
+        session, table = self._session, Path(out)
+        if table.suffix.lower() != ".csv":
+            raise InputError(f"The ids go to a .csv file, not to {table}.")
+        with sole_writer(session.workspace.folder):
+            if not session.state.selection.self_link:
+                changes = {"self_link": True, "selector": "best_first"}
+                add_data(session.workspace, None, changes, progress=progress_bar)
+                session.reload(progress_bar)
+            found = session.identify(progress_bar)
+            write_all(session.workspace, session.images, found, session.hidden, table, progress_bar)
+            self._show()
 
     def fit(self) -> Matcher | None:
         """Stores and returns a model of the answers so far; None before the first match."""

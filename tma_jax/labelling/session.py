@@ -9,6 +9,7 @@ import numpy as np
 from tma_jax.adaptation import State, asking, learning, linking
 from tma_jax.errors import InputError
 from tma_jax.identity import Identities, People, Source
+from tma_jax.labelling.coordinates import LARGE_WORKSPACE
 from tma_jax.labelling.restore import answer_log, restore, store_guesses, with_images
 from tma_jax.labelling.standing import current_ids, standing
 from tma_jax.progress import Progress, silent
@@ -17,6 +18,7 @@ from tma_jax.storage.workspace import Answer, Image, Workspace
 
 VOTES = {"same": 1, "different": -1, "unsure": 0}
 WORDS = {vote: word for word, vote in VOTES.items()}
+_GROWTH = 1.25
 
 
 class Session:
@@ -25,6 +27,7 @@ class Session:
     Attributes:
         lock: held to read or change `images`, `answers` and `state` as one.
         learning: held through a slow step. Take it before `lock`.
+        linked_only_newcomers: whether the latest delivery left the earlier links as they were.
     """
 
     def __init__(self, workspace: Workspace, progress: Progress = silent):
@@ -43,11 +46,30 @@ class Session:
                 self.workspace.note(fitted_revision=None)
             self.places = {image.id: place for place, image in enumerate(self.images)}
             self.answers = self.workspace.answers()
+            self.linked_only_newcomers = False
             if self.state.selection.self_link and self.state.linked_at is None:
-                self._adopt(linking.link(self.state, progress=progress), self.snapshot()[1])
+                self._link_delivery(progress)
             self._earlier = {answer.token for answer in self.answers}
             self._start = current_ids(self.state.people)
             self._standing: tuple[People, dict[str, Any]] | None = None
+
+    def _link_delivery(self, progress: Progress) -> None:
+        """A large workspace is linked anew only after it has grown by a share, so that over many
+        deliveries the cost follows the new tracks."""
+        (state, revision), workspace = self.snapshot(), self.workspace
+        features, size = workspace.setting("wholly_linked", [None, 0])
+        last = workspace.setting("linked_up_to", 0)
+        since = sum(image.id <= last for image in self.images)
+        self.linked_only_newcomers = (
+            features == state.descriptor
+            and since >= LARGE_WORKSPACE
+            and len(self.images) < _GROWTH * min(size, since)
+        )
+        if self.linked_only_newcomers:
+            self._adopt(linking.link_newcomers(state, since), revision)
+        else:
+            self._adopt(linking.link(state, progress=progress), revision)
+            workspace.note(wholly_linked=[state.descriptor, len(self.images)])
 
     @property
     def hidden(self) -> tuple[int, ...]:

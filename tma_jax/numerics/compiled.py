@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.experimental
 import numpy as np
 
 Array = jax.Array | np.ndarray
@@ -59,4 +60,6 @@ def blocks(size: int, block: int) -> list[slice]:
 
 def double_precision() -> contextlib.AbstractContextManager:
     """float64 inside, where the hardware has it; small duality gaps drown in float32."""
-    return jax.enable_x64(jax.default_backend() != "tpu")
+    # JAX 0.7, which Colab has, keeps it under `experimental`.
+    home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental
+    return home.enable_x64(jax.default_backend() != "tpu")

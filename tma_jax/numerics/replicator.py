@@ -8,6 +8,8 @@ import jax.numpy as jnp
 
 
 class ReplicatorState(NamedTuple):
+    """Where the dynamics stopped."""
+
     participation: jax.Array  # h
     payoffs: jax.Array  # W h
     objective: jax.Array  # hᵀ W h
@@ -19,7 +21,7 @@ def replicate(
     payoff: Callable[[jax.Array], jax.Array],
     start: jax.Array,
     epsilon: jax.Array | float,
-    max_steps: int = 1000,
+    max_steps: jax.Array | int = 1000,
     shift: jax.Array | float = 0.0,
 ) -> ReplicatorState:
     """Iterates h ← h ∘ Wh / hᵀWh (eq. 15) in a `lax.while_loop`.

@@ -18,7 +18,7 @@ from tma_jax.selection.pool import Pool, Shortlist
 
 # Past this gallery size, a probe's graph holds only its best-scoring candidates.
 _WHOLE_GALLERY, _CANDIDATES = 512, 96
-_MAX_STEPS = 500
+_MAX_STEPS, _LONGEST_STRIDE = 500, 10
 _ROUNDING = 1 - 1e-5
 CONSTRAINED_EPSILON, _PEELING_EPSILON = 1e-5, 0.1
 FindSet = Callable[[jax.Array, jax.Array, jax.Array, float], jax.Array]
@@ -93,7 +93,12 @@ def constrained_set(
     penalty = 1.01 * jnp.max((inside @ gallery) * inside) + 1e-3
     diagonal = jnp.append(inside * penalty, 0)
     start = jnp.append(inside / jnp.maximum(inside.sum(), 1), 1) / 2
-    found = replicate(lambda h: payoff(h) - diagonal * h, start, epsilon, _MAX_STEPS, penalty)
+    # A shift by the whole penalty makes tiny steps. Three times the heaviest edge keeps every
+    # payoff positive too, and follows the same path in fewer, longer steps.
+    heaviest = jnp.maximum(gallery.max(), probe.max())
+    stride = jnp.floor(penalty / (3 * heaviest + 1e-3)).clip(1, _LONGEST_STRIDE)
+    limits = stride * epsilon, _MAX_STEPS / stride, penalty / stride
+    found = replicate(lambda h: payoff(h) - diagonal * h, start, *limits)
     shares = found.participation[:-1]
     return present & (shares * inside.sum() >= _ROUNDING * shares.sum())
 

@@ -33,6 +33,8 @@ class Lesson(NamedTuple):
 
 
 class State(NamedTuple):
+    """All that a step changes."""
+
     weights: Any
     optimiser: optax.OptState
     centres: jax.Array  # (centres, dimensions), of unit length

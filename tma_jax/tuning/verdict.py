@@ -60,7 +60,7 @@ def held_out(state: State, learned: np.ndarray) -> np.ndarray:
     _, person, sizes = np.unique(believed_people(state), return_inverse=True, return_counts=True)
     several, known = np.flatnonzero(sizes > 1), np.bincount(person, learned) / sizes
     count = round(min(max(_SHARE * len(several), _USUAL), _MOST_SHARE * len(several)))
-    count = min(count, max(np.sum(known[several] <= _MOST_KNOWN), 3 * MIN_PEOPLE))
+    count = min(count, max(int(np.sum(known[several] <= _MOST_KNOWN)), 3 * MIN_PEOPLE))
     lots = np.random.default_rng(state.seed).random(len(several))
     return np.isin(person, several[np.lexsort((lots, known[several]))[:count]])
 

@@ -84,18 +84,20 @@ def _constraints(
 def fit_svm_path(
     method: str, samples: np.ndarray, tuples: Tuples, settings: SVMSettings, costs: Sequence[float]
 ) -> list[SVMResult]:
-    """One fit for each C in `costs`, under `vmap`."""
+    """One fit for each C in `costs`, by one compiled program.
+
+    They run in turn: under `vmap`, each would take as many steps as that of the largest C.
+    """
     for cost in costs:
         require_positive(C=cost)
     constraints, signs = _constraints(method, samples, tuples)
     limits = (settings.tol, settings.max_rounds, settings.as_published)
     with double_precision():
-        if len(costs) == 1:
-            results = [jax.device_get(solve(method, constraints, signs, float(costs[0]), *limits))]
-        else:
-            run = jax.vmap(lambda cost: solve(method, constraints, signs, cost, *limits))
-            stacked = jax.device_get(run(np.array(costs, float)))
-            results = [type(stacked)(*row) for row in zip(*stacked, strict=True)]
+        constraints = jax.device_put(constraints)
+        results = [
+            jax.device_get(solve(method, constraints, signs, float(cost), *limits))
+            for cost in costs
+        ]
     if not all(np.isfinite(result.matrix).all() for result in results):
         raise FitError("The SVM overflowed: scale the features to about unit size.")
     return [
@@ -115,4 +117,5 @@ def fit_svm_path(
 
 
 def fit_svm(method: str, samples: np.ndarray, tuples: Tuples, settings: SVMSettings) -> SVMResult:
+    """Fits pcml, ncml, doublet_svm or triplet_svm on `tuples` of the rows of `samples`."""
     return fit_svm_path(method, samples, tuples, settings, [settings.C])[0]

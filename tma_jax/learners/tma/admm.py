@@ -21,6 +21,8 @@ _POWER_STEPS = 100
 
 
 class State(NamedTuple):
+    """The variables of algorithm 1, between two epochs."""
+
     model: Projections  # K, P
     sparse: Projections  # U, V
     multipliers: Projections  # Λ, Ψ

@@ -14,14 +14,13 @@ from tma_jax.learners.metric import Metric
 from tma_jax.learners.tma import admm, matrices
 from tma_jax.learners.tma.objective import Projections
 from tma_jax.learners.tma.problem import Problem, pair_problem
-from tma_jax.learners.tma.settings import TMASettings
+from tma_jax.learners.tma.settings import EPOCHS_PER_CHECK, TMASettings
 from tma_jax.learners.training import TrainingSet
 from tma_jax.numerics.compiled import bucket, inner_products, pad_to, precise_jit
 from tma_jax.numerics.proximal import psd_factor
 from tma_jax.numerics.sharding import device_mesh
 from tma_jax.progress import Progress
 
-_EPOCHS_PER_REPORT = 10
 _PADDED_TO_POOL = 1024
 _pair_problem = precise_jit(pair_problem, static_argnums=(2, 3))
 _first_projections = precise_jit(matrices.first_projections, static_argnums=2)
@@ -105,13 +104,16 @@ def _fit(
     model = Projections._make(start)
     state = admm.State(model, model, jax.tree.map(np.zeros_like, model))
     redraws, epochs, histories = drawn is not training, options.pop("epochs"), []
-    stride = 1 if redraws else _EPOCHS_PER_REPORT
+    stride = 1 if redraws else EPOCHS_PER_CHECK
     for done in progress(range(0, epochs, stride), "Fitting"):
         if redraws and done:
             problem = problem_of(training.limited(settings.max_samples, rng))
         options |= {"epochs": min(stride, epochs - done), "mesh": device_mesh()}
         state, history = _solve(state, jax.random.fold_in(key, done), problem, rates, **options)
         histories.append(jax.device_get(history))
+        first, latest = histories[0].dual_residual[0], histories[-1].dual_residual[-1]
+        if not redraws and settings.has_settled(first, latest):
+            break
     history = jax.tree.map(lambda *parts: np.concatenate(parts), *histories)
     return _checked_model(embedding, jax.device_get(state), history, rates, settings)
 

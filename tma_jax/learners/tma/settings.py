@@ -8,9 +8,10 @@ from tma_jax.embedding.whitening import WHITENINGS
 from tma_jax.errors import InputError, require_choice, require_positive
 from tma_jax.learners.tma.objective import LOSSES, Loss
 
-# Epochs of a first fit and of an update.
+# The most epochs of a first fit and of an update.
 _EPOCHS = {"batch": (40, 30), "stochastic": (120, 90), "paper": (200, 150)}
-STEPS_PER_SAMPLE = 8
+STEPS_PER_SAMPLE, EPOCHS_PER_CHECK = 8, 5
+_SETTLED = 0.03
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +22,7 @@ class TMASettings:
     schedule: Annotated[
         str, "default, or paper for S = 200 (150 in updates) and T = twice the labelled pairs."
     ] = "default"
-    epochs: Annotated[int | None, "S, in place of the schedule's."] = None
+    epochs: Annotated[int | None, "S, in place of the schedule's. Set, all of them run."] = None
     steps: Annotated[int | None, "T, in place of the schedule's."] = None
     alpha: Annotated[float, "Strength of the group-sparsity term on K."] = 1e-5
     beta: Annotated[float, "Strength of the group-sparsity term on P."] = 1e-5
@@ -81,6 +82,10 @@ class TMASettings:
         """α, β, η and ρ, without an η that ρ already fixes."""
         eta = self.eta if self._variant() == "dense" or not self.rho else None
         return self.alpha, self.beta, eta, self.rho
+
+    def has_settled(self, first: Any, latest: Any) -> Any:
+        """Whether a fit may stop early, by the dual residuals of its first and latest epoch."""
+        return (latest <= _SETTLED * first) & (self.epochs is None and self.schedule != "paper")
 
     def solve_options(self, samples: int, pairs: int, *, warm: bool) -> dict[str, Any]:
         """The keyword arguments of `solve`, for so many labelled samples and pairs."""
