@@ -1,0 +1,90 @@
+"""Follows the manual's three paths as they are written, each in an empty folder."""
+
+import csv
+import json
+import re
+import runpy
+import shlex
+import signal
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from tma_jax.evaluation import evaluate_identities
+
+ROOT = Path(__file__).parents[1]
+
+
+def open_the_page(words):
+    command = [sys.executable, "-m", "tma_jax", *words, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = next(line for line in server.stdout if line.startswith("Open")).split()[1]
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            assert direct.open(address).status == 200
+        finally:
+            server.send_signal(signal.SIGTERM)
+        server.communicate()
+    assert server.returncode == 0
+
+
+@pytest.fixture
+def follow(tma, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(page):
+        names, text = {}, (ROOT / "docs" / page).read_text()
+        for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
+            if language == "python":
+                exec(block, names)
+                continue
+            for program, *words in map(shlex.split, block.splitlines()):
+                if program != "pip":  # CI has installed it.
+                    open_the_page(words) if words[0] == "label" else tma(*words)
+        return names
+
+    return run
+
+
+def test_the_path_of_an_engineer(follow):
+    follow("start-video.md")
+    rows = list(csv.DictReader(Path("ids.csv").read_text().splitlines()))
+    people = [(int(row["track"]) - 1) % 12 + 4 * (row["delivery"] == "tuesday") for row in rows]
+    assert len(rows) == 48
+    assert evaluate_identities([row["identity"] for row in rows], people).f1 > 0.9
+
+
+def test_the_path_of_a_researcher(follow, benchmark_data):
+    Path("viper").symlink_to(benchmark_data / "viper")
+    changed = follow("start-research.md")["stages"]
+    rerun = json.loads(Path("paper/results.json").read_text())["stages"]
+    for stages in (rerun, changed):
+        assert stages[-1]["rank1"] > max(stages[0]["rank1"] + 8, 40)
+        assert stages[-1]["labelled_percent"] < 12
+    assert changed[-1]["map"] != rerun[-1]["map"]
+
+
+def test_the_path_of_a_scikit_learn_user(follow):
+    names = follow("start-sklearn.md")
+    assert names["search"].score(names["X_test"], names["y_test"]) > 0.9
+    assert names["verifier"].score(names["unseen"], names["test_same"]) > 0.95
+
+
+def test_the_reference_is_up_to_date():
+    builder = runpy.run_path(str(ROOT / "docs/build_reference.py"))
+    assert builder["FILE"].read_text() == builder["reference"](), "Run docs/build_reference.py"
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
