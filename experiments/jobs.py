@@ -35,6 +35,7 @@ Rows = Iterator[tuple[str, dict[str, Any]]]
 def tma(checkout: Path, *words: Any) -> float:
     """The seconds of one command, run from that checkout's code."""
     started, environment = time.perf_counter(), os.environ | {"PYTHONPATH": str(checkout)}
+    del environment["OPENBLAS_THREAD_TIMEOUT"]  # Each release makes its own choice.
     command = [sys.executable, "-m", "tma_jax", *map(str, words)]
     subprocess.run(command, cwd=checkout, env=environment, check=True, capture_output=True)
     return time.perf_counter() - started

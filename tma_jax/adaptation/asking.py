@@ -19,6 +19,9 @@ from tma_jax.progress import silent
 from tma_jax.selection import Pool, Shortlist
 from tma_jax.selection.questions import next_questions
 
+# Platt's two numbers need far fewer people than a model's thresholds at low false-match rates.
+_PLATT_PEOPLE = 40
+
 
 def _allowance(state: State) -> int | None:
     limits = [limit for limit in (state.selection.budget, state.batch_limit) if limit is not None]
@@ -40,7 +43,8 @@ def _pool(state: State) -> Pool:
         return [learner.fit(part, jax.random.key(state.seed), None, silent)]
 
     def platt() -> Platt | None:
-        found = calibrate(training_set(state), refit, CALIBRATION_FOLDS, new_span=False)
+        training = training_set(state)
+        found = calibrate(training, refit, CALIBRATION_FOLDS, new_span=False, enough=_PLATT_PEOPLE)
         return found.platt if found else None
 
     return Pool(

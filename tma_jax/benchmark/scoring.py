@@ -1,6 +1,6 @@
 """A matcher's scores and ranking on sets of samples."""
 
-from pathlib import Path
+import os
 
 import numpy as np
 
@@ -27,8 +27,8 @@ def same_samples(query: Samples, gallery: Samples) -> np.ndarray:
     if query.paths is None or gallery.paths is None:
         whole = np.array_equal(np.asarray(query.features), np.asarray(gallery.features))
         return np.arange(len(query)) if whole else np.full(len(query), -1)
-    places = {Path(path).resolve(): index for index, path in enumerate(gallery.paths)}
-    return np.array([places.get(Path(path).resolve(), -1) for path in query.paths])
+    places = {os.path.realpath(path): index for index, path in enumerate(gallery.paths)}
+    return np.array([places.get(os.path.realpath(path), -1) for path in query.paths])
 
 
 def rank_samples(scores: Scores, query: Samples, gallery: Samples, ap_definition: str) -> Ranking:

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import sqlite3
 import sys
 from collections.abc import Callable, Sequence
@@ -41,6 +42,12 @@ def _status_wanted_of(arguments: Sequence[str]) -> str | None:
     return folder.value if values(arguments, known_only=True)[1:] in ([], ["status"]) else None
 
 
+def quiet_idle_threads() -> None:
+    """NumPy's threads spin for a tenth of a second after each product, on the cores that JAX
+    needs next. This stops that, if it comes before NumPy is imported."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+
 def _dispatch(arguments: Sequence[str]) -> None:
     name = arguments[0] if arguments else "--help"
     if name in ("--help", "-h", "help", "--version"):
@@ -52,6 +59,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
         from tma_jax.cli.status import print_status
 
         return print_status(folder)
+    quiet_idle_threads()
     command = importlib.import_module(f"tma_jax.cli.{name}")
     values = flags.FlagValues()
     command.define_flags(values)

@@ -94,13 +94,18 @@ def calibrate(
     count: int,
     *,
     new_span: bool,
+    enough: float = np.inf,
     progress: Progress = silent,
 ) -> Calibration | None:
-    """Refits `count` times, each without some people. None if too few people have a match."""
+    """Refits `count` times, each without some people. None if too few people have a match.
+
+    It stops early once `enough` held-out people with a match have been scored.
+    """
     parts = list(
         held_out_folds(training.thinned(), count, np.random.default_rng(0), new_span=new_span)
     )
     scores, same, matches, cosines = [np.zeros(0)], [np.zeros(0, bool)], [], []
+    matched_people = 0
     for fold in progress(parts, "Calibrating"):
         models = refit(fold.training)
         vectors = joined_vectors(models, fold.coordinates)
@@ -113,6 +118,9 @@ def calibrate(
         cosines.append(inner_products(directions, directions)[np.triu(counted & ~alike)])
         same.append(alike[np.triu(counted)])
         matches += [number for number in (alike & counted).sum(axis=1) if number]
+        matched_people += len(np.unique(fold.people[(alike & counted).any(axis=1)]))
+        if matched_people >= enough:
+            break
     pooled, matching = np.concatenate(scores), np.concatenate(same)
     if min(matching.sum(), (~matching).sum()) < _MIN_PAIRS:
         return None
