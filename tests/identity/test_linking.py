@@ -131,20 +131,16 @@ def test_ids_last_through_more_data_a_new_model_and_a_file(tmp_path):
     assert evaluate_identities(ids, np.r_[people, more]).f1 > 0.9
 
 
-def test_newcomers_are_linked_as_well_alone_as_with_everyone():
+def test_newcomers_join_their_people_and_merge_no_earlier_ids():
     features, people, tracks = tracked(150, noise=1.3)
-    adapter, _ = identified(features, tracks)
+    adapter, before = identified(features, tracks)
     later, more, numbers = tracked(20, visits=2, first=140, noise=1.3, seed=1)
     adapter.add_batch(later, tracks=numbers)
-    before, state = adapter.state, link_newcomers(adapter.state, len(features))
-    np.testing.assert_array_equal(
-        state.people.log.first[: before.people.log.size], before.people.log.first
-    )
-    same, scores = more[:, None] == np.r_[people, more], []
-    for ids in (identify(state)[1].identity, identify(before)[1].identity):
-        joined = ids[len(features) :, None] == ids
-        scores.append(2 * np.sum(joined & same) / (joined.sum() + same.sum()))
-    assert scores[0] > scores[1] - 0.05 > 0.6
+    ids = identify(link_newcomers(adapter.state, len(features)))[1].identity
+    np.testing.assert_array_equal(ids[: len(features)], before.identity)
+    ids = ids[len(features) :]
+    assert np.mean(np.r_[people, more][ids] == more) > 0.9
+    assert np.mean((ids < len(features)) == (more < 150)) > 0.8
 
 
 @pytest.mark.parametrize(("size", "frames"), [(2, 1), (2, 2), (3, 1), (8, 8), (8, 4)])

@@ -87,7 +87,8 @@ def guess_links(
         evidence = current.evidence(*samples[pairs.T])
         if not len(pairs := pairs[~evidence.closed & (evidence.lead >= 0)]):
             break
-        known, new = _holding(groups, searched), _holding(groups, newcomers)
+        # A newcomer who has joined one earlier group must not become a bridge to a second.
+        known, new = _holding(groups, searched), ~_holding(groups, ~newcomers)
         looks = log_odds(cues(groups, pairs, known), WEIGHTS) - discount
         chances = expit(looks + _continuity(nearby, groups, pairs))
         chances *= known[pairs].all(axis=1) & new[pairs].any(axis=1)
