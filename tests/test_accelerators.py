@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -96,3 +97,15 @@ def test_extraction_and_tuning_agree_over_devices_and_processes(weights, crops, 
         assert np.linalg.norm(found["slope"] - expected["slope"]) < 0.03 * np.linalg.norm(
             expected["slope"]
         )
+
+
+def test_a_scheduler_can_end_a_distributed_job():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    alone = {"TMA_COORDINATOR": address, "TMA_PROCESS_COUNT": "1", "TMA_PROCESS_INDEX": "0"}
+    code = "from tma_jax.cli.runtime import *; start_jax(distributed=True); print(); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-uc", code], env=os.environ | alone, **pipes) as job:
+        job.stdout.readline()
+        job.terminate()
+        assert job.wait(30) == -signal.SIGTERM

@@ -49,6 +49,7 @@ class Session:
             self.linked_only_newcomers = False
             if self.state.selection.self_link and self.state.linked_at is None:
                 self._link_delivery(progress)
+            self._note_matched(*self.snapshot())
             self._earlier = {answer.token for answer in self.answers}
             self._start = current_ids(self.state.people)
             self._standing: tuple[People, dict[str, Any]] | None = None
@@ -97,9 +98,13 @@ class Session:
         people = state.people.with_log(given.plus(log).plus(answer_log(self.images, self.answers)))
         return state.replace(people=people, experience=self.state.experience, hidden=self.hidden)
 
+    def _note_matched(self, state: State, revision: int) -> None:
+        """Spares `tma workspace status` the imports that this count needs."""
+        self.workspace.note(matched={"people": len(state.people.matched()), "revision": revision})
+
     def _adopt(self, state: State, revision: int, ids: Iterable[int] = ()) -> None:
         """Takes over the result of slow work on a snapshot, with the answers given meanwhile."""
-        self.workspace.note(matched={"people": len(state.people.matched()), "revision": revision})
+        self._note_matched(state, revision)
         if state.selection.self_link:
             store_guesses(self.workspace, self.images, state, revision, ids)
         with self.lock:
