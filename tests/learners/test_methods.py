@@ -69,8 +69,16 @@ def test_the_metric_is_equation_3(people):
     samples = embedding(people(5)[0])
     expected = score(projections_of(metric), samples[:, None], samples)
     np.testing.assert_allclose(metric.scores(samples, samples), expected, atol=1e-4)
-    assert len(report["objective"]) == len(report["primal_residual"]) == len(report["rank"]) == 40
+    assert len(report["objective"]) == len(report["primal_residual"]) == len(report["rank"])
     assert report["objective"][-1] < report["objective"][0] / 2
+
+
+def test_a_fit_stops_on_its_residual_and_loses_no_accuracy(people):
+    early, whole = fitted(people), fitted(people, epochs=40)
+    stopped, run_out = (model_of(matcher).report["dual_residual"] for matcher in (early, whole))
+    assert len(stopped) < len(run_out) == 40
+    assert stopped[-1] <= 0.03 * stopped[0] < stopped[-6]
+    assert rank1(early, people) > rank1(whole, people) - 2
 
 
 @pytest.mark.parametrize(
