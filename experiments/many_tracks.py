@@ -16,7 +16,7 @@ from tma_jax.data import draw_scene
 from tma_jax.evaluation.plots import plot_bars
 from tma_jax.progress import progress_bar
 
-SIZES = flags.DEFINE_multi_integer("tracks", [5000, 50_000], "Of a first delivery, one frame each.")
+SIZES = flags.DEFINE_multi_integer("sizes", [5000, 50_000], "Tracks of a first delivery.")
 _CAMERAS, _LATER = 4, 500
 
 

@@ -16,7 +16,9 @@ from tma_jax.sklearn import PCML, TMA, XQDA, PCMLPairs, TripletSVM, TripletSVMTr
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [n for n in estimators.__all__ if not n.endswith("s")])
+@pytest.mark.parametrize(
+    "name", [n for n in estimators.__all__ if not n.endswith(("Pairs", "Triplets"))]
+)
 def test_estimator_checks(name):
     check_estimator(getattr(estimators, name)())
 

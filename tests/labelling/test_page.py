@@ -169,7 +169,10 @@ def test_an_answer_whose_reply_is_lost_is_stored_once(site, page):
     assert "Not confirmed" in page.inner_text("#error")
     browser.press(page, "s")
     assert site.votes() == [1]
-    browser.press(page, "z")
+    # In one turn of the page, since it is busy whenever it asks for a question again.
+    page.wait_for_function("""() => document.querySelector("main").ariaBusy === "false"
+        && document.dispatchEvent(new KeyboardEvent("keydown", { key: "z" }))""")
+    browser.settle(page)
     assert (site.votes(), browser.shown(page)) == ([], first)
 
 

@@ -188,7 +188,9 @@ def test_minus_one_is_unlabelled(people, unknown):
     np.testing.assert_array_equal(found, expected)
 
 
-@pytest.mark.parametrize("name", estimators.__all__)
+@pytest.mark.parametrize(
+    "name", [n for n in estimators.__all__ if not n.endswith(("Pairs", "Triplets"))]
+)
 def test_minus_one_is_unlabelled_in_the_estimators(people, name):
     features, identities, _ = people(60, width=8)
     fitted = getattr(estimators, name)().fit(features, np.where(identities < 30, identities, -1))

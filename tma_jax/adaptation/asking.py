@@ -12,15 +12,12 @@ from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN
 from tma_jax.errors import InputError, require_positive
 from tma_jax.identity.log import Log, Source, pair_keys
 from tma_jax.learners import Model, TrainingSet
-from tma_jax.learners.calibration import calibrate
+from tma_jax.learners.calibration import PLATT_PEOPLE, calibrate
 from tma_jax.numerics.compiled import bucket, inner_products, pad_to
 from tma_jax.numerics.platt import Platt
 from tma_jax.progress import silent
 from tma_jax.selection import Pool, Shortlist
 from tma_jax.selection.questions import next_questions
-
-# Platt's two numbers need far fewer people than a model's thresholds at low false-match rates.
-_PLATT_PEOPLE = 40
 
 
 def _allowance(state: State) -> int | None:
@@ -44,7 +41,7 @@ def _pool(state: State) -> Pool:
 
     def platt() -> Platt | None:
         training = training_set(state)
-        found = calibrate(training, refit, CALIBRATION_FOLDS, new_span=False, enough=_PLATT_PEOPLE)
+        found = calibrate(training, refit, CALIBRATION_FOLDS, new_span=False, enough=PLATT_PEOPLE)
         return found.platt if found else None
 
     return Pool(

@@ -21,6 +21,7 @@ from tma_jax.embedding.whitening import Embedding, Variation, whiten
 from tma_jax.errors import InputError
 from tma_jax.evaluation.ranking import CMC_RANKS, first_match_ranks
 from tma_jax.learners import tma
+from tma_jax.learners.calibration import PLATT_PEOPLE
 from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.tma import matrices
 from tma_jax.learners.tma.admm import with_rho
@@ -106,7 +107,7 @@ def _held_out_platt(
     labelled: jax.Array,
     settings: tma.TMASettings,
 ) -> Platt:
-    """Scores each third of the people in `found` by a model fitted without them."""
+    """Scores thirds of the people in `found`, each by a model fitted without it, until enough."""
     earlier, same = len(found), jnp.eye(len(found), dtype=bool)
     later = (0, len(samples) // 2 - earlier)
 
@@ -120,7 +121,8 @@ def _held_out_platt(
         counted = scored[::2, None] & scored[1::2]
         return _scores(model, embedded)[::2, 1::2], counted & same & found, counted & ~same
 
-    columns = jax.lax.map(fold, jnp.arange(_FOLDS))
+    enough = min(math.ceil(PLATT_PEOPLE * _FOLDS / earlier), _FOLDS)
+    columns = jax.lax.map(fold, jnp.arange(enough))
     return fit_platt(*(column.ravel().astype(samples.dtype) for column in columns))
 
 

@@ -17,6 +17,8 @@ from tma_jax.numerics.platt import Platt, fit_platt
 from tma_jax.numerics.proximal import unit_length
 from tma_jax.progress import Progress, silent
 
+# Platt's two numbers need far fewer people than a model's thresholds at low false-match rates.
+PLATT_PEOPLE = 40
 _MAX_HELD_OUT = 2000
 _MIN_PAIRS = 10
 _RATES = 200

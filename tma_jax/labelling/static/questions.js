@@ -27,10 +27,12 @@ function refreshControls() {
 
 function startGlance() {
   clearTimeout(glance);
-  glance = setTimeout(() => {
+  const end = () => {
     glance = null;
     refreshControls();
-  }, Number(main.dataset.glanceMs));
+  };
+  // With nothing to look at, a glance would only swallow an undo.
+  glance = question ? setTimeout(end, Number(main.dataset.glanceMs)) : null;
   refreshControls();
 }
 
