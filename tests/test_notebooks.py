@@ -37,6 +37,7 @@ def test_notebook_runs_on_the_public_interface(path, tmp_path):
     public = [
         f"assert {set(names.split(', '))} <= set(importlib.import_module({module!r}).__all__)"
         for module, names in re.findall(r"from (tma_jax\.\S+) import (.+)", source)
+        if (module, names) != ("tma_jax.learners", "tma")  # A public package of its own.
     ]
     notebook.cells.insert(0, nbformat.v4.new_code_cell(IMPORTED_BEFORE))
     notebook.cells += map(
