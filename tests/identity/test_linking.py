@@ -10,6 +10,7 @@ from tma_jax.data.tracks import seen_at_once
 from tma_jax.evaluation import evaluate_identities, evaluate_ranking
 from tma_jax.identity import Log, Source, decide, linking
 from tma_jax.identity.sightings import Sightings, track_entries
+from tma_jax.learners import TrainingSet
 
 
 def tracked(count, visits=4, frames=4, first=0, noise=1.0, seed=0):
@@ -56,6 +57,18 @@ def test_links_teach_what_tracks_alone_cannot(monkeypatch):
 def test_single_images_without_cameras_are_linked():
     features, people, _ = tracked(40, frames=1, noise=0.5)
     assert evaluate_identities(identified(features, None)[1].identity, people).f1 > 0.9
+
+
+def test_euclidean_distance_keeps_wide_features_and_links_in_a_narrow_span(monkeypatch):
+    features, people, tracks = tracked(20, noise=0.5)
+    widths, whitened = [], TrainingSet.whitened
+    monkeypatch.setattr(
+        TrainingSet, "whitened", lambda t, kind: widths.append(t.width) or whitened(t, kind)
+    )
+    adapter = Adapter(tma_jax.LearnerSettings("euclidean", max_dimensions=48))
+    adapter.add_batch(np.tile(features, 10), tracks=tracks)
+    assert evaluate_identities(adapter.identify().identity, people).f1 > 0.9
+    assert max(widths) <= 48 < adapter.state.memory.coordinates.shape[1]
 
 
 def test_tracks_seen_at_once_are_never_one_person():

@@ -33,6 +33,13 @@ class Memory(NamedTuple):
     def take(self, places: np.ndarray) -> "Memory":
         return self._replace(numbers=self.numbers[places], coordinates=self.coordinates[places])
 
+    def narrowed(self, max_dimensions: int) -> "Memory":
+        """To be whitened, not stored. Only Euclidean distance keeps more dimensions than that."""
+        if self.coordinates.shape[1] <= max_dimensions:
+            return self
+        span = grow_span(None, self.coordinates, max_dimensions)[0]
+        return self._replace(coordinates=span.project(self.coordinates), forgotten=None)
+
     def for_learning(self, people: People) -> "Memory":
         """At most MAX_LEARNING samples: whole people, those with answers first."""
         if len(self.numbers) <= MAX_LEARNING:
