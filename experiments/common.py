@@ -18,12 +18,11 @@ from tma_jax import (
 )
 from tma_jax.benchmark import Experiment, Protocol, run_benchmark
 from tma_jax.benchmark.results import write_json
-from tma_jax.benchmark.runner import run_key
+from tma_jax.benchmark.runner import fixed_rows, run_key
 from tma_jax.cli.main import guarded
 from tma_jax.cli.runtime import start_jax
 from tma_jax.data import read_samples
 from tma_jax.evaluation.plots import plot_bars, plot_effort
-from tma_jax.features import sample_features
 from tma_jax.progress import progress_bar
 from tma_jax.tuning import TuningSettings
 
@@ -67,7 +66,7 @@ def benchmark(dataset: str, features: str = "lomo", **settings: Any) -> Stages:
         raise TypeError(f"Unknown settings: {settings}")
     samples = read_samples(data_folder(dataset))
     described = samples.take((samples.parts != "multi_query") | experiment.protocol.multi_query)
-    key = run_key(described, sample_features(described, features, progress_bar), experiment)
+    key = run_key(described, fixed_rows(described, experiment, progress_bar), experiment)
     file = output(f"runs/{key}.json")
     if not file.exists():
         write_json(file, run_benchmark(samples, experiment, file.parent, progress_bar))

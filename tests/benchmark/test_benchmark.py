@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tma_jax import LearnerSettings, tuning
 from tma_jax.adaptation import memory
 from tma_jax.benchmark import runner
 from tma_jax.benchmark.protocol import Protocol, plan_trial
 from tma_jax.data import draw_scene, read_samples
+from tma_jax.identity.log import EMPTY_LOG
 from tma_jax.selection import SelectorSettings
 
 
@@ -93,6 +95,31 @@ def test_a_preempted_run_resumes_with_the_same_result(data, tmp_path, monkeypatc
         expected["trials"]
     )
     assert len(calls) == 8 + 1
+
+
+def test_a_tuned_run_resumes_on_its_tuned_features(crops, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMA_CACHE", str(tmp_path / "cache"))
+    calls = []
+
+    def preempted_once(state, *_, **__):
+        calls.append(state.descriptor)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return tuning.Tuned("lomo_square", tuning.Verdict(20, 50, 60, 1), EMPTY_LOG, 1, 0, 0)
+
+    monkeypatch.setattr(runner, "tune", preempted_once)
+    experiment = runner.Experiment(
+        learner=LearnerSettings("euclidean"),
+        selection=SelectorSettings(budget=10, self_link=True),
+        protocol=Protocol(trials=1),
+        tuning=tuning.TuningSettings(steps=2),
+    )
+    with pytest.raises(KeyboardInterrupt):
+        runner.run_benchmark(read_samples(crops), experiment, tmp_path)
+    assert len(runner.run_benchmark(read_samples(crops), experiment, tmp_path)["stages"]) == 2
+    assert calls == ["lomo", "lomo_square", "lomo_square"]
+    # Only the training half was ever described by the features that tuning replaced.
+    assert len(list(tmp_path.glob("cache/features/lomo-*/*/*"))) == 40
 
 
 def test_market_layout(tma, tmp_path):

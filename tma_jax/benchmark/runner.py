@@ -24,7 +24,7 @@ from tma_jax.embedding.span import narrowed
 from tma_jax.errors import InputError
 from tma_jax.evaluation import Ranking
 from tma_jax.features.cache import Rows, fingerprint, sample_features
-from tma_jax.files import atomic_write
+from tma_jax.files import atomic_write, content_digest
 from tma_jax.learners.matcher import Matcher
 from tma_jax.learners.methods import LearnerSettings
 from tma_jax.numerics.sharding import across_hosts, map_trials
@@ -36,11 +36,19 @@ from tma_jax.tuning import TuningSettings, adopt, tune
 _NARROWED_UP_TO = 4096
 
 
-def run_key(samples: Samples, rows: Rows, experiment: Experiment) -> str:
+def fixed_rows(samples: Samples, experiment: Experiment, progress: Progress) -> Rows | None:
+    """The features of a whole run. None where tuning changes them from stage to stage."""
+    if experiment.tuning and samples.features is None:
+        return None
+    return sample_features(samples, experiment.features, progress)
+
+
+def run_key(samples: Samples, rows: Rows | None, experiment: Experiment) -> str:
     """Changes with the data, the settings and the package's code, so that nothing stale is used."""
     labels = [column.tolist() for column in (samples.identities, samples.cameras, samples.parts)]
     code = [file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    run = (experiment, labels, fingerprint(rows), code, jax.__version__, jax.process_count())
+    data = fingerprint(np.vectorize(content_digest)(samples.paths) if rows is None else rows)
+    run = (experiment, labels, data, code, jax.__version__, jax.process_count())
     return hashlib.sha256(repr(run).encode()).hexdigest()[:16]
 
 
@@ -73,7 +81,7 @@ def _run_trial(
     number: int,
     experiment: Experiment,
     samples: Samples,
-    rows: Rows,
+    rows: Rows | None,
     folder: Path | None,
     progress: Progress,
 ) -> list[Stage]:
@@ -92,24 +100,31 @@ def _run_trial(
         experiment.learner,
         selection,
         experiment.stream,
-        descriptor=experiment.features if experiment.tuning and samples.features is None else None,
+        descriptor=experiment.features if rows is None else None,
         seed=seed,
         progress=progress,
     )
     delivery = as_delivered(training, protocol, seed) if experiment.self_links else None
     if 0 < len(stages) < total:
         adapter = load_adapter(saved[len(stages)], progress)
+
+    def described(which: np.ndarray | slice) -> Rows:
+        if rows is not None:
+            return rows[which]
+        features = adapter.state.descriptor or experiment.features
+        return sample_features(samples.take(which), features, progress)
+
     for stage in progress(range(len(stages), total), "Stages"):
         started, batch = time.perf_counter(), plan.batches[stage % len(plan.batches)]
         extras: dict[str, Any] = {}
         if delivery:
-            identify_stage(adapter, delivery, rows[batch], stage)
+            identify_stage(adapter, delivery, described(batch), stage)
         elif selection and (stage or cold):
             share = selection.budget and (selection.budget - adapter.answers) // (total - stage)
-            adapter.add_batch(rows[batch], samples.cameras[batch], budget=share)
+            adapter.add_batch(described(batch), samples.cameras[batch], budget=share)
             answer_batch(adapter, Oracle(training.identities, selection.label_noise, seed + stage))
         else:
-            adapter.add_batch(rows[batch], samples.cameras[batch], samples.identities[batch])
+            adapter.add_batch(described(batch), samples.cameras[batch], samples.identities[batch])
         if experiment.tuning:
             trained = delivery.samples if delivery else training
             checkpoint = folder and record.with_suffix(".tuning.npz")
@@ -117,9 +132,7 @@ def _run_trial(
         extras |= id_figures(adapter, delivery) if delivery else {}
         adapter.update()
         seconds, matcher = time.perf_counter() - started, adapter.matcher
-        if matcher.features:
-            rows = sample_features(samples, matcher.features, progress)
-        ranking = _ranking(matcher, samples, rows, plan, protocol)
+        ranking = _ranking(matcher, samples, described(slice(None)), plan, protocol)
         figures = stage_figures(
             ranking, given + adapter.answers, protocols.pair_count(training.cameras)
         )
@@ -135,7 +148,7 @@ def _run_trial(
 
 
 def _run_compiled(
-    experiment: Experiment, samples: Samples, rows: Rows, count: int
+    experiment: Experiment, samples: Samples, rows: Rows | None, count: int
 ) -> list[list[Stage]]:
     protocol, settings = experiment.protocol, experiment.learner.tma
     paper = Experiment(
@@ -203,7 +216,7 @@ def run_benchmark(
     count = protocol.trials or (1 if protocols.has_partition(samples) else 10)
     protocols.plan_trial(samples, protocol, 0, experiment.batches)
     with across_hosts():
-        rows = sample_features(samples, experiment.features, progress)
+        rows = fixed_rows(samples, experiment, progress)
     configuration = dataclasses.asdict(experiment)
     configuration["protocol"]["trials"] = count
     configuration["learner"]["method"] = experiment.learner.name
@@ -214,10 +227,10 @@ def run_benchmark(
         )
     # Learners see only the span, which is the same after a rigid motion. So the trials can share
     # one that leaves fewer columns, as long as those are still too many to be taken as they are.
-    least = experiment.learner.max_dimensions + 1
-    repays = count > 1 and max(len(rows), least) < min(_NARROWED_UP_TO, rows.shape[1] / 2)
-    if repays and not (experiment.tuning or protocol.multi_query):
-        rows = narrowed(rows, least)
+    if rows is not None and count > 1 and not protocol.multi_query:
+        least = experiment.learner.max_dimensions + 1
+        if max(len(rows), least) < min(_NARROWED_UP_TO, rows.shape[1] / 2):
+            rows = narrowed(rows, least)
     if protocol.compiled:
         every = _run_compiled(experiment, samples, rows, count)
     else:

@@ -32,8 +32,10 @@ class Samples:
     def __len__(self) -> int:
         return len(self.names)
 
-    def take(self, index: np.ndarray) -> "Samples":
-        arrays = {k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+    def take(self, index: np.ndarray | slice) -> "Samples":
+        arrays: dict[str, Any] = {
+            k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
         return dataclasses.replace(self, **arrays)
 
     def noting(self, *notes: str) -> "Samples":
