@@ -20,7 +20,7 @@ _TUNED_DISCOUNT = 1.8
 def _views(state: State, people: People, folds: int = _FOLDS) -> Views:
     """A model pulls the links that it learned from together, right or wrong. So each third of
     the groups is seen through an embedding that was told none of their guesses."""
-    memory, log = state.memory.narrowed(state.learner.max_dimensions), people.log
+    memory, log = state.memory.reduced(state.learner.max_dimensions), people.log
     believed, guessed = people.believing(BOLD), np.isin(log.source, [Source.GUESS, Source.REPORTED])
     folds = folds if guessed.any() else 1
     fold = np.random.default_rng(state.seed).integers(folds, size=len(people))[believed.person]

@@ -33,7 +33,7 @@ class Memory(NamedTuple):
     def take(self, places: np.ndarray) -> "Memory":
         return self._replace(numbers=self.numbers[places], coordinates=self.coordinates[places])
 
-    def narrowed(self, max_dimensions: int) -> "Memory":
+    def reduced(self, max_dimensions: int) -> "Memory":
         """To be whitened, not stored. Only Euclidean distance keeps more dimensions than that."""
         if self.coordinates.shape[1] <= max_dimensions:
             return self

@@ -203,7 +203,7 @@ def add_batch(
         )
         require_one_identity(whole, identity_column(identities, size))
         moments = time_column(times, size)
-        looks = memory.narrowed(settings.max_dimensions).coordinates[-size:]
+        looks = memory.reduced(settings.max_dimensions).coordinates[-size:]
         parts = cut_tracks(looks, seen_by, whole, moments)
         log = track_entries(Sightings(whole, parts, seen_by, moments, box_rows(boxes, size)))
         state = state.appended(Log.of(numbers[log.first], numbers[log.second], *log[2:]))

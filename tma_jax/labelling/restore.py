@@ -86,7 +86,7 @@ def _cut_new_tracks(workspace: Workspace, images: list[Image], state: State) -> 
     numbers, examined = state.memory.numbers, workspace.setting("examined_up_to", 0)
     present = [images[number] for number in numbers]
     since, (tracks, _, _, times, _) = sum(i.id <= examined for i in present), _sightings(present)
-    looks = state.memory.narrowed(state.learner.max_dimensions).coordinates
+    looks = state.memory.reduced(state.learner.max_dimensions).coordinates
     parts = cut_tracks(looks, state.people.cameras[numbers], tracks, times, since)
     cut = [
         present[place]._replace(part=present[parts[place]].id)
