@@ -1,6 +1,7 @@
 """What trackers and cameras write gives the same crops as clean MOT text, or a message."""
 
 import itertools
+import unicodedata
 
 import av
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 from tma_jax.cli.main import main
 from tma_jax.data import read_samples
 from tma_jax.data.boxes import read_boxes
+from tma_jax.data.clocks import read_clock
 from tma_jax.data.footage import draw_footage
 
 WIDTH, HEIGHT, FRAMES = 320, 160, 12
@@ -31,7 +33,7 @@ def text(rows, header=None):
     return "\n".join(",".join(map(str, row)) for row in [*[[header]] * bool(header), *rows])
 
 
-def write_video(file, codec="mjpeg", damaged=None, **tags):
+def write_video(file, codec="mjpeg", damaged=None, pause=0, **tags):
     with av.open(file, "w") as video:
         video.metadata.update(tags)
         pixels = "yuvj420p" if codec == "mjpeg" else "yuv420p"
@@ -39,6 +41,8 @@ def write_video(file, codec="mjpeg", damaged=None, **tags):
         stream.bit_rate = 4_000_000
         stream.codec_context.max_b_frames = 0 if codec == "mjpeg" else 2
         images = [av.VideoFrame.from_image(picture(n)) for n in range(1, FRAMES + 1)]
+        for place, image in enumerate(images):
+            image.pts = place + 10 * pause * (place >= 6)
         for packet in itertools.chain.from_iterable(map(stream.encode, [*images, None])):
             if packet.pts + 1 == damaged:
                 packet.update(bytes(packet.size))
@@ -106,8 +110,24 @@ def supervision(frame_column="frame_index"):
         ),
         text([(f, t, x / WIDTH, y / HEIGHT, w / WIDTH, h / HEIGHT) for f, t, x, y, w, h in BOXES]),
         text(BOXES, "image,person,bb_left,bb_top,bb_width,bb_height"),
+        text(
+            [(f, t, x + w / 2, y + h / 2, w, h, x, y, x + w, y + h) for f, t, x, y, w, h in BOXES],
+            "frame,id,x,y,w,h,x1,y1,x2,y2",
+        ),
+        text(
+            [(f, t, x + w / 2, y + h / 2, x, y, x + w, y + h) for f, t, x, y, w, h in BOXES],
+            "frame,id,x,y,x1,y1,x2,y2",
+        ),
+        text(
+            [(f, t, WIDTH, HEIGHT, x, y, x + w, y + h) for f, t, x, y, w, h in BOXES],
+            "frame,id,width,height,xmin,ymin,xmax,ymax",
+        ),
+        text([(f, t, x, y, x + w, y + h) for f, t, x, y, w, h in BOXES], "frame,id,x0,y0,x1,y1"),
+        text(
+            [(f, t, 3.5, 7.1, x + w / 2, y + h / 2, w, h) for f, t, x, y, w, h in BOXES],
+            "frame,id,x,y,cx,cy,w,h",
+        ),
     ],
-    ids=["supervision", "marks in a text", "centres", "fractions", "other names"],
 )
 def test_tables(crop, boxes):
     crop(boxes)
@@ -116,6 +136,114 @@ def test_tables(crop, boxes):
 
 def test_a_table_without_frames_is_refused(crop):
     assert "no column 'frame'" in crop(supervision("seconds"), fails=True)
+
+
+def test_two_sets_of_box_columns_that_are_equally_good_are_named(crop):
+    header = "frame,id,left,top,right,bottom,x1,y1,x2,y2"
+    assert "'left' and 'x1'" in crop(text([box + box[2:] for box in BOXES], header), fails=True)
+
+
+def test_a_table_with_two_cameras(crop):
+    rows = [(1, t, f, *box, -1, -1) for f, t, *box in BOXES]
+    other = [(2, 9, 2, 5, 5, 20, 40, -1, -1)]
+    header = "camera_id obj_id frame_id xmin ymin width height xworld yworld"
+    both = text(rows + other, header).replace(",", " ")
+    said = crop(both, fails=True)
+    assert "'camera_id' holds the cameras 1, 2" in said and "--box_camera" in said
+    assert "cameras 1, 2" in crop(both, "--box_camera", 3, fails=True)
+    crop(both, "--box_camera", 1)
+    assert_crops(crop.day)
+    assert "give it a header" in crop(text(rows + other), fails=True)
+
+
+@pytest.mark.parametrize(
+    ("row", "note"),
+    [
+        ((5, 9, "nan", 20, 40, 120), "line 34: expected frame, track and box"),
+        ((5, 9, 10, 20, "inf", 120), "found 'inf'"),
+        ((5, 9, 10, 2), "found too few"),
+        ((5, 9, 50, 140, -40, -120), "empty or outside the 320x160 frame"),
+    ],
+)
+def test_a_bad_box_costs_only_itself(crop, row, note):
+    assert note in crop(text([*BOXES, row]))
+    assert_crops(crop.day)
+
+
+def test_a_track_with_two_boxes_in_one_frame_loses_only_those(crop):
+    assert "line 1: this track has another box" in crop(text([*BOXES, (2, 1, 5, 5, 20, 40)]))
+    assert_crops(crop.day, BOXES[1:])
+
+
+def test_track_numbers_that_fill_64_bits(crop):
+    rows = [(f, 2**64 - 1 - t, *box) for f, t, *box in BOXES]
+    crop(text([*rows, (2, 2**64 - 1, 5, 5, 20, 40)]))
+    assert_crops(crop.day, rows)
+    assert np.isfinite(read_samples(crop.day).boxes).all()
+    rounded = text([(f, f"1.2345{t}E+12", *box) for f, t, *box in BOXES])
+    assert "has been rounded" in crop(rounded, fails=True)
+
+
+def test_cvats_labels_say_which_class_is_a_person(crop, tmp_path):
+    car = (2, 8, 5, 5, 60, 120)
+    (tmp_path / "labels.txt").write_text("car\ndog\nperson\n")
+    export = text([*((*box, 1, 3, 1.0) for box in BOXES), (*car, 1, 1, 1.0)])
+    assert "Left out 1 boxes" in crop(export)
+    assert_crops(crop.day)
+    for name in ("car", 1):
+        crop(export, "--classes", name)
+        assert_crops(crop.day, [car])
+
+
+def test_classes_as_numpy_saves_them(crop, tmp_path):
+    rows = [*((*box, 0.9, 0) for box in BOXES), (2, 8, 5, 5, 60, 120, 0.9, 10)]
+    np.savetxt(tmp_path / "saved.txt", rows)
+    crop(tmp_path / "saved.txt", "--classes", 0)
+    assert_crops(crop.day)
+    assert "classes: 0 (33 boxes), 10 (1 boxes)" in crop(tmp_path / "saved.txt")
+
+
+@pytest.mark.parametrize("name", ["gate.avi", "gate.mkv", "gate.mp4"])
+def test_a_recorder_that_paused(crop, tmp_path, name):
+    video = write_video(tmp_path / name, "mpeg4", pause=600)
+    assert "--frame_step" not in crop(text(BOXES), "--start", "2024:03:04 18:59:45", video=video)
+    samples = read_samples(crop.day)
+    seconds = samples.times[samples.tracks == "1"] - 1_709_578_785
+    np.testing.assert_allclose(seconds[[0, 4, 5, 10]], [0.1, 0.5, 600.6, 601.1], atol=1e-3)
+
+
+def test_there_is_a_clock_without_a_date_too(crop):
+    for flags, seconds in [((), 1.1), (("--fps", 2), 5.5)]:
+        crop(text([*BOXES[:3], (12, -1, 5, 5, 20, 40)]), *flags)
+        clock = read_clock(crop.day / "gate")
+        assert (clock.start, clock.seconds([1, 12]).tolist()) == (None, [0, seconds])
+        assert read_samples(crop.day).times.tolist() == [2] * 3
+
+
+def test_a_folder_without_a_rate_and_with_a_damaged_file(crop, tmp_path):
+    (folder := tmp_path / "frames").mkdir()
+    for number in range(1, FRAMES + 1):
+        picture(number).save(folder / f"{number}.png")
+    (folder / "5.png").write_bytes(b"")
+    said = crop(text(BOXES), video=folder)
+    assert "25 was assumed; --fps" in said and "cannot be decoded; the first is 5" in said
+    assert_crops(crop.day, [box for box in BOXES if box[0] != 5])
+    assert "needs --fps" in crop(text(BOXES), "--start", "2024-03-04", video=folder, fails=True)
+
+
+def test_a_cameras_name_has_one_spelling(crop):
+    as_on_a_mac = unicodedata.normalize("NFD", "Entrée")
+    crop(text(BOXES), "--camera", as_on_a_mac)
+    assert [folder.name for folder in crop.day.iterdir()] == ["Entrée"]
+    (crop.day / "Entrée").rename(crop.day / as_on_a_mac)
+    samples = read_samples(crop.day)
+    assert set(samples.cameras) == {"Entrée"} and np.isfinite(samples.boxes).all()
+
+
+def test_hidden_folders_beside_the_crops_are_left_alone(crop, tmp_path):
+    (own := tmp_path / "day0/.settings/camera").mkdir(parents=True)
+    crop(text(BOXES))
+    assert own.is_dir()
 
 
 def write_labels(folder, boxes=BOXES, confidence=""):
@@ -146,7 +274,7 @@ def test_markers_for_no_track(crop, marker):
 @pytest.mark.parametrize(
     ("rows", "flags", "refused"),
     [
-        ([*BOXES, *[(2, 99, 5, 5, 20, 40)] * 2], ["--untracked_id", 99], True),
+        ([*BOXES, *[(2, 99, 5, 5, 20, 40)] * 3], ["--untracked_id", 99], True),
         (
             [(f, t, x, y, x + w, y + h) for f, t, x, y, w, h in BOXES],
             ["--box_format", "xyxy"],

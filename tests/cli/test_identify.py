@@ -85,15 +85,15 @@ def test_the_trackers_file_comes_back_with_our_ids(crop, identify, film, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("line", "message"),
+    ("line", "times", "message"),
     [
-        ("61,3,5,5,20,40", "has no frame 61; its last is 60"),
-        ("1,1,5,5,20,40", "line 241: this track has a box in this frame already"),
-        ("1,30,5,5,20", "line 241: expected frame, track"),
+        ("61,3,5,5,20,40", 1, "has no frame 61; its last is 60"),
+        ("1,1,5,5,20,40", 3, "line 1: this track has another box in this frame"),
+        ("1,30,5,5,20", 90, "line 241: expected frame, track"),
     ],
 )
-def test_bad_boxes_are_named_and_nothing_is_written(crop, tmp_path, line, message):
-    assert message in crop(line, fails=True)
+def test_bad_boxes_are_named_and_nothing_is_written(crop, tmp_path, line, times, message):
+    assert message in crop(*[line] * times, fails=True)
     assert not list(tmp_path.glob("day/*"))
 
 

@@ -13,7 +13,7 @@ from tests.data.pictures import make_images
 from tma_jax import InputError, fit
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.data.images import open_image
-from tma_jax.data.tracks import time_column
+from tma_jax.data.times import time_column
 
 
 def labels(samples):
@@ -229,6 +229,6 @@ def test_inspect_says_what_was_understood(crops, tmp_path, tma):
 
 def test_dates_as_spreadsheets_write_them():
     forms = ["2026-12-24", "2026/12/24", "24.12.2026", "24/12/2026", "12/24/2026", "24 Dec 2026"]
-    assert set(time_column([f"{form} 18:00:05" for form in forms], 6)) == {1798135205}
+    assert {time_column([f"{form} 18:00:05"], 1)[0] for form in forms} == {1798135205}
     with pytest.raises(InputError, match="either way round"):
         time_column(["01/02/2026 18:00"], 1)

@@ -144,5 +144,19 @@ def test_formulas_stay_text_and_come_back_as_typed(tmp_path):
     assert read_table(tmp_path / "t.csv", lambda row: "name" in row, "").column("name") == names
 
 
+def test_names_have_one_spelling_and_files_keep_theirs(tmp_path):
+    make_images(tmp_path, "Zoe\u0308/a.png", "Zoe\u0308/b.png")
+    rows = ["Zoe\u0308/a.png,Zoe\u0308,Entre\u0301e,e\u0301", "Zoe\u0308/b.png,Zoë,Entrée,é"]
+    (tmp_path / "t.csv").write_text("\n".join(["path,identity,camera,track", *rows]), "utf-8")
+    np.savez(tmp_path / "e.npz", features=np.eye(2), name=["Zoë/a.png", "Zoe\u0308/b.png"])
+    samples = read_samples(tmp_path / "t.csv", embeddings=tmp_path / "e.npz")
+    assert (labels(samples), samples.tracks.tolist()) == ([("Zoë", "Entrée")] * 2, ["é"] * 2)
+    assert samples.features.tolist() == [[1, 0], [0, 1]]
+
+
 def test_missing_labels_are_unknown_and_not_one_person():
     assert text_column(["a", None, float("nan"), 7.0], 4, "identity").tolist() == ["a", "", "", "7"]
+
+
+def test_a_space_that_does_not_break_is_a_space():
+    assert text_column(["Ann\xa0Lee"], 1, "identity").tolist() == ["Ann Lee"]

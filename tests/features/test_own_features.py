@@ -125,10 +125,29 @@ def test_pixels_on_the_wrong_scale_get_a_warning(tmp_path, caplog, start, pixels
     assert warning in caplog.text if warning else not caplog.text
 
 
-def test_cuda_is_asked_for_true_float32(monkeypatch):
+@pytest.mark.parametrize("gpu", ["works", "is passed over", "fails"])
+def test_cuda_is_asked_for_true_float32_and_a_fallback_gets_one_note(
+    monkeypatch, tmp_path, caplog, capsys, gpu
+):
+    session, asked = onnxruntime.InferenceSession, []
+    create = session._create_inference_session
+
+    def create_on_the_cpu(self, providers, *others):
+        asked.append(providers[0])
+        if gpu == "fails" and len(providers) > 1:
+            raise RuntimeError("CUDA failure 100")
+        create(self, ["CPUExecutionProvider"], *others)
+
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
-    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda _, options, providers: providers)
-    assert networks._session.__wrapped__(b"")[0] == ("CUDAExecutionProvider", {"use_tf32": 0})
+    monkeypatch.setattr(session, "_create_inference_session", create_on_the_cpu)
+    if gpu == "works":
+        monkeypatch.setattr(session, "get_providers", lambda _: ["CUDAExecutionProvider"])
+    networks._session.cache_clear()
+    network = onnx_features(save_network(tmp_path / "n.onnx"))
+    assert describe_images(draw_scene(2).images, network).shape == (4, 24)
+    assert asked[0] == ("CUDAExecutionProvider", {"use_tf32": 0})
+    assert caplog.text.count("runs on the CPU") == (gpu != "works")
+    assert not capsys.readouterr().out
 
 
 def test_a_sparse_matrix_is_explained():

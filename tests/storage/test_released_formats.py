@@ -294,6 +294,12 @@ def test_clock_version_1():
     assert samples.boxes.tolist() == [[left, 8, 16, 32] for left in (4, 5, 6)]
 
 
+def test_clock_version_2(tmp_path):
+    crops = shutil.copytree(VERSION_3 / "crops", tmp_path / "crops")
+    shutil.copy(RELEASED / "clock_v2.json", crops / "door/clock.json")
+    assert (read_samples(crops).times - 1_798_000_000).tolist() == [0, 0.5, 600.5]
+
+
 def test_live_track_and_progress_version_1(tmp_path):
     folder = shutil.copytree(RELEASED / "live_1", tmp_path / "work")
     tracks = open_workspace(folder).identify()

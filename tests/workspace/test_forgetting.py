@@ -12,7 +12,8 @@ from PIL import Image
 from tma_jax import InputError, open_workspace
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.data.footage import draw_footage
-from tma_jax.data.tracks import DAY, time_column
+from tma_jax.data.times import time_column
+from tma_jax.data.tracks import DAY
 
 
 def with_year(rows, year):

@@ -10,7 +10,8 @@ from tma_jax.adaptation.state import State
 from tma_jax.adaptation.strategies import strategy_of
 from tma_jax.data.pairs import SAME
 from tma_jax.data.samples import identity_column, text_column, track_numbers
-from tma_jax.data.tracks import box_rows, require_one_identity, time_column
+from tma_jax.data.times import time_column
+from tma_jax.data.tracks import box_rows, require_one_identity
 from tma_jax.errors import InputError
 from tma_jax.features.cache import Rows
 from tma_jax.identity import Log, People, Source

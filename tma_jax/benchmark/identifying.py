@@ -9,7 +9,8 @@ from tma_jax.adaptation import Adapter, Oracle, answer_batch
 from tma_jax.benchmark.made_tracks import with_short_tracks, with_switches
 from tma_jax.benchmark.protocol import Protocol
 from tma_jax.data.samples import Samples
-from tma_jax.data.tracks import few_frames, time_column
+from tma_jax.data.times import time_column
+from tma_jax.data.tracks import few_frames
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.features.cache import Rows
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tma_jax.data.samples import Samples, codes
-from tma_jax.data.tracks import time_column
+from tma_jax.data.times import time_column
 
 _MARKET_MOMENT = re.compile(r"_c\d+s(\d+)_(\d+)_", re.IGNORECASE)
 _LONGEST_GAP, _SEQUENCE_LENGTH = 250, 10**7

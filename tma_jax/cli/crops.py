@@ -8,7 +8,9 @@ from tma_jax.cli import options
 from tma_jax.data.box_settings import BoxSettings
 from tma_jax.data.boxes import PREVIEW_FILE
 from tma_jax.data.crops import write_crops
-from tma_jax.data.tracks import FRAMES_PER_TRACK, is_date, time_column
+from tma_jax.data.samples import normal_name
+from tma_jax.data.times import time_column
+from tma_jax.data.tracks import FRAMES_PER_TRACK, is_date
 from tma_jax.errors import InputError, require_positive
 from tma_jax.progress import progress_bar
 
@@ -22,17 +24,16 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "frames_per_track", FRAMES_PER_TRACK, "The most crops of one track.")
     text = "The first frame's date and time, like '2026-12-24 18:00:05'."
     options.define(values, "start", str, text)
-    options.define(values, "fps", float, "Frames per second, for --start. Unset, the video's own.")
+    options.define_time_format(values)
+    options.define(values, "fps", float, "Frames per second. Unset, the video's timestamps.")
     options.define_settings(values, BoxSettings)
 
 
 def _start(values: flags.FlagValues) -> float | None:
     require_positive(fps=values.fps)
     if values.start is None:
-        if values.fps:
-            raise InputError("--fps turns frames into dates, so it needs --start.")
         return None
-    start = time_column([values.start], 1, "--start")
+    start = time_column([values.start], 1, "--start", values.time_format)
     if not is_date(start)[0]:
         raise InputError(
             f"--start takes a date and time like 2026-12-24 18:00:05, not {values.start!r}."
@@ -41,14 +42,15 @@ def _start(values: flags.FlagValues) -> float | None:
 
 
 def run(values: flags.FlagValues) -> None:
-    if Path(values.camera).name != values.camera or values.camera.startswith("."):
+    camera = normal_name(values.camera)
+    if not camera or Path(camera).name != camera or camera.startswith("."):
         raise InputError("--camera names a folder, so it holds no slash and starts with no dot.")
-    folder = Path(values.out, values.camera)
+    folder = Path(values.out, camera)
     files, clock = (Path(values.video), Path(values.boxes), folder), (_start(values), values.fps)
     settings = options.settings_from(values, BoxSettings)
     done = write_crops(*files, values.frames_per_track, progress_bar, *clock, settings)
     for note in done.notes:
         options.note(note)
-    print(f"Data: {done.boxes} boxes, {done.tracks} tracks, camera {values.camera}")
+    print(f"Data: {done.boxes} boxes, {done.tracks} tracks, camera {camera}")
     print(f"Wrote {done.images} crops to {folder}")
     print(f"Check that the boxes fit the people in {folder / PREVIEW_FILE}")

@@ -8,7 +8,8 @@ from tma_jax import adaptation, tuning
 from tma_jax.adaptation.learning import calibrated_matcher, training_set
 from tma_jax.cli import options
 from tma_jax.data import Samples
-from tma_jax.data.tracks import few_frames, time_column
+from tma_jax.data.times import time_column
+from tma_jax.data.tracks import few_frames
 from tma_jax.errors import InputError
 from tma_jax.features import sample_features
 from tma_jax.learners.matcher import Matcher, fit

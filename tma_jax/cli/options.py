@@ -12,6 +12,7 @@ from absl import flags
 
 from tma_jax.data import Samples, read_samples
 from tma_jax.data.layouts import LAYOUTS
+from tma_jax.data.times import TIME_FORMAT_HELP
 from tma_jax.errors import InputError
 from tma_jax.features import networks
 from tma_jax.features.extractors import FEATURES_HELP
@@ -132,6 +133,11 @@ def tuning_from(values: flags.FlagValues, prefix: str = "tune_") -> TuningSettin
     return TuningSettings(**given)
 
 
+def define_time_format(values: flags.FlagValues) -> None:
+    if "time_format" not in values:  # Both a video and a table need it.
+        define(values, "time_format", str, TIME_FORMAT_HELP, READING)
+
+
 def define_layout(values: flags.FlagValues) -> None:
     define(
         values, "layout", "auto", f"What a folder's sub-folders are: {', '.join(LAYOUTS)}.", READING
@@ -140,6 +146,7 @@ def define_layout(values: flags.FlagValues) -> None:
     define(values, "pattern", str, text, READING)
     text = "Your own vectors for the pictures, as .npy, .npz, .mat or CSV."
     define(values, "embeddings", str, text, READING)
+    define_time_format(values)
 
 
 def define_data(values: flags.FlagValues) -> None:
@@ -174,6 +181,7 @@ def read_data(
         flag("layout"),
         embeddings=flag("embeddings"),
         pattern=flag("pattern"),
+        time_format=values.time_format,
     )
     wanted = [part, "test"] if part in ("query", "gallery") else [part]
     if found := next((one for one in wanted if one and one in samples.parts), None):

@@ -30,7 +30,7 @@ def _delivery(values: flags.FlagValues, may_be_empty: bool) -> Samples | None:
         if values.embeddings:
             raise InputError("--embeddings go with the --data that they describe.")
         return None
-    names = ("layout", "embeddings", "pattern", "use_identities")
+    names = ("layout", "embeddings", "pattern", "time_format", "use_identities")
     reading: dict[str, Any] = {name: values[name].value for name in names}
     try:
         samples = read_delivery(values.data, **reading)

@@ -10,6 +10,7 @@ import numpy as np
 
 from tma_jax.data.box_settings import BoxSettings
 from tma_jax.data.boxes import Boxes, first_frame, where
+from tma_jax.data.detections import resolution_note
 from tma_jax.data.frames import frame_count, frame_files
 from tma_jax.errors import InputError
 
@@ -30,33 +31,18 @@ def _corner_notes(places: np.ndarray, size: np.ndarray, source: Path) -> list[st
     return [doubt]
 
 
-def _resolution_notes(places: np.ndarray, size: np.ndarray) -> list[str]:
-    """Real boxes cross the frame's edge too, but few of them go far beyond it."""
-    ends = places[:, :2] + places[:, 2:]
-    reach = np.quantile(ends, 0.98, axis=0)
-    beyond = (ends - size > places[:, 2:] / 2).any(axis=1)
-    middle, most = np.quantile(ends, [0.5, 0.9], axis=0)
-    too_large = beyond.mean() > 0.03 or (middle > 1.03 * size).any() or (most > 1.1 * size).any()
-    too_small = (reach < 0.8 * size).all()
-    if not too_large and not too_small:
-        return []
-    return [
-        f"The boxes reach to about {reach[0]:.0f}x{reach[1]:.0f}, but the frames are "
-        f"{size[0]}x{size[1]}. {_RESOLUTION}"
-    ]
-
-
 def in_video_pixels(
     boxes: Boxes, frame_size: tuple[int, int], settings: BoxSettings, source: Path
 ) -> tuple[Boxes, list[str]]:
     size, tracked = np.array(frame_size), boxes.places[boxes.tracks >= 0]
-    in_fractions = np.abs(tracked).max() < 2
+    in_fractions = np.median(np.abs(tracked).max(axis=1)) < 2
     seen = np.array([1, 1] if in_fractions else settings.resolution or size)
     notes = []
     if not settings.box_format and not source.is_dir():
         notes += _corner_notes(tracked, seen, source)
-    if not settings.resolution and not in_fractions:
-        notes += _resolution_notes(tracked, size)
+    doubt = resolution_note(boxes.corners[boxes.tracks >= 0], frame_size, whole_video=True)
+    if doubt and not settings.resolution and not in_fractions:
+        notes.append(f"{doubt} {_RESOLUTION}")
     return boxes._replace(places=boxes.places * np.tile(size / seen, 2)), notes
 
 
@@ -67,8 +53,8 @@ class Timeline(NamedTuple):
     start: int  # the number of the video's first frame
 
 
-def _step_notes(last: int, count: int) -> list[str]:
-    if count < 1.8 * last:
+def _step_notes(last: int, video: Path) -> list[str]:
+    if frame_count(video) < 1.8 * last or (count := frame_count(video, exact=True)) < 1.8 * last:
         return []
     return [
         f"The boxes end at frame {last} of {count}. If the tracker saw only every Nth frame, "
@@ -106,7 +92,7 @@ def in_video_frames(
             f"Assumed that the tracker's frame {first} is {opening}; --first_frame changes that."
         )
     if settings.frame_step is None:
-        notes += _step_notes(int(indices.max()) + 1, frame_count(video))
+        notes += _step_notes(int(indices.max()) + 1, video)
     if start == 0 and indices.min() > 0:
         start = 1  # Nothing would show a later reader that they count from 0.
     return Timeline(start + indices, start), notes

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from typing import Annotated
 
-from tma_jax.data.boxes import BOX_FORMATS
+from tma_jax.data.box_columns import BOX_FORMATS
 from tma_jax.errors import InputError, require_choice, require_positive
 
 
@@ -23,6 +23,9 @@ class BoxSettings:
         int | None, "N, if the tracker saw every Nth frame and numbered them 1, 2, 3."
     ] = None
     untracked_id: Annotated[int | None, "A track number that means 'in no track'."] = None
+    box_camera: Annotated[
+        str | None, "The camera whose rows to take, if the table has several cameras."
+    ] = None
     classes: Annotated[str | None, "The classes to crop, like 0,2 or person."] = None
     keep_partial: Annotated[bool, "Also crop brief tracks that seem to show only legs."] = False
 

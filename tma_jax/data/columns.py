@@ -10,7 +10,8 @@ import numpy as np
 from tma_jax.data.names import split_named
 from tma_jax.data.samples import PARTS, Samples, check_count, text_column, track_numbers
 from tma_jax.data.tables import NUMBER
-from tma_jax.data.tracks import lacks_seconds, on_one_clock, time_column
+from tma_jax.data.times import time_column
+from tma_jax.data.tracks import lacks_seconds, on_one_clock
 from tma_jax.errors import InputError, require_choice
 
 LABEL_COLUMNS = ("name", "identity", "camera", "split", "track", "frame", "time")
@@ -26,7 +27,9 @@ def _refuse_two_spellings(path: Path, name: str, column: np.ndarray) -> None:
             )
 
 
-def _with_tracks(samples: Samples, path: Path, columns: Mapping[str, Any], typed: bool) -> Samples:
+def _with_tracks(
+    samples: Samples, path: Path, columns: Mapping[str, Any], typed: bool, time_format: str | None
+) -> Samples:
     clock = "time" if columns.get("frame") is None else "frame"
     if columns.get("track") is None:
         # Without tracks, only frame numbers show that two boxes were seen at once.
@@ -38,16 +41,18 @@ def _with_tracks(samples: Samples, path: Path, columns: Mapping[str, Any], typed
         )
     tracks = text_column(columns["track"], len(samples), f"track in {path}")
     tracks, notes = np.where(tracks == "-1", "", tracks), []
-    times = time_column(columns.get(clock), len(samples), f"{clock} in {path}")
+    numbers = track_numbers(samples.cameras, tracks)
+    if clock == "frame":
+        times = time_column(columns[clock], len(samples), f"frame in {path}")
+    else:
+        name = f"time in {path}"
+        times = time_column(columns.get(clock), len(samples), name, time_format, numbers)
     if clock == "frame" and np.nansum(times % 1):
         raise InputError(f"{path}: frames are whole numbers, with no thousands separator.")
     if clock == "frame" and columns.get("time") is not None:
         notes.append("time unused beside frame")
-    if clock == "time" and ((times > 40_000) & (times < 60_000)).all():
-        notes.append("times read as seconds; if they are a spreadsheet's dates, save them as text")
     if lacks_seconds(times):
         notes.append("the times have no seconds, so tracks within one minute may be linked")
-    numbers = track_numbers(samples.cameras, tracks)
     if not on_one_clock(numbers, times):
         times[:] = np.nan
         notes.append("no times, as each track counts its own frames")
@@ -57,7 +62,13 @@ def _with_tracks(samples: Samples, path: Path, columns: Mapping[str, Any], typed
 
 
 def assemble(
-    path: Path, size: int, columns: Mapping[str, Any], *, typed: bool = True, **content: Any
+    path: Path,
+    size: int,
+    columns: Mapping[str, Any],
+    *,
+    typed: bool = True,
+    time_format: str | None = None,
+    **content: Any,
 ) -> Samples:
     """Labels that someone `typed` are checked for slips; the names of folders are not."""
     check_count(size, path)
@@ -80,4 +91,4 @@ def assemble(
     samples = Samples(
         names, identities, cameras, np.array([parts[x] for x in splits.tolist()]), **content
     )
-    return _with_tracks(samples, path, columns, typed)
+    return _with_tracks(samples, path, columns, typed, time_format)

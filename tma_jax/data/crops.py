@@ -1,6 +1,7 @@
 """Cuts a tracker's boxes out of a video or a folder of frames, into CAMERA/TRACK/FRAME.jpg."""
 
-import shutil
+import contextlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from tma_jax.data.alignment import in_video_frames, in_video_pixels
 from tma_jax.data.box_settings import BoxSettings
 from tma_jax.data.boxes import (
     BOXES_FILE,
+    MOST_BAD,
     PARTIAL_FILE,
     PREVIEW_FILE,
     Boxes,
@@ -17,8 +19,9 @@ from tma_jax.data.boxes import (
     where,
     write_boxes,
 )
-from tma_jax.data.clocks import Clock, write_clock
-from tma_jax.data.frames import Frames, frame_rate, frame_size, read_frames
+from tma_jax.data.clocks import fit_clock, write_clock
+from tma_jax.data.detections import is_visible, pixel_corners
+from tma_jax.data.frames import DEFAULT_FPS, Frame, frame_rate, frame_size, read_frames
 from tma_jax.data.preview import busiest_frame, with_boxes
 from tma_jax.data.subjects import of_wanted_classes, partial_tracks
 from tma_jax.data.tracks import FRAMES_PER_TRACK, frames_in_order
@@ -33,11 +36,6 @@ class Cropped(NamedTuple):
     tracks: int
     images: int
     notes: list[str]  # what was assumed, left out or is in doubt
-
-
-def _visible_corners(places: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    corners = np.c_[places[:, :2], places[:, :2] + places[:, 2:]]
-    return corners.clip(0, size * 2).round().astype(int)
 
 
 def _hidden_share(boxes: Boxes, corners: np.ndarray) -> np.ndarray:
@@ -68,8 +66,8 @@ def _chosen(boxes: Boxes, corners: np.ndarray, usable: np.ndarray, most: int) ->
 
 def _visible(boxes: Boxes, size: tuple[int, int], source: Path) -> tuple[np.ndarray, list[str]]:
     """Which boxes are in a track and show some of the frame."""
-    corners, tracked = _visible_corners(boxes.places, size), boxes.tracks >= 0
-    visible = tracked & ((corners[:, 2:] - corners[:, :2]).min(axis=1) >= 2)
+    tracked = boxes.tracks >= 0
+    visible = tracked & is_visible(boxes.corners, size)
     outside = boxes.lines[tracked & ~visible]
     if not len(outside):
         return visible, []
@@ -77,27 +75,39 @@ def _visible(boxes: Boxes, size: tuple[int, int], source: Path) -> tuple[np.ndar
         f"{len(outside)} boxes that are empty or outside the {size[0]}x{size[1]} frame; the first "
         f"is in {where(source, outside[0])}."
     )
-    if len(outside) > tracked.sum() / 4:
+    if len(outside) > MOST_BAD * tracked.sum():
         raise InputError(f"There are {found} Check --box_format and --box_resolution.")
     return visible, [f"Left out {found}"]
 
 
 def _save_crops(
-    frames: Frames, boxes: Boxes, chosen: np.ndarray, shown: np.ndarray, size: tuple, folder: Path
-) -> list[int]:
-    """Saves the `chosen` boxes and a preview of those `shown`. Returns the damaged frames."""
-    corners, damaged, number = _visible_corners(boxes.places, size), [], 0
+    frames: Iterable[Frame],
+    boxes: Boxes,
+    chosen: np.ndarray,
+    shown: np.ndarray,
+    size: tuple,
+    folder: Path,
+) -> tuple[dict[int, float], list[int]]:
+    """Saves the `chosen` boxes and a preview of those `shown`.
+
+    Returns the time of each frame up to that of the last box, and the damaged frames.
+    """
+    corners, seconds, damaged, number = pixel_corners(boxes.corners, size), {}, [], 0
+    last = boxes.frames.max()
     wanted = {
         int(boxes.frames[chosen[at[0]]]): chosen[at]
         for at in frames_in_order(boxes.frames[chosen], chosen)
     }
     preview = busiest_frame(boxes.frames[shown & np.isin(boxes.frames, list(wanted))])
-    for number, picture in frames:
-        rows = wanted.pop(number, [])
-        if picture is None:
+    for number, time, picture in frames:
+        seconds[number], rows, image = time, wanted.pop(number, []), None
+        if picture and len(rows):
+            with contextlib.suppress(InputError):  # One damaged file in a folder of frames.
+                image = picture()
+        if picture is None or (len(rows) and image is None):
             damaged.append(number)
-        elif len(rows):
-            image = picture().resize(size)  # OpenCV gives a tracker every frame at the first size.
+        if image is not None:
+            image = image.resize(size)  # OpenCV gives a tracker every frame at the first size.
             for row in rows:
                 file = folder / str(boxes.tracks[row]) / f"{number:06d}.jpg"
                 file.parent.mkdir(exist_ok=True)
@@ -106,12 +116,22 @@ def _save_crops(
             if number == preview or not (folder / PREVIEW_FILE).exists():
                 now = shown & (boxes.frames == number)
                 with_boxes(image, corners[now], boxes.tracks[now]).save(folder / PREVIEW_FILE)
-        if not wanted:
-            return damaged
+        if number >= last:
+            break
+    if not wanted:
+        return seconds, damaged
     raise InputError(
         f"The boxes go up to frame {boxes.frames.max()}, but the video has no frame {min(wanted)}; "
         f"its last is {number}. Nothing was written. Check --first_frame and --frame_step."
     )
+
+
+def _rate_notes(video: Path, start: float | None, fps: float | None) -> list[str]:
+    if fps or frame_rate(video):
+        return []
+    if start is not None:
+        raise InputError(f"{video} states no frame rate, so --start needs --fps.")
+    return [f"{video} states no frame rate, so {DEFAULT_FPS} was assumed; --fps changes that."]
 
 
 def write_crops(
@@ -126,13 +146,16 @@ def write_crops(
 ) -> Cropped:
     """Fills one camera's `folder`, wholly or not at all.
 
-    `start` is the date of the first frame. Without `fps`, the video's own rate is used.
+    `start` is the date of the first frame. Without `fps`, times come from the timestamps.
     """
     settings = settings or BoxSettings()
     if frames_per_track < 3:
         raise InputError("A track needs 3 or more frames: its first, its last and one between.")
-    read = read_labels if boxes_file.is_dir() else read_boxes
-    boxes = read(boxes_file, settings.box_format, settings.untracked_id)
+    reading = boxes_file, settings.box_format, settings.untracked_id
+    if boxes_file.is_dir():
+        boxes = read_labels(*reading)
+    else:
+        boxes = read_boxes(*reading, settings.box_camera)
     if not video.exists():
         raise InputError(f"{video} does not exist.")
     if folder.exists() and any(folder.iterdir()):
@@ -140,16 +163,14 @@ def write_crops(
             f"{folder} holds tracks already. Give each video its own --out, or delete it."
         )
     size, untracked = frame_size(video), np.sum(boxes.tracks < 0)
-    notes = [f"Left out {untracked} boxes that are in no track."] if untracked else []
-    boxes, class_notes = of_wanted_classes(boxes, settings.classes)
+    notes = [*boxes.notes, *_rate_notes(video, start, fps)]
+    notes += [f"Left out {untracked} boxes that are in no track."] if untracked else []
+    boxes, class_notes = of_wanted_classes(boxes, settings.classes, boxes_file)
     boxes, pixel_notes = in_video_pixels(boxes, size, settings, boxes_file)
     timeline, frame_notes = in_video_frames(boxes, video, settings, boxes_file)
     boxes = boxes._replace(frames=timeline.frames)
     visible, edge_notes = _visible(boxes, size, boxes_file)
     notes += class_notes + pixel_notes + frame_notes + edge_notes
-    clock = (
-        None if start is None else Clock(start, fps or frame_rate(video), min(timeline.start, 1))
-    )
 
     legs = [] if settings.keep_partial else partial_tracks(boxes)
     if legs:
@@ -158,14 +179,13 @@ def write_crops(
             f"{folder / PARTIAL_FILE}. --keep_partial keeps them."
         )
     usable = np.flatnonzero(visible & ~np.isin(boxes.tracks, legs))
-    chosen = _chosen(boxes, _visible_corners(boxes.places, size), usable, frames_per_track)
+    chosen = _chosen(boxes, pixel_corners(boxes.corners, size), usable, frames_per_track)
 
-    for left in folder.parent.glob(".????????/camera"):  # As earlier releases named it.
-        shutil.rmtree(left.parent)
     with staging_folder(folder) as staging:
-        frames = progress(read_frames(video), "Cutting frames")
-        numbered = ((timeline.start + index, picture) for index, picture in frames)
-        if damaged := _save_crops(numbered, boxes, chosen, visible, size, staging):
+        frames = progress(read_frames(video, fps), "Cutting frames")
+        numbered = (frame._replace(number=timeline.start + frame.number) for frame in frames)
+        seconds, damaged = _save_crops(numbered, boxes, chosen, visible, size, staging)
+        if damaged:
             notes.append(
                 f"Skipped {len(damaged)} frames that cannot be decoded; the first is {damaged[0]}. "
                 "Check the crops after it, since the tracker may have counted frames differently."
@@ -174,7 +194,6 @@ def write_crops(
         write_boxes(staging / BOXES_FILE, boxes)
         if legs:
             (staging / PARTIAL_FILE).write_text("".join(f"{track}\n" for track in legs))
-        if clock:
-            write_clock(staging, clock)
+        write_clock(staging, fit_clock(start, seconds))
         staging.replace(folder)
     return Cropped(len(boxes.frames), len(np.unique(boxes.tracks[chosen])), len(chosen), notes)

@@ -14,8 +14,9 @@ from tma_jax.data.columns import assemble
 from tma_jax.data.images import SUFFIXES
 from tma_jax.data.layouts import LAYOUTS, by_layout, printable
 from tma_jax.data.samples import Samples, check_count
-from tma_jax.data.tracks import on_one_clock, time_column
-from tma_jax.errors import NoDataError, require_choice
+from tma_jax.data.times import time_column
+from tma_jax.data.tracks import on_one_clock
+from tma_jax.errors import InputError, NoDataError, require_choice
 
 
 def _image_files(root: Path) -> tuple[list[Path], int]:
@@ -39,21 +40,28 @@ def _image_files(root: Path) -> tuple[list[Path], int]:
     return sorted(images, key=Path.as_posix), others
 
 
-def _with_moments(samples: Samples, root: Path, stems: list[str]) -> Samples:
+def _with_moments(samples: Samples, stems: np.ndarray, time_format: str | None) -> Samples:
     """Times from the frames' names, and boxes and dates from what `tma crops` left."""
-    assert samples.tracks is not None
-    times = time_column(list(map(names.frame_time, stems)), len(stems), f"A name in {root}")
-    boxes, notes = np.full((len(stems), 4), np.nan), []
+    assert samples.tracks is not None and samples.paths is not None
+    times, boxes, notes = np.full(len(stems), np.nan), np.full((len(stems), 4), np.nan), []
     for camera in np.unique(samples.cameras).tolist():
         seen = samples.cameras == camera
-        if (file := root / camera / BOXES_FILE).is_file():
-            stored = read_boxes(file)
+        # The folder's name may be spelled in another way than the camera's.
+        folder, *others = {Path(path).parents[1] for path in samples.paths[seen]}
+        if any(other.parent == folder.parent for other in others):
+            raise InputError(f"Two folders in {folder.parent} are named {camera}; rename one.")
+        is_cropped = (folder / BOXES_FILE).is_file()
+        own_format = None if is_cropped else time_format
+        texts = stems[seen] if "%" in (own_format or "") else [*map(names.frame_time, stems[seen])]
+        times[seen] = time_column(texts, len(texts), f"A name in {folder}", own_format)
+        if is_cropped:
+            stored = read_boxes(folder / BOXES_FILE)
             keys = zip(stored.tracks.astype(str), stored.frames, strict=True)
             places = dict(zip(keys, stored.places, strict=True))
             wanted = zip(samples.tracks[seen], times[seen], strict=True)
             boxes[seen] = [places.get(key, [np.nan] * 4) for key in wanted]
-            if clock := read_clock(root / camera):
-                times[seen] = clock.seconds(times[seen])
+            if (clock := read_clock(folder)) and clock.start is not None:
+                times[seen] = clock.start + clock.seconds(times[seen])
         elif not on_one_clock(samples.tracks[seen], times[seen]):
             times[seen] = np.nan
             notes.append(f"no times in {camera}, as each track counts its own frames")
@@ -78,7 +86,11 @@ def _once_each(samples: Samples) -> Samples:
 
 
 def read_folder(
-    root: Path, layout: str, expect_tracks: bool = False, pattern: str | None = None
+    root: Path,
+    layout: str,
+    expect_tracks: bool = False,
+    pattern: str | None = None,
+    time_format: str | None = None,
 ) -> Samples:
     require_choice("layout", layout, LAYOUTS)
     files, others = _image_files(root)
@@ -97,8 +109,13 @@ def read_folder(
         notes.append(f"{others} other files skipped")
     paths = np.array([str(root / file) for file in files])
     samples = assemble(
-        root, len(files), columns | {"name": shown}, typed=bool(pattern), paths=paths
+        root,
+        len(files),
+        columns | {"name": shown},
+        typed=bool(pattern),
+        time_format=time_format,
+        paths=paths,
     )
     if "moment" in columns:
-        samples = _with_moments(samples, root, columns["moment"])
+        samples = _with_moments(samples, np.array(columns["moment"]), time_format)
     return _once_each(samples.noting(*notes))

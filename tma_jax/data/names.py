@@ -81,6 +81,8 @@ def frame_time(stem: str) -> str:
     date = re.search(r"(20\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)(?:\D?(\d+))?", stem)
     if date:
         return "{}-{}-{}T{}:{}:{}.{}".format(*date.groups("0"))
+    if date := re.search(r"(\d\d([-.])\d\d\2(?:20\d\d))\D(\d\d)\D?(\d\d)\D?(\d\d)", stem):
+        return "{0} {2}:{3}:{4}".format(*date.groups())  # The column shows which is the day.
     return ["", *re.findall(r"\d+(?:\.\d+)?", stem)][-1]
 
 

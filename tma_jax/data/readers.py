@@ -29,25 +29,27 @@ def read_samples(
     expect_tracks: bool = False,
     embeddings: str | Path | None = None,
     pattern: str | None = None,
+    time_format: str | None = None,
 ) -> Samples:
     """Reads an image, a folder of them, a CSV manifest, or features as .npy, .npz, .mat or CSV.
 
     Samples with the identity -1 are junk and left out, unless `keep_junk` is set. With
     `expect_tracks`, numbered folders inside each camera's are tracks. `embeddings` is a file of
     the pictures' ready-made vectors. `pattern` says what the paths in a folder mean, like
-    "{camera}/{identity}_*". The result's `notes` say what was understood, and what was not used.
+    "{camera}/{identity}_*". `time_format` is "day_first", "month_first", "seconds", "spreadsheet"
+    or a `strptime` pattern. The result's `notes` say what was understood, and what was not used.
     """
     path = Path(source).expanduser()
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir():
-        samples = read_folder(path, layout, expect_tracks, pattern)
+        samples = read_folder(path, layout, expect_tracks, pattern, time_format)
     elif path.suffix.lower() in SUFFIXES:
         samples = assemble(path, 1, {"name": [path.name]}, paths=np.array([str(path)]))
     elif path.suffix.lower() in ARRAY_FILES:
-        samples = _read_arrays(path)
+        samples = _read_arrays(path, time_format)
     elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        samples = _read_csv(path)
+        samples = _read_csv(path, time_format)
     else:
         raise InputError(f"{path} is not a folder, an image, or a .csv, .npy, .npz or .mat file.")
     if pattern and not path.is_dir():
@@ -72,9 +74,10 @@ def _unused(kind: str, names: list[str]) -> list[str]:
     return [f"unused {kind}: {_listed(names)}"] * bool(names)
 
 
-def _read_arrays(path: Path) -> Samples:
+def _read_arrays(path: Path, time_format: str | None) -> Samples:
     features, arrays = read_arrays(path)
-    samples = assemble(path, len(features), arrays, features=checked_features(features, path))
+    features = checked_features(features, path)
+    samples = assemble(path, len(features), arrays, time_format=time_format, features=features)
     return samples.noting(
         *_unused("arrays", [name for name in arrays if name not in LABEL_COLUMNS])
     )
@@ -95,7 +98,7 @@ def _pictures(path: Path, table: Table, listed: list[str]) -> np.ndarray:
     return np.array([str(file) for file in first_line])
 
 
-def _read_csv(path: Path) -> Samples:
+def _read_csv(path: Path, time_format: str | None) -> Samples:
     table = read_table(path, _is_header, "a column path, identity or camera, or f0, f1, ...")
     if not table.rows:
         raise NoDataError(f"{path} has no rows below its header.")
@@ -118,4 +121,7 @@ def _read_csv(path: Path) -> Samples:
     elif listed:
         paths = _pictures(path, table, listed)
     columns |= {"name": listed} if listed else {}
-    return assemble(path, len(table.rows), columns, paths=paths, features=features).noting(*notes)
+    samples = assemble(
+        path, len(table.rows), columns, time_format=time_format, paths=paths, features=features
+    )
+    return samples.noting(*notes)

@@ -1,6 +1,7 @@
 """A set of images or feature rows, with what is known about each."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,11 @@ class Samples:
         return [rule for rule, lacking in lacks.items() if lacking]
 
 
+def normal_name(name: str) -> str:
+    """The one spelling of a camera, a person or a track. A Mac writes é as two characters."""
+    return unicodedata.normalize("NFC", name).replace("\N{NO-BREAK SPACE}", " ").strip()
+
+
 def text_column(values: Sequence[Any] | np.ndarray | None, size: int, name: str) -> np.ndarray:
     """Labels of any type as text. MATLAB and pandas store the label 7 as 7.0, and none as NaN."""
     if values is None:
@@ -90,7 +96,7 @@ def text_column(values: Sequence[Any] | np.ndarray | None, size: int, name: str)
             return ""
         if isinstance(value, float):
             return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
-        return (value.decode() if isinstance(value, bytes) else str(value)).strip()
+        return normal_name(value.decode() if isinstance(value, bytes) else str(value))
 
     column = np.array([text(value) for value in np.ravel(np.asarray(values)).tolist()], str)
     if len(column) != size:

@@ -14,6 +14,8 @@ from tma_jax.files import atomic_write
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
+_ONE_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+MISSING = {"", "-", "none", "null", "nan", "nat", "na", "n/a", "#n/a", "<na>"}  # in lower case
 _FORMULA = re.compile(r"'*[=+\-@\s]")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _ALIASES = {
@@ -40,6 +42,11 @@ class Table(NamedTuple):
             return None
         index = self.header.index(name)
         return [_unguard(row[index]) for row in self.rows]
+
+
+def is_number(cell: str) -> bool:
+    """With a decimal point or comma. `float` would also take nan and 20240304_185945."""
+    return bool(_ONE_NUMBER.fullmatch(cell))
 
 
 def column_name(text: str) -> str:

@@ -3,66 +3,18 @@
 A track's number is that of any one of its samples, as `track_numbers` gives it.
 """
 
-import contextlib
 import datetime
-import re
 from typing import Any
 
-import dateutil.parser
 import numpy as np
 
-from tma_jax.data.samples import text_column
 from tma_jax.errors import InputError
 
 FRAMES_PER_TRACK = 8
 DAY = 86_400
 # Times in this range are seconds since 1970; no video has so many frames.
 _DATES = (1e9, 1e10)
-# Milliseconds, microseconds and nanoseconds since 1970 are known by falling in this range.
-_RECENT_DATES, _SMALLER_UNITS = (1.2e9, 2.2e9), (1e3, 1e6, 1e9)
 _MOST_AT_ONCE = 500
-
-
-def _date(text: str) -> datetime.datetime:
-    if re.match(r"\d{4}-|\d\d:", text):
-        with contextlib.suppress(ValueError):
-            return datetime.datetime.fromisoformat(text if "-" in text else f"2000-01-01T{text}")
-    if not re.search(r"\d{4}.*\d:\d\d", text):
-        raise ValueError("it needs a year and a time of day")
-    # Only with the year last can day and month be confused, and with dots the day comes first.
-    orders = [False] if text[:4].isdecimal() else [True] if "." in text[:3] else [False, True]
-    readings = {dateutil.parser.parse(text, dayfirst=order) for order in orders}
-    if len(readings) > 1:
-        raise ValueError("day and month could be either way round")
-    return readings.pop()
-
-
-def _time(text: str, name: str) -> float:
-    with contextlib.suppress(ValueError):
-        if re.fullmatch(r"20\d{12}", text):
-            moment = datetime.datetime.strptime(text, "%Y%m%d%H%M%S")
-            return moment.replace(tzinfo=datetime.UTC).timestamp()
-    with contextlib.suppress(ValueError):
-        return float(text.replace(",", ".") or "nan")
-    try:
-        moment = _date(text)
-    except (ValueError, OverflowError) as error:
-        raise InputError(
-            f"{name}: {text!r} is no number or time like 2026-12-24 18:00:05 ({error})."
-        ) from None
-    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
-
-
-def time_column(values: Any, size: int, name: str = "time") -> np.ndarray:
-    """Frame numbers, seconds or dates with times as numbers. NaN is unknown."""
-    if values is not None and np.asarray(values).dtype.kind == "M":
-        values = np.datetime_as_string(values)
-    times = np.array([_time(text, name) for text in text_column(values, size, name).tolist()])
-    known = times[~np.isnan(times)]
-    for unit in _SMALLER_UNITS if len(known) else ():
-        if _RECENT_DATES[0] < np.median(known) / unit < _RECENT_DATES[1]:
-            return times / unit
-    return times
 
 
 def is_date(times: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tma_jax.data.columns import LABEL_COLUMNS
-from tma_jax.data.samples import Samples, checked_features, text_column
+from tma_jax.data.samples import Samples, checked_features, normal_name, text_column
 from tma_jax.data.tables import NUMBER, Table, column_name, read_table
 from tma_jax.errors import InputError
 
@@ -177,8 +177,9 @@ def with_embeddings(samples: Samples, path: Path) -> Samples:
             raise InputError(f"{path} names {name!r} twice.")
     taken: dict[int, str] = {}
     for name, file in zip(samples.names.tolist(), samples.paths.tolist(), strict=True):
-        parts = PurePosixPath(Path(file).absolute().as_posix()).parts
-        endings = [*(parts[start:] for start in range(len(parts))), PurePosixPath(name).parts]
+        parts = PurePosixPath(normal_name(Path(file).absolute().as_posix())).parts
+        endings = [parts[start:] for start in range(len(parts))]
+        endings.append(PurePosixPath(normal_name(name)).parts)
         if (found := next((rows[ending] for ending in endings if ending in rows), None)) is None:
             raise InputError(f"{path} has no vector for {name}.")
         if taken.setdefault(found, name) != name:

@@ -1,5 +1,6 @@
 """The user's own network, as an ONNX file. Needs the `onnx` extra."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -17,6 +18,7 @@ from tma_jax.numerics.compiled import blocks, pad_to
 MAX_BYTES, _LONGEST_SIDE, _MAX_WIDTH = 1_000_000_000, 2048, 65_536
 PIXEL_MEAN, PIXEL_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
 _KINDS = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _MISSING = "ONNX networks need the onnx extra: in the checkout, pip install '.[onnx]'."
 
 
@@ -53,14 +55,22 @@ def _session(content: bytes) -> Any:
         raise InputError(_MISSING) from error
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # Its errors reach the user as ours.
-    usable = onnxruntime.get_available_providers()
-    providers: list[Any] = ["CPUExecutionProvider"]
-    if "CUDAExecutionProvider" in usable:  # By default it would round products to TF32.
-        providers.insert(0, ("CUDAExecutionProvider", {"use_tf32": 0}))
+    # Its own fallback would print to standard output.
+    load = functools.partial(onnxruntime.InferenceSession, content, options, enable_fallback=False)
+    wants_cuda, session = _CUDA in onnxruntime.get_available_providers(), None
+    if wants_cuda:
+        with contextlib.suppress(Exception):  # Its errors have no common base.
+            session = load([(_CUDA, {"use_tf32": 0}), _CPU])  # TF32 would round products.
     try:
-        return onnxruntime.InferenceSession(content, options, providers)
-    except Exception as error:  # Its errors have no common base.
+        session = session or load([_CPU])
+    except Exception as error:
         raise InputError(f"ONNX Runtime cannot load this network: {error}") from error
+    if wants_cuda and _CUDA not in session.get_providers():
+        logging.getLogger("tma_jax").warning(
+            "ONNX Runtime cannot use the GPU, so the network runs on the CPU. Check that the "
+            "versions of CUDA and cuDNN fit onnxruntime-gpu."
+        )
+    return session
 
 
 def _picture_input(session: Any) -> tuple[Any, list[bool]]:

@@ -12,13 +12,13 @@ from tma_jax.data.boxes import (
     PARTIAL_FILE,
     Boxes,
     first_frame,
-    is_number,
     read_boxes,
     read_lines,
     write_boxes,
 )
 from tma_jax.data.names import frame_time
-from tma_jax.data.tracks import time_column
+from tma_jax.data.tables import is_number
+from tma_jax.data.times import time_column
 from tma_jax.identity import Identities
 from tma_jax.storage.store import Image
 from tma_jax.workspace.session import Session
