@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 PACKAGES = """tma_jax tma_jax.workspace tma_jax.sklearn tma_jax.adaptation tma_jax.identity
-    tma_jax.selection tma_jax.learners tma_jax.learners.tma tma_jax.learners.svm tma_jax.tuning
+    tma_jax.selection tma_jax.embedding tma_jax.learners
+    tma_jax.learners.tma tma_jax.learners.svm tma_jax.tuning
     tma_jax.benchmark tma_jax.data tma_jax.features tma_jax.evaluation tma_jax.labelling
     tma_jax.numerics"""
 # The methods of other classes are not part of the public interface.

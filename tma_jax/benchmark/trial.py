@@ -17,12 +17,12 @@ import numpy as np
 
 from tma_jax.benchmark.protocol import Protocol, plan_trial
 from tma_jax.data.samples import Samples, codes
-from tma_jax.embedding.whitening import Embedding, Variation, whiten
+from tma_jax.embedding import Embedding, fit_subspace, fit_whitening
+from tma_jax.embedding.subspace import MAX_DIMENSIONS
 from tma_jax.errors import InputError
 from tma_jax.evaluation.ranking import CMC_RANKS, first_match_ranks
 from tma_jax.learners import tma
 from tma_jax.learners.calibration import PLATT_PEOPLE
-from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.tma import matrices
 from tma_jax.learners.tma.admm import adapt, with_rho
 from tma_jax.learners.tma.objective import project, score_vectors
@@ -33,7 +33,6 @@ from tma_jax.numerics.platt import Platt, fit_platt
 from tma_jax.selection.dominant_sets import CONSTRAINED_EPSILON, constrained_set, relevant_sets
 
 _FOLDS = 3
-_JITTER = 1e-4
 _DEFAULTS = tma.TMASettings()
 
 
@@ -68,23 +67,25 @@ def random_splits(samples: Samples, trials: int = 10, batches: int = 4, seed: in
 
 
 def _span_coordinates(train: jax.Array, test: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """By Gram-Schmidt, so that the first n - 1 directions span the first n samples."""
-    steps = train[1:] - train[0]
-    gram = steps @ steps.T
-    factor = jnp.linalg.cholesky(gram + jnp.eye(len(gram)) * _JITTER * gram.diagonal().mean())
-    inner = jnp.hstack([jnp.pad(gram, [(0, 0), (1, 0)]), steps @ (test - train[0]).T])
-    coordinates = jax.scipy.linalg.solve_triangular(factor, inner, lower=True).T
-    return coordinates[: len(train)], coordinates[len(train) :]
+    """In the PCA subspace, turned so that the first n - 1 directions span the first n samples.
+
+    Each batch then adds directions at the end, and leaves the earlier ones as they are.
+    """
+    subspace = fit_subspace(train, len(train) - 1)
+    train, test = subspace(train), subspace(test)
+    axes, _ = jnp.linalg.qr((train[1:] - train[0]).T)
+    return (train - train[0]) @ axes, (test - train[0]) @ axes
 
 
 def _whitened(
     samples: jax.Array, found: jax.Array, used: jax.Array, settings: tma.TMASettings
 ) -> Embedding:
     """From the people in `used`, with the matches in `found`."""
-    gaps = (samples[::2] - samples[1::2]) * (found & used)[:, None]
-    seen_by = jnp.kron(used[:, None], jnp.eye(2, dtype=samples.dtype))
-    variation = Variation(gaps.T @ gaps / 2, jnp.sum(found & used))
-    embedding = whiten(samples, seen_by, variation, settings.whitening, samples.shape[1])
+    person, cameras = np.divmod(np.arange(len(samples)), 2)
+    identities, weights = jnp.where(found[person], person, -1), used[person].astype(samples.dtype)
+    embedding = fit_whitening(
+        samples, identities, cameras, whitening=settings.whitening, weights=weights
+    )
     return embedding if settings.normalize else embedding.linear(samples)
 
 
@@ -174,7 +175,7 @@ def _fit(
     zero = jnp.zeros((), problem.samples.dtype)
     start = _Fitting(state, rates, jnp.array(0), zero, jnp.array(False))
     state = jax.lax.while_loop(lambda run: ~run.done & (run.epochs < epochs), advance, start).state
-    return matrices.finished(state.model, state.sparse, settings.start_scale, settings.temper)
+    return tma.finish(state, settings.temper, settings.start_scale)
 
 
 @precise
@@ -189,7 +190,7 @@ def trial_ranks(
     chex.assert_shape([*split.batches, split.test], (None, 2))
     rates, features = rates or tma.Rates(*settings.rates()), jnp.asarray(features)
     train, test = features[jnp.concatenate(split.batches).ravel()], features[split.test.ravel()]
-    wide = features.shape[1] > LearnerSettings.max_dimensions
+    wide = features.shape[1] > max(MAX_DIMENSIONS, len(train) - 1)
     train, test = _span_coordinates(train, test) if wide else (train, test)
     model, answers, stages = None, jnp.array(0), []
     found = labelled = jnp.zeros(0, bool)  # of each person's match, and of each sample

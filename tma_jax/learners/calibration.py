@@ -4,11 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse.csgraph
 
-from tma_jax.data.pairs import SAME
 from tma_jax.data.splits import folds
-from tma_jax.embedding.subspace import grow_subspace
+from tma_jax.embedding.subspace import fit_subspace
 from tma_jax.errors import InputError
 from tma_jax.learners.interface import Model, joined_directions, joined_vectors
 from tma_jax.learners.training import TrainingSet
@@ -68,7 +66,7 @@ def held_out_folds(
     labels = training.labels
     if not len(training.labelled):
         return
-    people = scipy.sparse.csgraph.connected_components(labels.relation == SAME)[1][labels.groups]
+    people = training.identities()[training.labelled]
     # Each fold needs a few people, or it has no pairs of different ones.
     for kept, held in folds(people, min(count, max((people.max() + 1) // 4, 2)), rng):
         if not len(held) or training._replace(labels=labels.take(kept)).lacks():
@@ -76,7 +74,7 @@ def held_out_folds(
         hidden, coordinates = training.labelled[held], training.coordinates
         rest = np.delete(coordinates, hidden, axis=0)
         if new_subspace and len(rest) < training.width and training.forgotten is None:
-            coordinates = grow_subspace(None, rest, len(rest))[0].project(coordinates)
+            coordinates = fit_subspace(rest, len(rest))(coordinates)
         part = training._replace(coordinates=coordinates).without(hidden)
         shown = np.argsort(people[held], kind="stable")[:_MAX_HELD_OUT]
         hidden = hidden[shown]

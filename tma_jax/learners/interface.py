@@ -1,5 +1,6 @@
 """What a learner is, and what it returns."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from tma_jax.embedding.whitening import Embedding
 from tma_jax.learners.metric import Metric
 from tma_jax.learners.training import TrainingSet
+from tma_jax.numerics.compiled import side_by_side
 from tma_jax.progress import Progress
 
 
@@ -23,14 +25,22 @@ class Model(NamedTuple):
         return self.metric.vectors(self.embedding(coordinates))
 
 
+# The report is static, and text because static parts must be hashable.
+jax.tree_util.register_pytree_node(
+    Model,
+    lambda self: (self[:2], json.dumps(self.report)),
+    lambda report, maps: Model._make([*maps, json.loads(report)]),
+)
+
+
 def joined_vectors(models: Sequence[Model], coordinates: np.ndarray) -> tuple[np.ndarray, ...]:
     """Query and gallery vectors for the sum of the models' scores."""
     sides = zip(*(model.vectors(coordinates) for model in models), strict=True)
-    return tuple(map(np.hstack, sides))
+    return tuple(map(side_by_side, sides))
 
 
 def joined_directions(models: Sequence[Model], coordinates: np.ndarray) -> np.ndarray:
-    return np.hstack([model.metric.directions(model.embedding(coordinates)) for model in models])
+    return side_by_side([model.metric.directions(model.embedding(coordinates)) for model in models])
 
 
 def _keep(training: TrainingSet, previous: Model | None) -> Model:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from tma_jax.data.samples import checked_features, codes, identity_column, text_column
-from tma_jax.embedding.subspace import Subspace, grow_subspace
+from tma_jax.embedding.subspace import Subspace, fit_subspace
 from tma_jax.errors import InputError
 from tma_jax.features.cache import CachedRows, Rows
 from tma_jax.features.extractors import resolved
@@ -16,7 +16,7 @@ from tma_jax.learners.calibration import Calibration, calibrate
 from tma_jax.learners.interface import Model, joined_directions, joined_vectors
 from tma_jax.learners.methods import LearnerSettings, for_use
 from tma_jax.learners.training import TrainingSet
-from tma_jax.numerics.compiled import inner_products
+from tma_jax.numerics.compiled import inner_products, side_by_side
 from tma_jax.numerics.proximal import unit_length
 from tma_jax.progress import Progress, silent
 
@@ -30,13 +30,19 @@ class Part(NamedTuple):
     models: tuple[Model, ...]
 
 
-def checked_rows(features: Any) -> Rows:
-    return features if isinstance(features, CachedRows) else checked_features(features)
+def checked_rows(features: Any) -> Any:
+    """Cached rows were checked as they were made, and traced ones have no values yet."""
+    if isinstance(features, CachedRows | jax.core.Tracer):
+        return features
+    return checked_features(features)
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Matcher:
     """Scores pairs of feature rows; higher means more alike.
+
+    It is a pytree, and its scores and vectors run under `jax.jit`, `jax.vmap` and `jax.grad`.
 
     Attributes:
         parts: the fitted maps, whose scores add up.
@@ -46,8 +52,8 @@ class Matcher:
     """
 
     parts: tuple[Part, ...]
-    method: str
-    features: str | None = None
+    method: str = dataclasses.field(metadata={"static": True})
+    features: str | None = dataclasses.field(default=None, metadata={"static": True})
     calibration: Calibration | None = None
 
     def vectors(self, features: Rows) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +61,7 @@ class Matcher:
         rows = checked_rows(features)
         found = [joined_vectors(models, span.project(rows)) for span, models in self.parts]
         queries, gallery = zip(*found, strict=True)
-        return np.hstack(queries), np.hstack(gallery)
+        return side_by_side(queries), side_by_side(gallery)
 
     def embed(self, features: Rows) -> np.ndarray:
         """One unit vector per sample, for a tracker or a vector index that compares by cosine.
@@ -65,7 +71,7 @@ class Matcher:
         """
         rows = checked_rows(features)
         return unit_length(
-            np.hstack([joined_directions(m, span.project(rows)) for span, m in self.parts])
+            side_by_side([joined_directions(m, span.project(rows)) for span, m in self.parts])
         )
 
     def scores(self, queries: Rows, gallery: Rows) -> np.ndarray:
@@ -76,7 +82,7 @@ class Matcher:
         """The score of each row of `first` with the same row of `second`."""
         if len(first) != len(second):
             raise InputError(f"Pairs need as many rows on each side: {len(first)}, {len(second)}.")
-        return np.einsum("nd,nd->n", self.vectors(first)[0], self.vectors(second)[1])
+        return (self.vectors(first)[0] * self.vectors(second)[1]).sum(axis=1)
 
     def fused(self, other: "Matcher", weight: float = 1.0) -> "Matcher":
         """A model that scores this one's score plus `weight` times the other's."""
@@ -107,7 +113,7 @@ def labelled_training(
             "paths, and `tma identify` needs none."
         )
     TrainingSet.from_identities(np.zeros((len(rows), 0)), people).require_both_classes()
-    span, _ = grow_subspace(None, rows, settings.subspace_limit, progress)
+    span = fit_subspace(rows, settings.subspace_limit, progress)
     training = TrainingSet.from_identities(span.project(rows), people, seen_by)
     return span, training.evened() if settings.weigh_people else training
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import jax
 import numpy as np
 
+from tma_jax.embedding.subspace import MAX_DIMENSIONS
 from tma_jax.errors import require_choice, require_positive
 from tma_jax.learners import baselines
 from tma_jax.learners.interface import Learner, Model
@@ -30,7 +31,9 @@ class LearnerSettings:
         str | Learner, f"{', '.join(METHODS)}; or several joined by +, to add their scores."
     ] = "tma"
     rank: Annotated[int | None, "Cut the model's projections to this many rows."] = None
-    max_dimensions: Annotated[int, "The most directions that the PCA subspace keeps."] = 1024
+    max_dimensions: Annotated[int, "The most directions that the PCA subspace keeps."] = (
+        MAX_DIMENSIONS
+    )
     pca_dimensions: Annotated[int, "The principal components for KISSME, LADF and the SVMs."] = 100
     tma: TMASettings = dataclasses.field(default_factory=TMASettings)
     svm: SVMSettings = dataclasses.field(default_factory=SVMSettings)

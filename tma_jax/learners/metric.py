@@ -1,10 +1,10 @@
 """The one form that every learner's result takes: a quadratic score of two samples."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tma_jax.numerics.compiled import inner_products
+from tma_jax.numerics.compiled import inner_products, namespace
 
 
 class Metric(NamedTuple):
@@ -29,18 +29,21 @@ class Metric(NamedTuple):
     def scaled(self, factor: float) -> "Metric":
         return Metric(self.projection, self.cross * factor, self.own * factor, self.bias * factor)
 
-    def vectors(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Query and gallery vectors, whose inner product is the score."""
-        embedded = samples if self.projection is None else inner_products(samples, self.projection)
-        own = (embedded**2 @ self.own)[:, None]
-        ones = np.ones_like(own)
-        query = np.hstack([embedded * self.cross, own + self.bias, ones], dtype=np.float32)
-        return query, np.hstack([embedded, ones, own], dtype=np.float32)
+    def _projected(self, samples: Any) -> Any:
+        return samples if self.projection is None else inner_products(samples, self.projection)
 
-    def directions(self, samples: np.ndarray) -> np.ndarray:
+    def vectors(self, samples: Any) -> tuple[Any, Any]:
+        """Query and gallery vectors, whose inner product is the score."""
+        xp, embedded = namespace(self, samples), self._projected(samples)
+        own = inner_products(embedded**2, self.own[None])
+        ones = xp.ones_like(own)
+        query = xp.hstack([embedded * self.cross, own + self.bias, ones], dtype=np.float32)
+        return query, xp.hstack([embedded, ones, own], dtype=np.float32)
+
+    def directions(self, samples: Any) -> Any:
         """Vectors whose inner product is the score's positive cross term."""
-        embedded = samples if self.projection is None else inner_products(samples, self.projection)
-        return (embedded * np.sqrt(np.maximum(self.cross, 0))).astype(np.float32)
+        scales = namespace(self).maximum(self.cross, 0) ** 0.5
+        return (self._projected(samples) * scales).astype(np.float32)
 
     def scores(self, queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
         return inner_products(self.vectors(queries)[0], self.vectors(gallery)[1])

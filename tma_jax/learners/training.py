@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+import scipy.sparse.csgraph
 
 from tma_jax.data.pairs import DIFFERENT, SAME, PairLabels
-from tma_jax.embedding.whitening import Embedding, Variation, whitened_embedding
+from tma_jax.embedding.whitening import Embedding, Variation, fit_whitening, within_person
 from tma_jax.errors import InputError
 
 _SAMPLES_PER_TURN = 4
@@ -43,21 +44,33 @@ class TrainingSet(NamedTuple):
     def rng(key: jax.Array) -> np.random.Generator:
         return np.random.default_rng(jax.random.key_data(key).tolist())
 
+    def identities(self) -> np.ndarray:
+        """A number that each sample shares with its matches and theirs. -1 is unlabelled."""
+        matches = scipy.sparse.csr_array(self.labels.relation == SAME)
+        people = scipy.sparse.csgraph.connected_components(matches, directed=False)[1]
+        identities = np.full(len(self.coordinates), -1)
+        identities[self.labelled] = people[self.labels.groups]
+        return identities
+
+    def weights(self) -> np.ndarray:
+        """What each sample counts for."""
+        weights = np.ones(len(self.coordinates), np.float32)
+        weights[self.labelled] = self.labels.sample_weights()
+        return weights
+
     def variation(self) -> Variation:
-        scatter, matches = self.forgotten or (np.zeros((self.width,) * 2), 0.0)
-        degrees = self.labels.degrees(SAME)
-        if len(matched := np.flatnonzero(degrees)):
-            samples, labels = self.coordinates[self.labelled[matched]], self.labels.take(matched)
-            scatter = scatter + labels.scatter(samples, SAME, per_person=True)
-        return Variation(
-            scatter, matches + float(self.labels.sample_weights() @ (degrees / (degrees + 1)))
-        )
+        return within_person(self.coordinates, self.identities(), self.weights(), self.forgotten)
 
     def whitened(self, whitening: str = "matched") -> Embedding:
         """The embedding that TMA works in."""
-        seen_by = (self.cameras[:, None] == np.unique(self.cameras)).astype(np.float32)
-        seen_by[self.labelled] *= self.labels.sample_weights()[:, None]
-        return whitened_embedding(self.coordinates, seen_by, self.variation(), whitening)
+        return fit_whitening(
+            self.coordinates,
+            self.identities(),
+            self.cameras,
+            whitening=whitening,
+            weights=self.weights(),
+            earlier=self.forgotten,
+        )
 
     def without(self, rows: np.ndarray) -> "TrainingSet":
         """Leaves out these rows of `coordinates`, with their labels."""

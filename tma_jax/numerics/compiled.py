@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.experimental
+import jax.numpy as jnp
 import numpy as np
 
 Array = jax.Array | np.ndarray
@@ -28,6 +29,15 @@ def precise_jit(function: Callable[..., Any], **options: Any) -> Any:
     return jax.jit(precise(function), **options)
 
 
+def namespace(*trees: Any) -> Any:
+    """`jax.numpy` if the pytrees hold a JAX array. Else NumPy, which compiles for no shape."""
+    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+
+
+def side_by_side(matrices: Sequence[Array]) -> Any:
+    return namespace(matrices).hstack(matrices)
+
+
 @precise_jit
 def _inner_products(left: jax.Array, right: jax.Array) -> jax.Array:
     return left @ right.T
@@ -35,15 +45,16 @@ def _inner_products(left: jax.Array, right: jax.Array) -> jax.Array:
 
 def inner_products(left: Array, right: Array) -> Any:
     """`left @ right.T`. Host arrays visit an accelerator where that repays the copies."""
-    small = left.size * len(right) < _WORTH_COMPILING
-    if isinstance(left, jax.Array) or small or jax.default_backend() == "cpu":
+    if namespace(left, right) is jnp:
+        return jnp.matmul(left, right.T, precision="highest")
+    if left.size * len(right) < _WORTH_COMPILING or jax.default_backend() == "cpu":
         return left @ right.T
     return np.asarray(_inner_products(left, right))
 
 
 def converted(array: np.ndarray, kind: Any = np.float32) -> np.ndarray:
     """`astype`. Between float16 and float32, XLA is many times faster than NumPy."""
-    return array if array.dtype == kind else np.asarray(jax.numpy.asarray(array).astype(kind))
+    return array if array.dtype == kind else np.asarray(jnp.asarray(array).astype(kind))
 
 
 def bucket(size: int) -> int:

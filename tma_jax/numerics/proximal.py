@@ -51,5 +51,5 @@ def psd_factor(matrix: Array) -> np.ndarray:
 
 def unit_length(rows: Any) -> Any:
     """Scales each row to length 1, on the host or the device; a zero row stays zero."""
-    norms = (rows * rows).sum(axis=-1, keepdims=True) ** 0.5
-    return rows / (norms + (norms == 0))
+    squares = (rows * rows).sum(axis=-1, keepdims=True)
+    return rows / (squares + (squares == 0)) ** 0.5

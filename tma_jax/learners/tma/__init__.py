@@ -4,6 +4,7 @@ Its functions are pure, and run under `jax.jit` and `jax.vmap`.
 """
 
 from tma_jax.learners.tma.admm import History, Rates, State, epoch, init, solve
+from tma_jax.learners.tma.matrices import finish
 from tma_jax.learners.tma.objective import Projections, dissimilarity, hinge_loss, score, similarity
 from tma_jax.learners.tma.problem import Problem, make_problem
 from tma_jax.learners.tma.settings import TMASettings
@@ -17,6 +18,7 @@ __all__ = [
     "TMASettings",
     "dissimilarity",
     "epoch",
+    "finish",
     "hinge_loss",
     "init",
     "make_problem",

@@ -32,7 +32,7 @@ _first_projections = precise_jit(matrices.first_projections, static_argnums=2)
 _with_rho = precise_jit(admm.with_rho, static_argnums=2)
 _solve = precise_jit(admm.solve, static_argnames=("epochs", "solver", "loss", "steps", "mesh"))
 _adapt = precise_jit(admm.adapt)
-_finished = precise_jit(matrices.finished)
+_finish = precise_jit(matrices.finish)
 
 
 def metric_of(model: Projections) -> Metric:
@@ -60,7 +60,7 @@ def _checked_model(
         )
     if not history.rank[-1].any() or max(np.abs(rows).max() for rows in state.model) < 1e-6:
         raise FitError("Training collapsed, with every row of K and P zero: lower alpha and beta.")
-    padded = jax.device_get(_finished(*state[:2], settings.start_scale, settings.temper))
+    padded = jax.device_get(_finish(state, settings.temper, settings.start_scale))
     metric = metric_of(Projections._make(rows[:, : len(embedding.mean)] for rows in padded))
     converged = bool(settings.has_converged(*history.dual_residual[[0, -1]]))
     if not converged:

@@ -8,24 +8,10 @@ import jax.numpy as jnp
 from tma_jax.learners.tma.objective import Projections
 from tma_jax.learners.tma.problem import Problem
 from tma_jax.learners.tma.settings import TMASettings
+from tma_jax.numerics.spectral import scaled_eigenvectors
 
 # A direction counts toward the effective rank from this share of the largest singular value.
 _NEGLIGIBLE = 0.01
-
-
-@jax.custom_jvp
-def _principal_axes(moment: jax.Array) -> jax.Array:
-    return jnp.linalg.eigh(moment)[1].T[::-1]
-
-
-@_principal_axes.defjvp
-def _principal_axes_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    """Equal eigenvalues, as of all-zero columns, leave their axes free. Those are held still."""
-    values, axes = jnp.linalg.eigh(*primals)
-    gaps = values - values[:, None]
-    distinct = jnp.abs(gaps) > 100 * jnp.finfo(gaps.dtype).eps * jnp.abs(values).max()
-    turn = axes.T @ tangents[0] @ axes * jnp.where(distinct, 1 / jnp.where(distinct, gaps, 1), 0)
-    return axes.T[::-1], (axes @ turn).T[::-1]
 
 
 def start_along(axes: Any, settings: TMASettings) -> Projections:
@@ -46,20 +32,39 @@ def first_projections(
         both = (start_along(axes * real * real[:, None], settings) for axes in drawn)
         return Projections._make(start[term] for term, start in enumerate(both))
     # Along the principal axes, the ℓ2,1 term can tell weak rows from strong. Padding sorts last.
-    axes = _principal_axes(moment - jnp.diag(~real) * jnp.trace(moment))
+    _, axes = scaled_eigenvectors(jnp.ones_like, moment - jnp.diag(~real) * jnp.trace(moment))
     return start_along(axes * real[:, None], settings)
 
 
-def finished(model: Projections, sparse: Projections, scale: Any, temper: Any) -> Projections:
-    """Prunes K and P to their effective rank, and raises singular values / `scale` to `temper`.
+def _tempering(squares: jax.Array, floor: jax.Array, unit: jax.Array, temper: Any) -> jax.Array:
+    kept = squares > floor
+    stretch = jnp.sqrt(jnp.where(kept, squares, 1)) * unit
+    return jnp.where(kept, stretch ** (temper - 1), 0)
 
-    Rows that are zero in U and V go first. The result's rows are the singular directions,
-    longest first, so the zero ones are last.
+
+def finish(
+    state: Any, temper: Any = TMASettings.temper, start_scale: Any = TMASettings.start_scale
+) -> Projections:
+    """K and P as `fit` returns them: pruned, and with their singular values tempered.
+
+    Rows that are zero in U and V are dropped, as in the paper. The rest is ours: so are singular
+    values under 1% of the largest, and each other one σ becomes s (σ / s) ** temper.
+
+    Args:
+        state: from `solve`.
+        temper: below 1, it curbs overfitting. 1 leaves the singular values as they are.
+        start_scale: s, the length of the rows that K and P started with.
+
+    Returns:
+        K and P. Their rows are the singular directions, longest first, so dropped ones are last.
     """
-    matrices = jnp.stack(model) * jnp.stack(sparse).any(axis=2, keepdims=True)
-    unit = jnp.abs(matrices).max() + 1e-30  # The square of a dying row would underflow.
-    squares, axes = jnp.linalg.eigh((matrices / unit) @ (matrices / unit).mT)
-    kept = squares > _NEGLIGIBLE**2 * squares.max()
-    stretch = jnp.sqrt(jnp.where(kept, squares, 1)) * unit / scale
-    weights = jnp.where(kept, stretch ** (temper - 1), 0)
-    return Projections(*(axes * weights[:, None]).mT[:, ::-1] @ matrices)
+    pruned = jax.tree.map(lambda k, u: k * u.any(axis=1, keepdims=True), state.model, state.sparse)
+    # In this unit, the square of a dying row does not underflow.
+    unit = jax.lax.stop_gradient(jnp.abs(jnp.vstack(pruned)).max()) + 1e-30
+    grams = [(matrix / unit) @ (matrix / unit).T for matrix in pruned]
+    largest = jnp.concatenate([jnp.linalg.eigh(gram)[0] for gram in grams]).max()
+    floor = jax.lax.stop_gradient(_NEGLIGIBLE**2 * largest)
+    turns = [
+        scaled_eigenvectors(_tempering, x, floor, unit / start_scale, temper)[1] for x in grams
+    ]
+    return Projections._make(map(jnp.matmul, turns, pruned))

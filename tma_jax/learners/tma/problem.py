@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from tma_jax.data.samples import codes, identity_column
+from tma_jax.embedding.whitening import numbered
 
 
 class Problem(NamedTuple):
@@ -56,9 +55,7 @@ def make_problem(
     >>> make_problem(jnp.eye(4), [7, 7, 8, -1]).weights[0].tolist()
     [0.0, 0.25, -0.125, 0.0]
     """
-    if not isinstance(identities, jax.Array):
-        identities = codes(identity_column(identities, np.size(identities)))
-    chex.assert_shape(identities, (len(samples),))
+    identities = numbered(identities, len(samples))
     known = (identities >= 0)[:, None] & (identities >= 0) & ~jnp.eye(len(samples), dtype=bool)
     labels = jnp.where(identities[:, None] == identities, 1, -1) * known
     return pair_problem(samples, labels.astype(jnp.int8), balanced, weigh_people)
