@@ -123,6 +123,7 @@ def supervision(frame_column="frame_index"):
             "frame,id,width,height,xmin,ymin,xmax,ymax",
         ),
         text([(f, t, x, y, x + w, y + h) for f, t, x, y, w, h in BOXES], "frame,id,x0,y0,x1,y1"),
+        text([(n, *box) for n, box in enumerate(BOXES)], ",frame,id,x,y,w,h").replace(",", "\t"),
         text(
             [(f, t, 3.5, 7.1, x + w / 2, y + h / 2, w, h) for f, t, x, y, w, h in BOXES],
             "frame,id,x,y,cx,cy,w,h",
@@ -136,6 +137,7 @@ def test_tables(crop, boxes):
 
 def test_a_table_without_frames_is_refused(crop):
     assert "no column 'frame'" in crop(supervision("seconds"), fails=True)
+    assert "no column 'frame'" in crop(text(BOXES, "time,id,x,y,w,h"), fails=True)
 
 
 def test_two_sets_of_box_columns_that_are_equally_good_are_named(crop):

@@ -30,6 +30,10 @@ def column(texts, time_format=None):
         "20240304T185945Z",
         "20240304185945",
         "20240304185945000",
+        "20240304185945000000",
+        "20240304185945.0",
+        "Mon Mar  4 18:59:45 2024",
+        "04-Mar-24 18:59:45",
         "2024-03-04_18-59-45",
         "2024-03-04-18-59-45",
         "2024_03_04_18_59_45",
@@ -64,6 +68,10 @@ def test_one_moment_in_many_formats(text):
 )
 def test_the_column_or_the_flag_gives_the_format(texts, time_format, seconds):
     assert (column(texts, time_format) - MOMENT).tolist() == seconds
+
+
+def test_a_count_since_1970_that_begins_like_a_date_is_a_count():
+    assert column("2001010100000000|2001010101000000").tolist() == [2_001_010_100, 2_001_010_101]
 
 
 def test_a_time_of_day_gets_no_date():

@@ -51,7 +51,8 @@ def read_header(cells: list[str], path: Path, box_format: str | None) -> Header 
     )
     wanted = (_FRAME, _TRACK, *box)
     order = [place(known) for known in wanted]
-    if order[2:] == [2, 3, 4, 5] and order[0] == -1 and order[1] != 0 and place(_CAMERA) != 0:
+    first_is_taken = 0 in (order[1], place(_CAMERA), place("time"))
+    if order[2:] == [2, 3, 4, 5] and order[0] == -1 and not first_is_taken:
         order[:2] = 0, 1  # MOT's own order, under names that we do not know.
     if "frame" not in names and -1 in order[2:]:
         return None

@@ -49,7 +49,7 @@ def where(path: Path, line: int) -> str:
 
 
 def _cells(line: str) -> list[str]:
-    line = line.strip(" ").replace("−", "-")
+    line = line.rstrip().lstrip(" ").replace("−", "-")  # A tab at the start ends an empty cell.
     marks = [mark for mark in ";\t|," if mark in line] or [" "]
     # A row has six cells or more. A rarer mark is part of some text.
     separator = next((mark for mark in marks if line.count(mark) >= 5), marks[0])

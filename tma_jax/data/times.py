@@ -29,10 +29,13 @@ _DATE_FORMATS = (
     *(f"%Y{mark}%m{mark}%d" for mark in ("-", "/", ":", ".", "_", "")),
     *(f"%d{mark}%m{mark}{year}" for mark in "./-" for year in ("%Y", "%y")),
     *(f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
-    *("%y/%m/%d", "%y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%a, %d %b %Y"),
-    *("%b %d %Y", "%B %d %Y", "%b %d, %Y", "%B %d, %Y"),
+    *("%y/%m/%d", "%y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
+    *("%a, %d %b %Y", "%b %d %Y", "%B %d %Y", "%b %d, %Y", "%B %d, %Y"),
 )
-_ALL_DIGITS = re.compile(r"(20\d\d[01]\d[0-3]\d)(\d{4}(?:\d\d)?)((?<=\d{14})\d{3})?")
+_ALL_DIGITS = re.compile(
+    r"(20\d\d[01]\d[0-3]\d)(\d{4}(?:\d\d)?)(?:(?<=\d{14})[.,]?((?<=[.,])\d+|\d{3}|\d{6}))?"
+)
+_CTIME = re.compile(r"^[A-Z]\w\w ([A-Z]\w\w \d+) ([\d:]+) (\d{4})$")
 _DATE_ALONE = re.compile(r"(?P<date>\d{1,4}([-/.])\d\d?\2\d{1,4})")
 _CLOCK_ALONE = re.compile(
     r"(?P<hour>\d+):(?P<minute>[0-5]\d)(:(?P<second>[0-5]\d)([.,](?P<fraction>\d+))?)?"
@@ -80,7 +83,7 @@ def _parts(text: str, name: str) -> _Parts:
     parted = text
     if digits := _ALL_DIGITS.fullmatch(text):
         parted = f"{digits[1]}T{digits[2]}" + (f".{digits[3]}" if digits[3] else "")
-    parted = " ".join(parted.split())
+    parted = _CTIME.sub(r"\1 \3 \2", " ".join(parted.split()))
     for form in (_DATE_ALONE, _CLOCK_ALONE, _DATE_AND_CLOCK):
         if found := form.fullmatch(parted):
             return {part: value for part, value in found.groupdict().items() if value}
