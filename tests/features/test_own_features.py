@@ -3,6 +3,7 @@
 import csv
 import json
 
+import huggingface_hub
 import numpy as np
 import onnx
 import onnxruntime
@@ -148,6 +149,63 @@ def test_cuda_is_asked_for_true_float32_and_a_fallback_gets_one_note(
     assert asked[0] == ("CUDAExecutionProvider", {"use_tf32": 0})
     assert caplog.text.count("runs on the CPU") == (gpu != "works")
     assert not capsys.readouterr().out
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Stands for the hub's client, with its cache of links. `main` is at the commit hub["main"]."""
+    commits = {"main": "a" * 40}
+    (blobs := tmp_path / "blobs").mkdir()
+    save_network(blobs / "n.onnx", shape=("n", 3, "h", "w"), external=True)
+
+    def download(repository, file, revision):
+        if repository != "ann/reid" or not commits:
+            raise OSError("not found")
+        link = tmp_path / "snapshots" / commits.get(revision or "main", revision) / file
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(blobs / link.name)
+        return str(link)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    return commits
+
+
+def test_a_network_from_the_hub_is_pinned(hub):
+    images = draw_scene(2).images
+    for revision, commit in [("", "a" * 40), ("@" + "b" * 40, "b" * 40)]:
+        address = f"hf://ann/reid{revision}/onnx/n.onnx"
+        network = onnx_features(address, (128, 48), [0] * 3, [1] * 3)
+        assert networks.about(network)["revision"] == commit
+        np.testing.assert_allclose(describe_images(images, network), band_means(images), atol=1e-4)
+
+
+def test_a_workspace_keeps_its_network_from_the_hub(hub, tma, tmp_path):
+    draw_scene(3, shots=2).save_tracks(tmp_path / "day", 2)
+    command = ["identify", "--workspace", tmp_path / "w", "--out", tmp_path / "ids.csv"]
+    command += ["--data", tmp_path / "day", "--features", "hf://ann/reid/n.onnx"]
+    tma(*command, "--input_size", "128x48")
+    hub.clear()  # It cannot be reached any more.
+    tma(*command, "--input_size", "128x48")
+    for address in ("hf://ann/reid/n.onnx", f"hf://ann/reid@{'a' * 40}/n.onnx"):
+        with tma_jax.open_workspace(tmp_path / "w", features=address) as workspace:
+            assert len(workspace.identify()) == 6
+    assert "Cannot get n.onnx" in tma(*command, "--input_size", "256x48", fails=True)
+    with pytest.raises(tma_jax.InputError, match="from ann/reid at v2"):
+        tma_jax.open_workspace(tmp_path / "w", features="hf://ann/reid@v2/n.onnx")
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [
+        ("hf://bo/reid/n.onnx", "Cannot get n.onnx from bo/reid at main"),
+        ("hf://ann/reid", "like hf://OWNER/REPO/FILE.onnx"),
+        ("hf://ann/reid/n.onnx@v2", "REPO@REVISION/FILE.onnx"),
+    ],
+)
+def test_a_wrong_address_gets_one_line(hub, tma, crops, tmp_path, address, message):
+    flags = "--data", crops, "--out", tmp_path / "m", "--features", address
+    assert message in tma("fit", *flags, fails=True)
 
 
 def test_a_sparse_matrix_is_explained():

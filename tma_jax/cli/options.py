@@ -14,8 +14,8 @@ from tma_jax.data import Samples, read_samples
 from tma_jax.data.layouts import LAYOUTS
 from tma_jax.data.times import TIME_FORMAT_HELP
 from tma_jax.errors import InputError
-from tma_jax.features import networks
-from tma_jax.features.extractors import FEATURES_HELP
+from tma_jax.features import hub, networks
+from tma_jax.features.extractors import FEATURES_HELP, resolved
 from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.svm import SVMSettings
 from tma_jax.learners.tma import TMASettings
@@ -82,14 +82,9 @@ def _per_colour(text: str) -> list[float]:
     return numbers * 3 if len(numbers) == 1 else numbers
 
 
-def descriptor(values: flags.FlagValues) -> str:
+def descriptor(values: flags.FlagValues, *, download: bool = True) -> str:
+    """Without `download`, a network on the hub is left to the workspace, which may hold it."""
     size, mean, std = values.input_size, values.pixel_mean, values.pixel_std
-    if not values.features.lower().endswith(".onnx"):
-        if size or mean or std or values.bgr:
-            raise InputError(
-                "--input_size, --pixel_mean, --pixel_std and --bgr need --features FILE.onnx."
-            )
-        return values.features
     try:
         sides = size and list(map(int, size.lower().split("x")))
         mean, std = (text and _per_colour(text) for text in (mean, std))
@@ -97,13 +92,16 @@ def descriptor(values: flags.FlagValues) -> str:
         raise InputError(
             f"Write --input_size like 256x128, and a mean or std like 0.5,0.5,0.5 ({error})."
         ) from error
-    return networks.onnx_features(
-        values.features,
-        sides,
-        mean or networks.PIXEL_MEAN,
-        std or networks.PIXEL_STD,
-        bgr=values.bgr,
-    )
+    given = {"size": sides, "mean": mean, "std": std, "bgr": values.bgr}
+    if not networks.names_onnx(values.features):
+        if any(given.values()):
+            raise InputError(
+                "--input_size, --pixel_mean, --pixel_std and --bgr need --features FILE.onnx."
+            )
+        return values.features
+    request = networks.Request(values.features)
+    request.arguments = {name: value for name, value in given.items() if value}
+    return resolved(request) if download or not request.startswith(hub.SCHEME) else request
 
 
 def define_learner(values: flags.FlagValues) -> None:

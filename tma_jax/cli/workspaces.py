@@ -51,7 +51,7 @@ def opened(
 
     --data is read first, so that a mistake there creates no workspace.
     """
-    samples, features = _delivery(values, may_be_empty), options.descriptor(values)
+    samples, features = _delivery(values, may_be_empty), options.descriptor(values, download=False)
     names = [name for name in options.described_fields(Options) if values[name].present]
     given = {name: features if name == "features" else values[name].value for name in names}
     workspace = existing(values, create=create and samples is not None, **given)

@@ -58,14 +58,24 @@ FEATURES = (
     "dinov2_wide",
     "lomo_square+dinov2_square",
 )
-FEATURES_HELP = f"The descriptor of images: {', '.join(FEATURES)}, or your own FILE.onnx."
+FEATURES_HELP = (
+    f"The descriptor of images: {', '.join(FEATURES)}, FILE.onnx or hf://OWNER/REPO/FILE.onnx."
+)
 # From pictures, each uint8 RGB at its own size, to one vector each.
 Describe = Callable[[list[np.ndarray]], Any]
 
 
-def resolved(features: str) -> str:
-    """Reads an ONNX file's name into its descriptor, and leaves any other as it is."""
-    return networks.onnx_features(features) if features.lower().endswith(".onnx") else features
+def resolved(features: str, held: str = "") -> str:
+    """Reads an ONNX file's name into its descriptor, and leaves any other as it is.
+
+    `held` is a workspace's descriptor. Naming its network again keeps it, with no download.
+    """
+    if not networks.names_onnx(features):
+        return features
+    arguments = features.arguments if isinstance(features, networks.Request) else {}
+    if networks.is_held(features, arguments, held):
+        return held
+    return networks.onnx_features(features, **arguments)
 
 
 def _run_tuned(descriptor: networks.Network, images: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tma_jax.errors import InputError
+from tma_jax.features import hub
 from tma_jax.features.pixel_scale import scale_doubt
 from tma_jax.numerics.compiled import blocks, pad_to
 
@@ -29,6 +30,16 @@ class Network(str):
     """
 
     content: bytes
+
+
+class Request(str):
+    """The name of an ONNX file that has not been read yet, with arguments for `onnx_features`."""
+
+    arguments: dict[str, Any]
+
+
+def names_onnx(features: str) -> bool:
+    return features.lower().endswith(".onnx") or features.startswith(hub.SCHEME)
 
 
 def with_content(name: str, content: bytes) -> Network:
@@ -166,6 +177,38 @@ def _completed(settings: dict[str, Any], content: bytes, file: str | Path) -> di
     raise failures[0]
 
 
+def is_held(features: str, arguments: dict[str, Any], held: str) -> bool:
+    """Whether these name the network from the hub that the descriptor `held` stands for."""
+    settings = about(held) if is_network(held) else {}
+    if not features.startswith(hub.SCHEME) or "source" not in settings:
+        return False
+    source = hub.parse_address(settings["source"])
+    pinned = source._replace(revision=settings["revision"])
+    return hub.parse_address(features) in (source, pinned) and arguments.items() <= settings.items()
+
+
+def _read_model(file: str | Path) -> tuple[Any, dict[str, Any]]:
+    """The network with all its weights, and where on the hub it is from."""
+    import onnx
+
+    address = hub.parse_address(str(file)) if str(file).startswith(hub.SCHEME) else None
+    path, pinned = hub.download(address) if address else (Path(file), None)
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file} is larger than the limit of {MAX_BYTES // 10**6} MB.")
+    model = onnx.load(path, "protobuf", load_external_data=not pinned)
+    if not pinned:
+        return model, {}
+    for tensor in filter(onnx.external_data_helper.uses_external_data, model.graph.initializer):
+        location = next(entry for entry in tensor.external_data if entry.key == "location")
+        # The cache's files are links, which onnx does not follow.
+        weights = hub.download(pinned.beside(location.value))[0].resolve()
+        location.value = weights.name
+        onnx.external_data_helper.load_external_data_for_tensor(tensor, str(weights.parent))
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
+    return model, {"source": str(file), "revision": pinned.revision}
+
+
 def onnx_features(
     file: str | Path,
     size: Sequence[int] | None = None,
@@ -177,23 +220,22 @@ def onnx_features(
     """A descriptor, for wherever one of `FEATURES` is taken.
 
     Args:
-        file: a network from pictures to vectors. Weights in files beside it are taken in.
+        file: a network from pictures to vectors. Weights in files beside it are taken in. It may
+            be on the Hugging Face hub, as hf://OWNER/REPO[@REVISION]/FILE.onnx.
         size: (height, width) of its input, if the file leaves that open.
         mean: the network sees (RGB / 255 − mean) / std.
         std: likewise three numbers.
         bgr: the network takes blue first. `mean` and `std` still list red first.
     """
-    try:
-        import onnx
-    except ImportError as error:
-        raise InputError(_MISSING) from error
     if len(mean) != 3 or len(std) != 3 or not np.isfinite([*mean, *std]).all() or min(std) <= 0:
         raise InputError("The pixels' mean and std are three numbers each, and std is above 0.")
-    if Path(file).stat().st_size > MAX_BYTES:
-        raise InputError(f"{file} is larger than the limit of {MAX_BYTES // 10**6} MB.")
     try:
-        model = onnx.load(file, "protobuf")
+        model, origin = _read_model(file)
         content = model.SerializeToString()
+    except ImportError as error:
+        raise InputError(_MISSING) from error
+    except (InputError, OSError):
+        raise
     except Exception as error:  # Those of onnx and of protobuf.
         raise InputError(f"Cannot read {file} as an ONNX network: {error}") from error
     # Models store this as a name, so a later option appears in it only where it is used.
@@ -206,4 +248,4 @@ def onnx_features(
 
     if doubt := scale_doubt(model.graph, describe, settings):
         logging.getLogger("tma_jax").warning("%s: %s", file, doubt)
-    return _named(settings, content)
+    return _named(settings | origin, content)

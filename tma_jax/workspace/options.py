@@ -76,7 +76,7 @@ def _stored_values(store: Store) -> dict[str, Any]:
 
 def stored_options(store: Store, **changes: Any) -> Options:
     values = _stored_values(store) | changes
-    name = resolved(values["features"])
+    name = resolved(values["features"], held=_stored_values(store)["features"])
     if is_network(name) and not isinstance(name, Network):
         name = with_content(name, network_file(store, name).read_bytes())
     values["features"] = name
