@@ -6,9 +6,10 @@ These names, and those that the sub-packages list in `__all__`, are the public i
 __version__ = "0.1.0"
 
 import os
+import pkgutil
 from typing import TYPE_CHECKING
 
-from tma_jax.lazy import on_demand
+import lazy_loader
 
 if TYPE_CHECKING:
     from tma_jax.adaptation import Adapter, StreamSettings
@@ -43,21 +44,19 @@ __all__ = [
     "save_adapter",
     "save_model",
 ]
-__getattr__ = on_demand(
+# Imported when first used, so that a quick command never waits for JAX.
+__getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
-    {
-        "adaptation": "Adapter StreamSettings",
-        "errors": "FitError InputError",
-        "learners.matcher": "Matcher fit",
-        "learners.methods": "LearnerSettings",
-        "learners.svm": "SVMSettings",
-        "learners.tma": "TMASettings",
-        "selection": "SelectorSettings",
-        "storage": "load_adapter load_model save_adapter save_model",
-        "workspace": "Workspace open_workspace",
+    submodules=[module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"],
+    submod_attrs={
+        "adaptation": ["Adapter", "StreamSettings"],
+        "errors": ["FitError", "InputError"],
+        "learners.matcher": ["Matcher", "fit"],
+        "learners.methods": ["LearnerSettings"],
+        "learners.svm": ["SVMSettings"],
+        "learners.tma": ["TMASettings"],
+        "selection": ["SelectorSettings"],
+        "storage": ["load_adapter", "load_model", "save_adapter", "save_model"],
+        "workspace": ["Workspace", "open_workspace"],
     },
 )
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import platformdirs
+
 PARTIAL_SUFFIX = ".partial"
 _NETWORK_KINDS = (
     "nfs",
@@ -25,7 +27,9 @@ _NETWORK_KINDS = (
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("TMA_CACHE") or Path.home() / ".cache" / "tma_jax")
+    return Path(
+        os.environ.get("TMA_CACHE") or platformdirs.user_cache_dir("tma_jax", appauthor=False)
+    )
 
 
 def content_digest(path: str | Path) -> str:

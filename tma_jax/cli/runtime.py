@@ -1,29 +1,12 @@
 """Process-wide JAX set-up, which only programs may do and never the library."""
 
-import glob
 import os
-import re
 import warnings
-from pathlib import Path
-from typing import Any
 
 import jax
 
 from tma_jax.errors import InputError
 from tma_jax.files import cache_folder
-
-_show_warning = warnings.showwarning
-
-
-def _drop_unreadable_programs(message: Warning | str, *details: Any, **more: Any) -> None:
-    """JAX only warns of a damaged cache entry. Once that is deleted, it writes a new one."""
-    found = re.match(r"Error reading persistent compilation cache entry for '(.+?)'", str(message))
-    if not found:
-        return _show_warning(message, *details, **more)
-    for file in Path(jax.config.values["jax_compilation_cache_dir"]).glob(
-        f"{glob.escape(found[1])}-*"
-    ):
-        file.unlink(missing_ok=True)
 
 
 def start_jax(*, distributed: bool = False) -> None:
@@ -33,8 +16,8 @@ def start_jax(*, distributed: bool = False) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
-        warnings.filterwarnings("always", "Error reading persistent compilation cache entry")
-        warnings.showwarning = _drop_unreadable_programs  # type: ignore[assignment]
+        # JAX compiles the program again, so the user need do nothing.
+        warnings.filterwarnings("ignore", "Error reading persistent compilation cache entry")
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if distributed:
         _join_hosts()

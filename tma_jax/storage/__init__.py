@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tma_jax.lazy import on_demand
+import lazy_loader
 
 if TYPE_CHECKING:
     from tma_jax.storage.adapters import load_adapter, save_adapter
@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from tma_jax.storage.models import save_model
 
 __all__ = ["load_adapter", "load_model", "save_adapter", "save_model"]
-__getattr__ = on_demand(
+__getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
-    {"adapters": "load_adapter save_adapter", "history": "load_model", "models": "save_model"},
+    submod_attrs={
+        "adapters": ["load_adapter", "save_adapter"],
+        "history": ["load_model"],
+        "models": ["save_model"],
+    },
 )
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
