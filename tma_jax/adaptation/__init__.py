@@ -7,6 +7,7 @@ from tma_jax.adaptation.linking import identify
 from tma_jax.adaptation.oracle import Oracle, answer_batch
 from tma_jax.adaptation.querying import propose, record
 from tma_jax.adaptation.state import State, StreamSettings, init
+from tma_jax.adaptation.wrong_answers import suspect_answers
 
 __all__ = [
     "Adapter",
@@ -20,5 +21,6 @@ __all__ = [
     "matcher",
     "propose",
     "record",
+    "suspect_answers",
     "update",
 ]

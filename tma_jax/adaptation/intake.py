@@ -107,8 +107,10 @@ def _with_room(state: State, progress: Progress) -> State:
     """Retires the samples beyond `max_replay`. They are linked first, and keep their IDs."""
     if state.kept is None or len(state.kept.numbers) <= state.stream.max_replay:
         return state
-    strategy, answers, groups = strategy_of(state), state.answers, state.people.person
-    if strategy.labels_everyone:
+    strategy, answers = strategy_of(state), state.answers
+    if not strategy.labels_everyone:
+        groups = strategy.training_people(state).person
+    else:
         state = strategy.relinked(state, progress) if has_new_samples(state) else state
         found, people, _ = current_ids(state)
         state, groups = state.replace(people=people), found.identity

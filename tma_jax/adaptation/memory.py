@@ -77,7 +77,8 @@ def retire(
     leaving, staying = map(np.sort, np.split(np.argsort(last_seen[group], kind="stable"), [-limit]))
     kept = memory.take(staying)
     if memory.coordinates.shape[1] <= settings.max_dimensions:
-        gone = memory.take(leaving).training(people, presume_different=False)
+        gone = TrainingSet.from_identities(memory.coordinates[leaving], group[leaving])
+        gone = gone._replace(forgotten=memory.forgotten)
         kept = kept._replace(
             forgotten=(gone.evened() if settings.weigh_people else gone).variation()
         )

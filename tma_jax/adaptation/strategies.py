@@ -7,6 +7,7 @@ import numpy as np
 
 from tma_jax.adaptation import linking
 from tma_jax.adaptation.state import State
+from tma_jax.adaptation.wrong_answers import trusted_people
 from tma_jax.identity import People
 from tma_jax.learners import TrainingSet
 from tma_jax.progress import Progress, silent
@@ -58,12 +59,14 @@ class PairLabelling:
         return state
 
     def training_people(self, state: State) -> People:
-        return state.people
+        if state.selection.trust_answers:
+            return state.people
+        return trusted_people(state.memory, state.people)
 
     def training_set(self, state: State, replay: bool) -> TrainingSet:
         memory = state.memory
         since = 0 if replay else len(memory.numbers) - memory.batch_size
-        return memory.training(state.people, state.stream.presume_different, since)
+        return memory.training(self.training_people(state), state.stream.presume_different, since)
 
     def shortlist(self, state: State, with_pool: WithPool) -> tuple[State, Shortlist]:
         state, pool = with_pool(state)

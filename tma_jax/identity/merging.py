@@ -4,6 +4,7 @@ import collections
 
 import numpy as np
 import scipy.sparse
+from scipy.cluster.hierarchy import DisjointSet
 
 from tma_jax.data.pairs import SAME
 from tma_jax.identity.log import Log, Source
@@ -52,25 +53,19 @@ def merged(log: Log, exclusive: np.ndarray, confirmations: float) -> np.ndarray:
     held = collections.defaultdict(set)
     for sample, kind in np.argwhere(exclusive & np.isin(start, list(lead))[:, None]).tolist():
         held[int(start[sample])].add(kind)
-    joined: dict[int, int] = {}
-
-    def root(person: int) -> int:
-        while person in joined:
-            person = joined[person]
-        return person
-
-    before = None
-    while before != len(joined):  # A merge pools votes, which may carry an earlier answer.
-        before = len(joined)
-        for pair in pairs[matter & same].tolist():
-            small, large = sorted(map(root, pair), key=lambda person: len(lead[person]))
-            if small == large or lead[small][large] < confirmations or held[small] & held[large]:
+    people, before = DisjointSet(lead), None
+    while before != people.n_subsets:  # A merge pools votes, which may carry an earlier answer.
+        before = people.n_subsets
+        for a, b in pairs[matter & same].tolist():
+            a, b = people[a], people[b]
+            if a == b or lead[a][b] < confirmations or held[a] & held[b]:
                 continue
-            joined[small] = large
-            held[large] |= held[small]
-            del lead[small][large], lead[large][small]
-            for other, amount in lead.pop(small).items():
-                lead[other][large] += lead[other].pop(small)
-                lead[large][other] += amount
-    joins = np.array(list(joined.items()), int).reshape(-1, 2)
+            people.merge(a, b)
+            kept, gone = (a, b) if people[a] == a else (b, a)
+            held[kept] |= held[gone]
+            del lead[gone][kept], lead[kept][gone]
+            for other, amount in lead.pop(gone).items():
+                lead[other][kept] += lead[other].pop(gone)
+                lead[kept][other] += amount
+    joins = np.array([(person, people[person]) for person in people], int).reshape(-1, 2)
     return connected(size, *joins.T)[start]

@@ -62,6 +62,9 @@ class SelectorSettings:
     min_probability: Annotated[float, MIN_PROBABILITY_HELP] = MIN_PROBABILITY
     keep_ids: Annotated[bool, KEEP_IDS_HELP] = False
     link_fits: Annotated[bool, LINK_FITS_HELP] = False
+    trust_answers: Annotated[
+        bool, "Train on every answer as given, as the paper does, also on a doubtful one."
+    ] = False
 
     def __post_init__(self) -> None:
         if not callable(self.selector):
