@@ -32,6 +32,7 @@ MARKET = flags.DEFINE_string("market", None, "Market-1501's folder.")
 OUT = flags.DEFINE_string("out", "out/experiments", "The folder for results.")
 TRIALS = flags.DEFINE_integer("trials", 10, "Random splits of the identities.")
 PAIR = ("viper", "prid450s")
+AS_PUBLISHED = {"xqda_regularization": 1e-3}  # XQDA's authors chose it for LOMO.
 Results = dict[str, Any]  # of `run_benchmark`
 
 

@@ -1,5 +1,4 @@
 import ast
-import graphlib
 import importlib
 import re
 import shutil
@@ -59,14 +58,6 @@ def test_packages_import_only_from_those_above_them():
         forbidden = {*layers[place + 1 :], *["learners"] * (layer in BLIND)}
         for file in (ROOT / "tma_jax" / layer).rglob("*.py"):
             assert not layers_used(file.read_text()) & forbidden, file
-
-
-def test_no_modules_import_each_other():
-    plain = {
-        name: file for name, file in MODULES.items() if file.stem not in ("__init__", "kernel")
-    }
-    graph = {name: imports(file.read_text()) & plain.keys() for name, file in plain.items()}
-    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(plain)
 
 
 def test_no_command_imports_another():

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from tma_jax import sklearn as estimators
 from tma_jax.evaluation import evaluate_verification
-from tma_jax.sklearn import PCML, TMA, XQDA, PCMLPairs, TripletSVM, TripletSVMTriplets
+from tma_jax.sklearn import PCML, TMA, XQDA, PCMLPairs, TripletSVMTriplets
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -71,10 +71,6 @@ def test_triplets_are_cross_validated(people):
     near, far = np.linalg.norm(triplets[:, :1] - triplets[:, 1:], axis=2).T
     learned = cross_val_score(TripletSVMTriplets(C=0.01), triplets, cv=2)
     assert learned.mean() > np.mean(near < far) + 0.1
-    np.testing.assert_array_equal(
-        TripletSVM(C=0.01).fit_triplets(triplets).components_,
-        TripletSVMTriplets(C=0.01).fit(triplets).components_,
-    )
 
 
 @pytest.mark.parametrize("strategy", ["accuracy", "f_beta", "max_tpr", "max_tnr"])
@@ -126,12 +122,11 @@ def test_few_components_find_neighbours_and_give_the_metric(people, model):
         model.set_params(n_components=9).fit(X, y)
 
 
-def test_the_aliases_for_pairs_learn_the_same(people):
+def test_the_pair_score_is_minus_the_mahalanobis_distance(people):
     pairs, same = verification_pairs(people)
-    model = PCML(C=0.001).fit_pairs(pairs[::2], same[::2] > 0)
-    assert np.mean(model.predict_pairs(pairs[1::2]) == same[1::2]) > 0.8
+    model = PCMLPairs(C=0.001).fit(pairs[::2], same[::2])
     gap = pairs[0, 0] - pairs[0, 1]
-    matrix = PCMLPairs(C=0.001).fit(pairs[::2], same[::2]).get_mahalanobis_matrix()
+    matrix = model.get_mahalanobis_matrix()
     assert model.pair_score(pairs[:1]) == pytest.approx(-np.sqrt(gap @ matrix @ gap))
 
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from absl import flags
 
-from experiments.common import MARKET, benchmark, differences, launch, report
+from experiments.common import AS_PUBLISHED, MARKET, benchmark, differences, launch, report
 
 RUNS = {
     "best_first": {"selector": "best_first", "cold_start": True, "budget": 50_000},
     "dominant_sets": {"selector": "dominant_sets"},
     "all_pairs": {},
-    "xqda": {"method": "xqda"},
+    "xqda": {"method": "xqda", **AS_PUBLISHED},
     "reranked": {"rerank": True},
     "multi_query": {"multi_query": True},
 }

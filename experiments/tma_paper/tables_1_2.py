@@ -1,6 +1,6 @@
 """Tables 1 and 2: TMA and its baselines on VIPeR and PRID450S."""
 
-from experiments.common import PAIR, benchmark, differences, launch, report
+from experiments.common import AS_PUBLISHED, PAIR, benchmark, differences, launch, report
 from tma_jax.benchmark import compare
 
 ALL, SETS, RANDOM = "TMA, all pairs", "TMA, dominant sets", "TMA, as many random pairs"
@@ -31,9 +31,11 @@ def run() -> None:
             RANDOM: benchmark(dataset, selector="random", budget=asked),
         }
         for method in ("tma+ladf", "xqda", "mlapg", "kissme", "ladf"):
-            runs[method] = benchmark(dataset, method=method)
+            runs[method] = benchmark(dataset, method=method, **AS_PUBLISHED)
         for method in ("tma", "xqda"):
-            runs[f"{method}, plain LOMO"] = benchmark(dataset, "lomo_plain", method=method)
+            runs[f"{method}, plain LOMO"] = benchmark(
+                dataset, "lomo_plain", method=method, **AS_PUBLISHED
+            )
         pairs = [(SETS, RANDOM), (SETS, ALL), (ALL, "xqda"), (ALL, "mlapg"), ("tma+ladf", ALL)]
         found = differences(runs, *pairs, (ALL, "tma, plain LOMO"))
         for stage in range(1, len(sets["stages"])):

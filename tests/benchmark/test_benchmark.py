@@ -1,15 +1,18 @@
+import functools
 import json
 import os
 import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
 
-from tma_jax import LearnerSettings, tuning
+from tma_jax import InputError, LearnerSettings, TMASettings, load_adapter, tuning
 from tma_jax.adaptation import memory
 from tma_jax.benchmark import runner
 from tma_jax.benchmark.protocol import Protocol, plan_trial
@@ -95,6 +98,37 @@ def test_a_preempted_run_resumes_with_the_same_result(data, tmp_path, monkeypatc
         expected["trials"]
     )
     assert len(calls) == 8 + 1
+
+
+def test_own_code_is_named_in_the_results_and_resumed(data, tmp_path, monkeypatch):
+    def logistic(score, label, sharpness):
+        return jax.nn.softplus(-sharpness * label * score)
+
+    def first_pairs(pool):
+        return pool.every_pair().take(np.arange(40))
+
+    def experiment(sharpness):
+        loss = functools.partial(logistic, sharpness=sharpness)
+        learner = LearnerSettings(tma=TMASettings(loss=loss))
+        return runner.Experiment("lomo", learner, SelectorSettings(first_pairs), protocol=protocol)
+
+    samples, protocol = read_samples(data()), Protocol(trials=1, batches=2)
+    expected, once = runner.run_benchmark(samples, experiment(4)), experiment(4)
+    configuration = json.loads(json.dumps(expected))["configuration"]
+    assert configuration["learner"]["tma"]["loss"] == "custom:logistic"
+    assert configuration["selection"]["selector"] == "custom:first_pairs"
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(runner, "answer_batch", Mock(side_effect=KeyboardInterrupt))
+        runner.run_benchmark(samples, once, tmp_path)
+    (saved,) = tmp_path.glob("checkpoint-*/*.npz")
+    with pytest.raises(InputError, match="your own logistic"):
+        load_adapter(saved)
+    monkeypatch.setattr(runner, "load_adapter", loads := Mock(wraps=load_adapter))
+    runner.run_benchmark(samples, experiment(2), tmp_path)
+    assert not loads.called
+    resumed = runner.run_benchmark(samples, experiment(4), tmp_path)
+    assert loads.called and figures(resumed["trials"]) == figures(expected["trials"])
 
 
 def test_a_tuned_run_resumes_on_its_tuned_features(crops, tmp_path, monkeypatch):

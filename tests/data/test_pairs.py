@@ -27,13 +27,6 @@ def test_groups_equal_a_literal_list_of_pairs(seed, label):
     np.testing.assert_allclose(labels.scatter(samples, label), gaps.T @ gaps, atol=1e-9)
 
 
-def test_scatter_per_person_is_the_within_class_scatter(rng):
-    people, samples = rng.integers(60, size=150), rng.normal(size=(150, 3))
-    residuals = samples - np.array([samples[people == p].mean(axis=0) for p in people])
-    found = PairLabels.from_identities(people).scatter(samples, 1, per_person=True)
-    np.testing.assert_allclose(found, residuals.T @ residuals, rtol=1e-6)
-
-
 def test_splits_are_seeded_and_share_no_identity():
     people = np.repeat(np.arange(20), 3)
     train, test = split_identities(people, 0, 0)

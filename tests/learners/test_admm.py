@@ -73,7 +73,7 @@ def literal_epoch(state, labelled, steps, name, alpha, beta, eta, rho):
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize(
     ("solver", "eta", "rho"),
-    [("batch", 1, 2), ("dense", 0.2, 1.5), ("stochastic", 0.5, 2), ("pallas", 0.5, 2)],
+    [("batch", 1, 2), ("dense", 0.2, 1.5), ("stochastic", 0.5, 2)],
 )
 def test_epochs_follow_the_printed_equations(name, solver, eta, rho):
     problem, model, labelled = case(len(name))

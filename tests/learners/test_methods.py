@@ -9,7 +9,7 @@ from tma_jax.evaluation import evaluate_ranking
 from tma_jax.learners import Embedding, Model
 from tma_jax.learners.matcher import fit
 from tma_jax.learners.methods import METHODS, LearnerSettings
-from tma_jax.learners.tma import Projections, TMASettings, learner, score
+from tma_jax.learners.tma import Projections, TMASettings, hinge_loss, learner, score
 from tma_jax.learners.tma.learner import metric_of, projections_of, tma_learner
 from tma_jax.storage import load_model, save_model
 
@@ -114,6 +114,34 @@ def test_a_strong_penalty_converges_to_a_low_rank_and_a_fit_cut_short_warns(peop
     assert not fixed["converged"]
     assert adapted["objective"][-1] < 0.9 * fixed["objective"][-1]
     assert sum(adapted["effective_rank"]) < min(24, sum(fixed["effective_rank"]))
+
+
+def test_the_epoch_limit_stops_a_fit_quietly_and_a_fit_that_got_worse_warns(people, recwarn):
+    assert not model_of(fitted(people, epochs=2)).report["converged"] and not recwarn
+    with pytest.warns(UserWarning, match="higher objective"):
+        fitted(people, rho=0.001, epochs=3)
+
+
+def test_hinge_loss_is_accepted_as_a_loss_and_other_signatures_are_explained(people):
+    reports = [model_of(fitted(people, loss=loss)).report for loss in ("hinge", hinge_loss)]
+    assert reports[0] == reports[1]
+    with pytest.raises(InputError, match=r"takes \(score, label\)"):
+        TMASettings(loss=lambda model, probe, gallery, label: 0)
+
+
+def test_xqda_learns_from_few_matches_at_any_scale(people):
+    features, identities, cameras = people(60, width=64)
+    unseen = people(300, first=1000, width=64)[0]
+
+    def accuracy(scale, *method, **options):
+        settings = LearnerSettings(*method, **options)
+        matcher = fit(scale * features, identities, cameras, settings, calibrated=False)
+        scores = matcher.scores(scale * unseen[::2], scale * unseen[1::2])
+        return evaluate_ranking(scores, *[range(300)] * 2).cmc[0]
+
+    assert accuracy(1, "xqda") == pytest.approx(accuracy(0.001, "xqda"), abs=1)
+    assert accuracy(1, "xqda") > accuracy(1, "euclidean") + 15
+    assert accuracy(1, "xqda") > accuracy(1, "xqda", xqda_regularization=1e-3) + 15
 
 
 def test_the_papers_schedule_counts_pairs_across_cameras(people, monkeypatch):

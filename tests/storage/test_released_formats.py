@@ -120,7 +120,7 @@ def test_results_and_vectors_keep_their_fields(tma, tmp_path):
     )
     tma("benchmark", "--data", data, "--out", tmp_path, "--trials", 1, "--epochs", 2)
     found, expected = (json.loads((at / "results.json").read_text()) for at in (tmp_path, FAE5127))
-    assert keys_of(found) >= keys_of(expected)
+    assert keys_of(expected) - keys_of(found) == {("configuration", "learner", "tma", "pallas")}
     assert found["format_version"] == expected["format_version"]
     model = FAE5127 / "model_tma.npz"
     tma("vectors", "--model", model, "--data", data, "--out", tmp_path / "vectors.npz")

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -120,3 +122,20 @@ def test_from_pixels_the_whole_network_learns(weights, rng):
     name = "embeddings.patch_embeddings.projection.weight"
     assert np.isfinite(loss)
     assert np.abs(state.weights[name] - weights[name]).max() > 5e-5
+
+
+def test_a_step_descends_the_loss_that_it_is_given():
+    inputs, targets = jnp.array([[1.0, 2.0], [-1.0, -2.0]]), jnp.array([[0.8, -0.6], [-0.8, 0.6]])
+    lesson = core.Lesson(head=jnp.eye(2), people=jnp.arange(2), seen_by=jnp.ones((2, 1)))
+
+    def network(weights, key, inputs):
+        return inputs @ weights
+
+    def distance(embedded, own, centres, lesson):
+        return jnp.sum((embedded - targets) ** 2)
+
+    step = jax.jit(functools.partial(core.step, network=network, loss=distance))
+    state = core.init(jnp.eye(2), inputs)
+    for _ in range(60):
+        state, loss = step(state, jax.random.key(0), inputs, jnp.arange(2), lesson, 0.05)
+    assert loss < 0.01

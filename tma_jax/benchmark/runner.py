@@ -1,8 +1,9 @@
 """Runs the trials of a benchmark, stage by stage, and resumes an interrupted one."""
 
 import contextlib
-import dataclasses
+import functools
 import hashlib
+import inspect
 import json
 import shutil
 import time
@@ -30,7 +31,8 @@ from tma_jax.learners.methods import LearnerSettings
 from tma_jax.numerics.sharding import across_hosts, map_trials
 from tma_jax.progress import Progress, silent
 from tma_jax.selection import SelectorSettings
-from tma_jax.storage.adapters import has_own_code, load_adapter, save_adapter
+from tma_jax.storage.adapters import load_adapter, save_adapter
+from tma_jax.storage.settings import settings_content
 from tma_jax.tuning import TuningSettings, adopt, tune
 
 _NARROWED_UP_TO = 4096
@@ -43,12 +45,35 @@ def fixed_rows(samples: Samples, experiment: Experiment, progress: Progress) -> 
     return sample_features(samples, experiment.features, progress)
 
 
+def _own_code(experiment: Experiment) -> list[Any]:
+    learner, selection = experiment.learner, experiment.selection
+    choices = learner.method, learner.tma.loss, selection.selector if selection else ""
+    return [choice for choice in choices if not isinstance(choice, str)]
+
+
+def _definition(code: Any) -> Any:
+    """A function's source and the values bound to it, without its address where that can be."""
+    if isinstance(code, tuple):
+        return list(map(_definition, code))
+    if isinstance(code, functools.partial):
+        return _definition((code.func, code.args, *code.keywords.items()))
+    if not inspect.isfunction(code := inspect.unwrap(code)):
+        return type(code).__name__, getattr(code, "__dict__", code)
+    try:
+        source: Any = inspect.getsource(code)
+    except OSError:  # It was typed at a prompt.
+        source = code.__code__.co_code, code.__code__.co_consts, code.__code__.co_names
+    bound = [cell.cell_contents for cell in code.__closure__ or ()]
+    return source, code.__defaults__, [x for x in bound if not inspect.isfunction(x)]
+
+
 def run_key(samples: Samples, rows: Rows | None, experiment: Experiment) -> str:
-    """Changes with the data, the settings and the package's code, so that nothing stale is used."""
+    """Changes with the data, the settings and the code, so that nothing stale is used."""
     labels = [column.tolist() for column in (samples.identities, samples.cameras, samples.parts)]
     code = [file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py"))]
     data = fingerprint(np.vectorize(content_digest)(samples.paths) if rows is None else rows)
-    run = (experiment, labels, data, code, jax.__version__, jax.process_count())
+    settings = settings_content(experiment), _definition(tuple(_own_code(experiment)))
+    run = (settings, labels, data, code, jax.__version__, jax.process_count())
     return hashlib.sha256(repr(run).encode()).hexdigest()[:16]
 
 
@@ -106,7 +131,7 @@ def _run_trial(
     )
     delivery = as_delivered(training, protocol, seed) if experiment.clusters else None
     if 0 < len(stages) < total:
-        adapter = load_adapter(saved[len(stages)], progress)
+        adapter = load_adapter(saved[len(stages)], progress, code=_own_code(experiment))
 
     def described(which: np.ndarray | slice) -> Rows:
         if rows is not None:
@@ -196,11 +221,12 @@ def run_benchmark(
     Args:
         samples: from `read_samples`, with identities.
         experiment: the features, the learner, the selector and the protocol.
-        checkpoints: a folder from which an interrupted run resumes. Runs with your own code
-            start again, since it may have changed.
+        checkpoints: a folder from which an interrupted run resumes. It starts again if the
+            source of your own function has changed, but cannot see changes in what that calls.
 
     Returns:
-        The `configuration`, the mean figures of the `stages`, and those of each of the `trials`.
+        JSON values: the `configuration`, which names your own code as "custom:NAME", the mean
+        figures of the `stages`, and those of each of the `trials`.
         There, `query_ranks` has the rank of each query's best match, or 0 if it has none, and
         `query_people` numbers its person. `compare` reads both.
 
@@ -218,11 +244,10 @@ def run_benchmark(
     protocols.plan_trial(samples, protocol, 0, experiment.batches)
     with across_hosts():
         rows = fixed_rows(samples, experiment, progress)
-    configuration = dataclasses.asdict(experiment)
+    configuration = settings_content(experiment)
     configuration["protocol"]["trials"] = count
-    configuration["learner"]["method"] = experiment.learner.name
     folder = None
-    if checkpoints and not has_own_code(experiment.learner, selection):
+    if checkpoints:
         folder = (
             checkpoints / f"checkpoint-{run_key(samples, rows, experiment)}-{jax.process_index()}"
         )

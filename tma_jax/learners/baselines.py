@@ -1,5 +1,6 @@
 """The learners other than TMA, each in the embedding that suits it."""
 
+import jax
 import numpy as np
 
 from tma_jax.data.pairs import DIFFERENT, SAME
@@ -35,9 +36,10 @@ def _from_factor(
     )
 
 
-def xqda(training: TrainingSet, _: object) -> Model:
+def xqda(regularization: float | None, training: TrainingSet, _: object) -> Model:
     embedding = principal_embedding(training.coordinates)
-    return _from_factor(embedding, gaussian.xqda(embedding(training.samples), training.labels))
+    factor = gaussian.xqda(embedding(training.samples), training.labels, regularization)
+    return _from_factor(embedding, factor)
 
 
 def kissme(dimensions: int, training: TrainingSet, _: object) -> Model:
@@ -80,11 +82,21 @@ def fit_ladf(dimensions: int, training: TrainingSet, rng: np.random.Generator) -
 
 
 def svm(
-    method: str, dimensions: int, settings: SVMSettings, training: TrainingSet, _: object
+    method: str,
+    dimensions: int,
+    settings: SVMSettings,
+    training: TrainingSet,
+    rng: np.random.Generator,
 ) -> Model:
     embedding = _softly_whitened(training, dimensions)
     samples = embedding(training.samples)
     tuples = nearest_tuples(method, samples, training.labels, settings.n_neighbors)
+    # With one match each, the nearest miss is often nearer than the hit, and such tuples alone
+    # teach a warped metric. Neighbours among random points add a fair sample of the misses.
+    if np.median(training.labels.degrees(SAME)) <= 1 and not settings.as_published:
+        points = rng.normal(size=samples.shape)
+        drawn = nearest_tuples(method, points, training.labels, settings.n_neighbors)
+        tuples = jax.tree.map(lambda *parts: np.concatenate(parts), tuples, drawn)
     found = fit_svm(method, samples, tuples, settings)
     report = {"objective": found.objective, "gaps": found.gaps, "stop_reason": found.stop_reason}
     return _from_factor(embedding, psd_factor(found.matrix), -found.bias, **report)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.data.splits import folds
-from tma_jax.embedding.subspace import fit_subspace
 from tma_jax.errors import InputError
 from tma_jax.learners.interface import Model, joined_directions, joined_vectors
 from tma_jax.learners.training import TrainingSet
@@ -71,11 +70,8 @@ def held_out_folds(
     for kept, held in folds(people, min(count, max((people.max() + 1) // 4, 2)), rng):
         if not len(held) or training._replace(labels=labels.take(kept)).lacks():
             continue
-        hidden, coordinates = training.labelled[held], training.coordinates
-        rest = np.delete(coordinates, hidden, axis=0)
-        if new_subspace and len(rest) < training.width and training.forgotten is None:
-            coordinates = fit_subspace(rest, len(rest))(coordinates)
-        part = training._replace(coordinates=coordinates).without(hidden)
+        hidden = training.labelled[held]
+        part, coordinates = training.holding_out(hidden, new_subspace)
         shown = np.argsort(people[held], kind="stable")[:_MAX_HELD_OUT]
         hidden = hidden[shown]
         yield Fold(part, coordinates[hidden], people[held][shown], training.cameras[hidden])

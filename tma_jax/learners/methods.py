@@ -40,11 +40,17 @@ class LearnerSettings:
     weigh_people: Annotated[
         bool, "Keep a person with many images from outweighing the rest. Off in the papers."
     ] = True
+    xqda_regularization: Annotated[
+        float | None, "XQDA's ridge; its authors' is 0.001. Unset, it follows the features' scale."
+    ] = None
 
     def __post_init__(self) -> None:
         self.learners()
         require_positive(
-            rank=self.rank, max_dimensions=self.max_dimensions, pca_dimensions=self.pca_dimensions
+            rank=self.rank,
+            max_dimensions=self.max_dimensions,
+            pca_dimensions=self.pca_dimensions,
+            xqda_regularization=self.xqda_regularization,
         )
 
     @property
@@ -74,7 +80,7 @@ def _learner(name: str, settings: LearnerSettings) -> Learner:
         return tma_learner(settings.tma, settings.weigh_people)
     dimensions = settings.pca_dimensions
     fits: dict[str, Callable[[TrainingSet, np.random.Generator], Model]] = {
-        "xqda": baselines.xqda,
+        "xqda": functools.partial(baselines.xqda, settings.xqda_regularization),
         "kissme": functools.partial(baselines.kissme, dimensions),
         "mlapg": baselines.fit_mlapg,
         "ladf": functools.partial(baselines.fit_ladf, dimensions),

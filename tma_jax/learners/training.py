@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse.csgraph
 
 from tma_jax.data.pairs import DIFFERENT, SAME, PairLabels
+from tma_jax.embedding.subspace import fit_subspace
 from tma_jax.embedding.whitening import Embedding, Variation, fit_whitening, within_person
 from tma_jax.errors import InputError
 
@@ -80,6 +81,16 @@ class TrainingSet(NamedTuple):
         return TrainingSet(
             self.coordinates[rest], self.cameras[rest], labelled, labels, self.forgotten
         )
+
+    def holding_out(self, rows: np.ndarray, new_subspace: bool) -> tuple["TrainingSet", np.ndarray]:
+        """`without` these rows, and every sample's coordinates in that set's subspace.
+
+        New pictures lie partly outside a subspace. With `new_subspace`, so do these rows.
+        """
+        coordinates, rest = self.coordinates, np.delete(self.coordinates, rows, axis=0)
+        if new_subspace and len(rest) < self.width and self.forgotten is None:
+            coordinates = fit_subspace(rest, len(rest))(coordinates)
+        return self._replace(coordinates=coordinates).without(rows), coordinates
 
     def evened(self) -> "TrainingSet":
         return self._replace(labels=self.labels.evened())

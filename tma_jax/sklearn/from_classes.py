@@ -32,11 +32,14 @@ class KISSME(_Transformer):
 
 
 class XQDA(_Transformer):
-    """XQDA. `regularization` is added to the diagonal of the matched covariance."""
+    """XQDA. `regularization` is added to the diagonal of the matched covariance.
+
+    Its authors' value is 0.001. Unset, it follows the overall scale of the features.
+    """
 
     def __init__(
         self,
-        regularization: float = 1e-3,
+        regularization: float | None = None,
         n_components: int | None = None,
         preprocessor: Any = None,
     ):
@@ -75,29 +78,19 @@ class _NeighbourSVM(_Transformer, SVM):
         return self._solve(X, nearest_tuples(self._method, X, labels, self.n_neighbors))
 
 
-class _DoubletLearner(_NeighbourSVM):
-    def fit_pairs(self, pairs: Any, same: Any) -> Self:
-        """An alias: what `fit` of the estimator for pairs learns. `same` may be true or false."""
-        return self._fit_tuples(pairs, 2, np.asarray(same))
-
-    def predict_pairs(self, pairs: Any) -> np.ndarray:
-        """An alias: `predict` of the estimator for pairs, with `bias_` as the threshold."""
-        return np.where(self.pair_distance(pairs) ** 2 + self.bias_ < 0, 1, -1)
-
-
-class PCML(_DoubletLearner):
+class PCML(_NeighbourSVM):
     """An SVM on doublets whose matrix is constrained to be positive semi-definite."""
 
     _method = "pcml"
 
 
-class NCML(_DoubletLearner):
+class NCML(_NeighbourSVM):
     """An SVM on doublets whose matrix is a non-negative mixture of their outer products."""
 
     _method = "ncml"
 
 
-class DoubletSVM(_DoubletLearner):
+class DoubletSVM(_NeighbourSVM):
     """An SVM on doublets whose matrix is projected onto the PSD cone afterwards."""
 
     _method = "doublet_svm"
@@ -107,7 +100,3 @@ class TripletSVM(_NeighbourSVM):
     """An SVM on triplets whose matrix is projected onto the PSD cone afterwards."""
 
     _method = "triplet_svm"
-
-    def fit_triplets(self, triplets: Any) -> Self:
-        """An alias: what `TripletSVMTriplets.fit` learns."""
-        return self._fit_tuples(triplets, 3)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tma_jax.errors import InputError, require_choice
 from tma_jax.evaluation import evaluate_verification
+from tma_jax.learners.svm import Tuples
 from tma_jax.sklearn.mahalanobis import SVM
 
 _STRATEGIES = ("accuracy", "f_beta", "max_tpr", "max_tnr")
@@ -44,6 +45,10 @@ class _TupleSVM(ClassifierMixin, SVM):
     ):
         self.C, self.tol, self.max_rounds = C, tol, max_rounds
         self.n_components, self.preprocessor = n_components, preprocessor
+
+    def _fit_tuples(self, tuples: Any, size: int, same: np.ndarray | None = None) -> None:
+        samples = np.vstack(self._sides(tuples, size, reset=True))
+        self._solve(samples, Tuples(np.arange(len(samples)).reshape(size, -1).T, same))
 
 
 class _PairClassifier(_TupleSVM):

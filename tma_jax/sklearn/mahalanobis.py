@@ -83,7 +83,3 @@ class SVM(Mahalanobis):
             message = "The duality gap is still above tol: scale the features, or lower C."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
-
-    def _fit_tuples(self, tuples: Any, size: int, same: np.ndarray | None = None) -> Self:
-        samples = np.vstack(self._sides(tuples, size, reset=True))
-        return self._solve(samples, Tuples(np.arange(len(samples)).reshape(size, -1).T, same))

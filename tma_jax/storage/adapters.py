@@ -1,6 +1,7 @@
 """An adapter's whole state in one file, so that a stream or a batch job can carry on."""
 
-import dataclasses
+import functools
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,11 @@ from tma_jax.adaptation.memory import Memory
 from tma_jax.adaptation.state import Linked
 from tma_jax.data.pairs import SAME
 from tma_jax.embedding.whitening import Embedding, Variation
-from tma_jax.errors import InputError
 from tma_jax.identity import Log, People, Source
 from tma_jax.identity.ids import Ledger
 from tma_jax.identity.sightings import Sightings
 from tma_jax.learners import Model
-from tma_jax.learners.methods import LearnerSettings
-from tma_jax.learners.svm import SVMSettings
-from tma_jax.learners.tma import Projections, TMASettings
+from tma_jax.learners.tma import Projections
 from tma_jax.learners.tma.learner import metric_of
 from tma_jax.progress import Progress, silent
 from tma_jax.selection import SelectorSettings, Shortlist
@@ -35,11 +33,13 @@ from tma_jax.storage.models import (
     subspace_content,
     subspace_from,
 )
+from tma_jax.storage.settings import learner_settings_from, settings_content, with_code
 
 _KIND, _VERSION = "tma_jax adapter", 3
 # Earlier adapters and workspaces keep the rules that gave their IDs, so that the IDs stay.
 RULES_BEFORE_VERSION_3: dict[str, Any] = {"keep_ids": True, "min_probability": 0.6}
 _MEMORY = {"ids": "numbers"} | same_names("coordinates batch_size")
+_SETTINGS = ("learner", "selection")
 _VARIATION = same_names("scatter matches")
 _LOG = same_names("first second vote source weight")
 _SHORTLIST = same_names("first second scores")
@@ -49,24 +49,14 @@ _LINKED = same_names("samples in_full descriptor answers checksum min_probabilit
 _SIGHTINGS = same_names("tracks parts deliveries times boxes")
 
 
-def has_own_code(learner: LearnerSettings, selection: SelectorSettings | None) -> bool:
-    names = learner.method, learner.tma.loss, selection.selector if selection else ""
-    return not all(isinstance(name, str) for name in names)
-
-
 def save_adapter(adapter: Adapter, path: str | Path) -> None:
-    """Writes one file, atomically. Files hold no code, so the settings must all be names."""
+    """Writes one file, atomically. Of your own loss, selector or learner, it holds the name."""
     state, memory = adapter.state, adapter.state.memory
-    if has_own_code(state.learner, state.selection):
-        raise InputError(
-            "An adapter file cannot hold your own learner, loss or selector; "
-            "save_model(adapter.matcher, path) keeps its model."
-        )
     content = {
         # The settings' field names are public, and so never change.
-        "learner": dataclasses.asdict(state.learner),
-        "selection": dataclasses.asdict(state.selection),
-        "stream": dataclasses.asdict(state.stream),
+        "learner": settings_content(state.learner),
+        "selection": settings_content(state.selection),
+        "stream": settings_content(state.stream),
         "descriptor": state.descriptor,
         "network": network_content(state.descriptor),
         "seed": state.seed,
@@ -94,10 +84,9 @@ def save_adapter(adapter: Adapter, path: str | Path) -> None:
 
 
 def _settings_and_memory(content: dict[str, Any]) -> State:
-    learner, memory = content["learner"], content["memory"]
-    nested = {"tma": TMASettings(**learner["tma"]), "svm": SVMSettings(**learner["svm"])}
+    memory = content["memory"]
     state = init(
-        LearnerSettings(**learner | nested),
+        learner_settings_from(content["learner"]),
         SelectorSettings(**RULES_BEFORE_VERSION_3 | content["selection"]),
         StreamSettings(**content["stream"]),
         descriptor=descriptor_from(content["descriptor"], content.get("network")),
@@ -206,9 +195,20 @@ def _read_version_1(content: dict[str, Any]) -> State:
     return _with_tracks_of_the_log(state)
 
 
-def load_adapter(path: str | Path, progress: Progress = silent) -> Adapter:
-    """Reads an adapter file of any released version."""
+def load_adapter(
+    path: str | Path, progress: Progress = silent, *, code: Iterable[Any] = ()
+) -> Adapter:
+    """Reads an adapter file of any released version.
+
+    Files hold no code. Pass your own learner, loss and selector again in `code`. Each is found by
+    its name, and those of one name in that order.
+    """
+
+    def read(reader: Callable[[dict[str, Any]], State], content: dict[str, Any]) -> State:
+        return reader(content | with_code({key: content[key] for key in _SETTINGS}, list(code)))
+
     adapter = Adapter(progress=progress)
     readers = {1: _read_version_1, 2: _read_version_2, 3: _read_version_3}
+    readers = {version: functools.partial(read, reader) for version, reader in readers.items()}
     adapter.state = read_archive(Path(path), _KIND, readers)
     return adapter

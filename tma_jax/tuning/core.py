@@ -32,6 +32,10 @@ class Lesson(NamedTuple):
     seen_by: Any  # (proxies, cameras) one-hot; a row of zeros is padding
 
 
+# From a batch's embeddings, the proxy of each, all the proxies and the lesson, to one number.
+Loss = Callable[[jax.Array, jax.Array, jax.Array, Lesson], jax.Array]
+
+
 class State(NamedTuple):
     """All that a step changes."""
 
@@ -75,8 +79,9 @@ def step(
     learning_rate: float | jax.Array,
     *,
     network: Network,
+    loss: Loss = contrast,
 ) -> tuple[State, jax.Array]:
-    """An AdamW step on `contrast`, after which the batch's proxies move toward its pictures.
+    """An AdamW step on the loss, after which the batch's proxies move toward its pictures.
 
     Args:
         state: from `init` or an earlier step.
@@ -86,6 +91,8 @@ def step(
         lesson: whose the centres are.
         learning_rate: of this step.
         network: `network(weights, key, inputs)` gives (batch, features). Static under `jit`.
+        loss: `loss(embedded, own, centres, lesson)`, where `embedded` is the batch after the
+            lesson's head, at unit length. Static too. It may fit a whitening or solve for K and P.
 
     Returns:
         The next state, and the loss before the step.
@@ -103,13 +110,13 @@ def step(
     def loss_of(weights: Any) -> tuple[jax.Array, jax.Array]:
         features = network(weights, key, inputs)
         embedded = unit_length((features - features.mean(axis=0)) @ lesson.head)
-        return contrast(embedded, own, state.centres, lesson), embedded
+        return loss(embedded, own, state.centres, lesson), embedded
 
-    (loss, embedded), slopes = jax.value_and_grad(loss_of, has_aux=True)(state.weights)
+    (value, embedded), slopes = jax.value_and_grad(loss_of, has_aux=True)(state.weights)
     directions, optimiser = _OPTIMISER.update(slopes, state.optimiser, state.weights)
     weights = jax.tree.map(lambda old, up: old - learning_rate * up, state.weights, directions)
     # A GPU's scatter-add sums in an order that varies from run to run. A product does not.
     members = jax.nn.one_hot(own, len(state.centres), dtype=embedded.dtype)
     seen = unit_length(members.T @ embedded)
     centres = unit_length(_PROXY_MOMENTUM * state.centres + (1 - _PROXY_MOMENTUM) * seen)
-    return State(weights, optimiser, centres), loss
+    return State(weights, optimiser, centres), value

@@ -1,13 +1,13 @@
 """A whole tuning: rounds of training and linking again, within a budget, and then validation."""
 
 import hashlib
-import math
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import optax
 
 from tma_jax.adaptation import State
 from tma_jax.adaptation.intake import with_features
@@ -39,7 +39,9 @@ from tma_jax.tuning.validation import (
 
 _BATCH_ON_A_CPU, _BATCH = 48, 256
 _REVIEW_SHARE, _MOST_ROUNDS, _EPOCHS_PER_ROUND = 0.25, 20, 2
-_WARM_UP, _TICKS, _SECONDS_PER_SAVE = 0.03, 20, 120
+_TICKS, _SECONDS_PER_SAVE = 20, 120
+# The share of the peak learning rate, by the percentage of the run that is done.
+_SCHEDULE = optax.warmup_cosine_decay_schedule(0.1, 1.0, warmup_steps=3, decay_steps=100)
 _step = precise_jit(core.step, static_argnames="network")
 
 
@@ -131,7 +133,7 @@ def _start(job: _Job, weights: Weights, head: np.ndarray | None) -> Run:
 def _trained(job: _Job, run: Run) -> Run:
     """One step, with a cosine schedule over the whole run."""
     started, settings, share = time.perf_counter(), job.settings, run.done / run.rounds
-    rate = settings.learning_rate * min(share / _WARM_UP + 0.1, (1 + math.cos(math.pi * share)) / 2)
+    rate = settings.learning_rate * float(_SCHEDULE(100 * share))
     rng = np.random.default_rng([job.old.seed, run.steps])
     batch = targets.draw_batch(run.targets, _batch_size(), rng)
     key, (lesson, own) = jax.random.key(rng.integers(1 << 30)), run.targets

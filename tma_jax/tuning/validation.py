@@ -11,7 +11,6 @@ import numpy as np
 from tma_jax.adaptation import State
 from tma_jax.adaptation.learning import training_set
 from tma_jax.adaptation.strategies import strategy_of
-from tma_jax.embedding.subspace import grow_subspace
 from tma_jax.identity import Source
 from tma_jax.numerics.compiled import inner_products
 
@@ -94,13 +93,8 @@ def confirmed_share(old: State, new: State, held: np.ndarray) -> float:
 
 def _scores(state: State, queries: np.ndarray, shown: np.ndarray) -> np.ndarray:
     """By the learner's quick fit, made without the `shown` samples."""
-    training = training_set(state)
-    coordinates, rest = training.coordinates, np.delete(training.coordinates, shown, axis=0)
-    if (
-        len(rest) < training.width
-    ):  # New pictures lie partly outside the subspace, so these must too.
-        coordinates = grow_subspace(None, rest, len(rest))[0].project(coordinates)
-    training = training._replace(coordinates=coordinates, forgotten=None).without(shown)
+    training = training_set(state)._replace(forgotten=None)
+    training, coordinates = training.holding_out(shown, new_subspace=True)
     model = state.learner.learners()[0].refresh(training, None)
     return inner_products(
         model.vectors(coordinates[queries])[0], model.vectors(coordinates[shown])[1]

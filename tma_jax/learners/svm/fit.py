@@ -26,9 +26,9 @@ class SVMSettings:
     n_neighbors: Annotated[int, "Hits and misses per sample in doublets and triplets."] = 1
     tol: Annotated[float, "The relative duality gap at which they stop."] = 1e-3
     max_rounds: Annotated[int, "The most rounds that they take."] = 1000
-    as_published: Annotated[bool, "Plain alternation, down to max(1% of the first gap, 0.1)."] = (
-        False
-    )
+    as_published: Annotated[
+        bool, "Only the nearest misses, and plain alternation to max(1% of the first gap, 0.1)."
+    ] = False
 
     def __post_init__(self) -> None:
         names = ("C", "n_neighbors", "tol", "max_rounds")

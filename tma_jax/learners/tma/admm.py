@@ -10,12 +10,12 @@ import jax.numpy as jnp
 from tma_jax.errors import InputError, require_choice
 from tma_jax.learners.tma import low_rank, stochastic
 from tma_jax.learners.tma.matrices import first_projections
-from tma_jax.learners.tma.objective import HINGE, Loss, Projections, project, risk_and_gradient
+from tma_jax.learners.tma.objective import Loss, Projections, as_loss, project, risk_and_gradient
 from tma_jax.learners.tma.problem import Problem
 from tma_jax.learners.tma.settings import STEPS_PER_SAMPLE, TMASettings
 from tma_jax.numerics.proximal import group_soft_threshold, row_norms
 
-SOLVERS = ("batch", "stochastic", "dense", "pallas")
+SOLVERS = ("batch", "stochastic", "dense")
 _STEP = 0.5  # 1/ρ, as a share of the stability limit that the samples' second moment sets
 _POWER_STEPS = 100
 _RHO_UP, _RHO_DOWN = 2.0, 0.7
@@ -107,7 +107,7 @@ def epoch(
     rates: Rates = _DEFAULT_RATES,
     *,
     solver: str = "batch",
-    loss: Loss = HINGE,
+    loss: str | Loss = "hinge",
     steps: int | None = None,
     mesh: jax.sharding.Mesh | None = None,
 ) -> tuple[State, History]:
@@ -119,9 +119,9 @@ def epoch(
         problem: from `make_problem`.
         rates: α, β, η and ρ.
         solver: "batch" is linearised ADMM, K ← U − (Λ + ∇J)/ρ. "stochastic" is eq. 7-9 in O(r)
-            per step, which needs ηρ = 1; "pallas" is another name for it. "dense" is eq. 7-9 in
-            O(r·d) per step, for any η and ρ.
-        loss: `loss(score, label)`, element by element, with labels of 1 and -1. Eq. 4 by default.
+            per step, which needs ηρ = 1. "dense" is eq. 7-9 in O(r·d) per step, for any η and ρ.
+        loss: "hinge" or `hinge_loss` (eq. 4), "logistic", or any `loss(score, label)` that acts
+            element by element, with labels of 1 and -1.
         steps: T, the stochastic steps. Unset, 8 for each sample.
         mesh: spreads the rows of the full gradient over devices.
 
@@ -129,6 +129,7 @@ def epoch(
         The next state, and this epoch's `History`. `solve` has an example.
     """
     _check(rates, solver)
+    loss = as_loss(loss)
     chex.assert_rank([rate for rate in rates if rate is not None], 0)
     chex.assert_shape(problem.weights, problem.samples.shape[:1] * 2)
     alpha, beta, eta, rho = with_rho(rates, problem, solver)

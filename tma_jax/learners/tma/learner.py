@@ -23,10 +23,11 @@ from tma_jax.numerics.sharding import device_mesh
 from tma_jax.progress import Progress
 
 _PADDED_TO_POOL = 1024
-_NOT_CONVERGED = (
-    "A TMA fit stopped at its epoch limit before it converged. The model can be used. "
-    "`epochs` (--epochs) sets the limit, and the fit's report has its residuals."
+_RANK_NOT_FINAL = (
+    "A TMA fit with a strong alpha or beta reached its epoch limit before it converged, so the "
+    "penalty has not finished choosing the rank. `epochs` (--epochs) sets the limit."
 )
+_GOT_WORSE = "A TMA fit ended with a higher objective than it began with. Try a larger rho."
 _pair_problem = precise_jit(pair_problem, static_argnums=(2, 3))
 _first_projections = precise_jit(matrices.first_projections, static_argnums=2)
 _with_rho = precise_jit(admm.with_rho, static_argnums=2)
@@ -63,8 +64,11 @@ def _checked_model(
     padded = jax.device_get(_finish(state, settings.temper, settings.start_scale))
     metric = metric_of(Projections._make(rows[:, : len(embedding.mean)] for rows in padded))
     converged = bool(settings.has_converged(*history.dual_residual[[0, -1]]))
-    if not converged:
-        warnings.warn(_NOT_CONVERGED, stacklevel=1)
+    # Otherwise the epoch limit is early stopping: further epochs fit the training people alone.
+    if not converged and settings.prunes:
+        warnings.warn(_RANK_NOT_FINAL, stacklevel=1)
+    elif history.objective[-1] > 1.5 * history.objective[0] + 0.01:
+        warnings.warn(_GOT_WORSE, stacklevel=1)
     report = {
         "objective": history.objective.tolist(),
         "primal_residual": history.primal_residual.tolist(),

@@ -1,6 +1,7 @@
 """The score, the loss and its gradient over all labelled pairs (eq. 1-5)."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from tma_jax.errors import InputError, require_choice
 from tma_jax.learners.tma.problem import Problem
 from tma_jax.numerics.sharding import map_rows
 
@@ -82,6 +84,20 @@ def hinge_loss(
 ) -> jax.Array:
     """Eq. 4: max(0, 1 − label · score), the solver's default loss on these pairs."""
     return HINGE(score(model, probe, gallery), label)
+
+
+def as_loss(loss: str | Callable[..., Any]) -> Loss:
+    """The function of a score and a label that a user's choice stands for."""
+    if not callable(loss):
+        require_choice("loss", loss, LOSSES)
+        return LOSSES[loss]
+    if loss is hinge_loss:
+        return HINGE
+    try:
+        inspect.signature(loss).bind("score", "label")
+    except TypeError as error:
+        raise InputError(f"Pass a loss that takes (score, label): {error}.") from error
+    return loss
 
 
 def loss_and_pull(loss: Loss, scores: jax.Array, labels: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -2,12 +2,11 @@
 
 import dataclasses
 import math
-import warnings
 from typing import Annotated, Any
 
 from tma_jax.embedding.whitening import WHITENINGS
 from tma_jax.errors import InputError, require_choice, require_positive
-from tma_jax.learners.tma.objective import LOSSES, Loss
+from tma_jax.learners.tma.objective import Loss, as_loss
 
 # The most epochs of a first fit and of an update.
 _EPOCHS = {"batch": (40, 30), "stochastic": (120, 90), "paper": (200, 150), "adaptive": (400, 400)}
@@ -56,7 +55,6 @@ class TMASettings:
     max_samples: Annotated[
         int, "The most labelled samples in one epoch. With more, each epoch draws its own."
     ] = 1024
-    pallas: Annotated[bool, "Has no effect. It is accepted for earlier programs."] = False
     loss: Annotated[str | Loss, "hinge (eq. 4) or logistic; from Python, any function."] = "hinge"
     same_camera_pairs: Annotated[
         bool, "Train on pairs within one camera too. Off in the paper."
@@ -71,14 +69,11 @@ class TMASettings:
         require_choice("terms", self.terms, ("both", "similarity", "dissimilarity"))
         require_choice("start", self.start, ("identity", "random"))
         require_choice("whitening", self.whitening, WHITENINGS)
-        if not callable(self.loss):
-            require_choice("loss", self.loss, LOSSES)
+        as_loss(self.loss)
         positive = ("epochs", "steps", "eta", "rho", "start_scale", "temper", "max_samples")
         require_positive(**{name: getattr(self, name) for name in positive})
         if not (self.alpha >= 0 and self.beta >= 0):
             raise InputError("alpha and beta must be 0 or more.")
-        if self.pallas:
-            warnings.warn("pallas has no effect: the stochastic steps run as a scan.", stacklevel=3)
 
     def _variant(self) -> str:
         if self.solver == "batch":
@@ -98,10 +93,14 @@ class TMASettings:
         return self.alpha, self.beta, eta, self.rho
 
     @property
+    def prunes(self) -> bool:
+        """Whether the ℓ2,1 term is strong enough to choose the rank."""
+        return max(self.alpha, self.beta) >= _STRONG_PENALTY
+
+    @property
     def adapts(self) -> bool:
-        """Whether the ℓ2,1 term is strong enough to need `admm.adapt`, and ρ is ours to choose."""
-        free = self.eta is None and self.rho is None and self.schedule != "paper"
-        return free and max(self.alpha, self.beta) >= _STRONG_PENALTY
+        """Such a term needs `admm.adapt` to converge, if ρ is ours to choose."""
+        return self.prunes and self.eta is None and self.rho is None and self.schedule != "paper"
 
     @property
     def stops_early(self) -> bool:
@@ -119,6 +118,6 @@ class TMASettings:
         return {
             "epochs": self.epochs or _EPOCHS[schedule][warm],
             "solver": self._variant(),
-            "loss": self.loss if callable(self.loss) else LOSSES[self.loss],
+            "loss": as_loss(self.loss),
             "steps": None if self.solver == "batch" else steps,
         }
