@@ -1,9 +1,7 @@
 """Every binary runs here on tiny generated data, in this process, so programs compile once."""
 
-import contextlib
 import functools
 import importlib
-import inspect
 import json
 import os
 import re
@@ -22,24 +20,18 @@ from jax.experimental.compilation_cache import compilation_cache
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
 
-from experiments import (
-    browser,
-    common,
-    departures,
-    few_answers,
-    link_pools,
-    site_data,
-    table_3,
-    verification,
-    whole_runs,
-)
+from experiments import common
+from experiments.active_learning import few_answers
+from experiments.labelling import browser
+from experiments.performance import whole_runs
+from experiments.persistent_ids import site_data
+from experiments.svm_paper import verification
+from experiments.tma_paper import departures, projection_head, table_3
 from tma_jax import LearnerSettings
 from tma_jax.benchmark import Experiment, Protocol, random_splits, run_benchmark
 from tma_jax.data import draw_scene
 from tma_jax.data.footage import draw_footage
 from tma_jax.features.extractors import _EXTRACTORS, Extractor
-from tma_jax.identity.cues import CUES
-from tma_jax.identity.evidence import shipped_weights
 from tma_jax.selection import SELECTORS
 
 ROOT = Path(__file__).parents[1]
@@ -50,6 +42,7 @@ MODULES = [
     for file in sorted((ROOT / "experiments").rglob("*.py"))
     if not file.stem.endswith(("__init__", *ELSEWHERE))
 ]
+NAMES = {file.stem: ".".join(file.relative_to(ROOT).with_suffix("").parts) for file in MODULES}
 # Half of them train, and their 32 images just fill the smallest padded shape.
 PEOPLE = 32
 STAMP = ("format_version", "versions", "device")
@@ -134,7 +127,7 @@ def binary(request, data, tmp_path, monkeypatch, process_restored, shortcuts):
 
     Returns what it wrote, by file name: each JSON file's content, and each plot's pixels.
     """
-    module = importlib.import_module(f"experiments.{binary_of(request.node.originalname)}")
+    module = importlib.import_module(NAMES[binary_of(request.node.originalname)])
     (out := tmp_path / "out").mkdir()
     (out / "runs").symlink_to(data / "runs")
 
@@ -177,26 +170,16 @@ def answers(stages):
 
 
 def test_every_binary_imports():
-    statement = f"from experiments import {', '.join(file.stem for file in MODULES)}"
+    statement = f"import {', '.join(NAMES.values())}"
     subprocess.run([sys.executable, "-c", statement], cwd=ROOT, check=True)
 
 
 def test_the_index_lists_every_file_and_help_lists_the_flags():
     index = (ROOT / "experiments/README.md").read_text()
     assert not [file.stem for file in MODULES if f"`{file.stem}`" not in index]
-    command = [sys.executable, "-m", "experiments.table_3", "--help"]
+    command = [sys.executable, "-m", "experiments.tma_paper.table_3", "--help"]
     shown = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     assert all(f"--{flag}:" in shown for flag in ("data_root", "market", "trials", "out", "rows"))
-
-
-def test_every_binary_has_a_tiny_run():
-    binaries = {file.stem for file in MODULES if '"__main__"' in file.read_text()}
-    tested = {
-        binary_of(name)
-        for name, test in globals().items()
-        if name.startswith("test_") and "binary" in inspect.signature(test).parameters
-    }
-    assert binaries == tested
 
 
 def test_tables_1_2(binary, capsys):
@@ -257,6 +240,22 @@ def test_label_noise(binary):
     assert runs["95% wrong"][-1]["map"] < runs["0% wrong"][-1]["map"]
 
 
+def test_projection_head(binary):
+    written = binary(PAIR=["viper"], OUTPUTS=3, STEPS=100, LEARNING_RATES=[0.02])
+    runs = runs_of(written, "projection_head_viper")
+    assert len({stages[-1]["map"] for stages in runs.values()}) == 4
+
+
+def test_a_head_trained_through_tma_keeps_the_telling_features(rng, monkeypatch):
+    monkeypatch.setattr(projection_head, "OUTPUTS", 4)
+    # The head starts on the first four features, which are noise.
+    inputs = np.c_[rng.normal(size=(120, 4)), rng.normal(size=(60, 4)).repeat(2, axis=0)]
+    head = projection_head.trained_head(
+        inputs, jax.random.key(0), 0.03, projection_head.through_tma
+    )
+    assert np.linalg.norm(head[4:]) > 2 * np.linalg.norm(head[:4])
+
+
 def test_departures(binary):
     runs = runs_of(binary(), "departures")
     assert list(runs) == list(departures.RUNS)
@@ -293,12 +292,6 @@ def test_market_tracks(binary, market):
     for before, after in (clean, noisy):
         assert before["answers"] == 0 < after["answers"] < labelled[-1]["answers"]
     assert clean[-1]["f1"] >= clean[0]["f1"]
-
-
-# With so few people to hold out, a tuning ends before it needs the network.
-def test_tuning__small_sets(binary):
-    runs = runs_of(binary(), "tuning_small")
-    assert [stages[0].get("tuned_kept") for stages in runs.values()] == [None, 0] * 2
 
 
 def test_tuning__market(binary, market):
@@ -389,21 +382,6 @@ def test_speed(binary):
     assert [len(values) for values in found["scaling"].values()] == [2, 2, 2]
 
 
-def test_jobs(binary, tma):
-    def run_here(command, cwd, **_):
-        """Its 22 processes would each import JAX or compile afresh."""
-        _, option, target, *words = command
-        with contextlib.chdir(cwd):
-            exec(target, {}) if option == "-c" else tma(*words)
-
-    rows = binary(f"--baseline={ROOT}", subprocess=SimpleNamespace(run=run_here))["jobs.json"]
-    assert len(rows) == 6
-    assert all(row["speed_up"] > 0 for row in rows.values())
-    sets = rows["VIPeR, --selector dominant_sets"]
-    assert sets["rank1"] == sets["baseline_rank1"]
-    assert max(rows["pcml, a path over C"]["errors"]) < 30
-
-
 def test_whole_runs_in_miniature_beat_euclidean_distance(people):
     def samples(count, cameras, parts):
         features, identities, seen_by = people(count, cameras=cameras)
@@ -462,11 +440,6 @@ def test_audit(binary, ward):
     assert row["precision_covered"] > 0.5 and abs(row["people_estimate"] - row["people"]) < 4
 
 
-def test_workspace_cost(binary, ward):
-    found = binary(f"--ward={ward}", MODELS=1, cpu_seconds=lambda *_: 1)["workspace_cost.json"]
-    assert 0 < found["megabytes"][0] < found["megabytes"][1]
-
-
 def test_stopping(binary, ward):
     row = binary(f"--ward={ward}")["stopping.json"]["WARD"]
     assert row["answers"] == sorted(row["answers"]) and row["f1"][-1] >= row["f1"][0]
@@ -482,15 +455,6 @@ def test_linking(binary, ward):
 def test_site_tuning(binary, market):
     rows = binary(market, ANSWERS=4)["site_tuning.json"]
     assert rows["Tuned, with answers"]["f1"] >= rows["LOMO and DINOv2"]["f1"] > 0.3
-
-
-def test_link_weights(binary, market, monkeypatch):
-    small = {"MARKET_SIZES": (), "LARGE_POOL": 8, "GAUSSIAN_POOLS": 2, "DRAWN": [(4, 2, 2, 2)]}
-    for name, value in small.items():
-        monkeypatch.setattr(link_pools, name, value)
-    stored = binary(market, TURNS=2, ROUNDS=1, STEPS=200, BATCH=64)["link_weights.json"]
-    assert stored["cues"] == list(CUES) and stored["pools"]["Market-1501"] >= 2
-    assert np.shape(stored["hidden"]) == shipped_weights().hidden.shape
 
 
 @pytest.fixture
@@ -532,15 +496,6 @@ def test_many_tracks(binary):
     rows = binary("--sizes=8", _LATER=8)["many_tracks.json"]
     assert list(rows) == ["8 tracks", "8 more after 8"]
     assert all(0.1 < row["gibibytes"] < 8 for row in rows.values())
-
-
-def test_kills(binary, monkeypatch):
-    """`test_damage.py` makes real kills through the same function."""
-    if "kills" not in flags.FLAGS:
-        flags.DEFINE_integer("kills", 1000, "")
-        flags.DEFINE_integer("seed", 0, "")
-    written = binary("--kills=3", kill_at_random=lambda folder, count, seed: {"erase": count})
-    assert written["kills.json"] == {"survived": {"erase": 3}}
 
 
 @pytest.mark.skipif(not browser.chromium(), reason="Chromium is not on the PATH")

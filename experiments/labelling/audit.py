@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments import site_data
 from experiments.common import MARKET, launch, output, show
-from experiments.linking import sites
-from experiments.site_data import Site
-from experiments.sites import identified, scores
+from experiments.persistent_ids import site_data
+from experiments.persistent_ids.linking import sites
+from experiments.persistent_ids.site_data import Site
+from experiments.persistent_ids.sites import identified, scores
 from tma_jax import InputError
 from tma_jax.adaptation import auditing
 from tma_jax.benchmark.results import write_json

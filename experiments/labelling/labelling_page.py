@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from absl import flags
 
-from experiments import browser
 from experiments.common import data_folder, launch, output, show
+from experiments.labelling import browser
 from tma_jax import open_workspace
 from tma_jax.benchmark.protocol import Protocol, plan_trial
 from tma_jax.benchmark.results import write_json

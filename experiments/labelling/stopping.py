@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from experiments.common import launch, output, show
-from experiments.linking import sites
-from experiments.site_data import Site
-from experiments.sites import answer, identified
+from experiments.persistent_ids.linking import sites
+from experiments.persistent_ids.site_data import Site
+from experiments.persistent_ids.sites import answer, identified
 from tma_jax import InputError
 from tma_jax.benchmark.results import write_json
 from tma_jax.evaluation import evaluate_identities

@@ -15,9 +15,9 @@ import numpy as np
 from absl import flags
 from sklearn.svm import SVC
 
-from experiments import svm_learners
 from experiments.common import TRIALS, data_folder, launch, output, show
-from experiments.speed import timed
+from experiments.performance.speed import timed
+from experiments.svm_paper import svm_learners
 from tma_jax import SVMSettings
 from tma_jax.benchmark.results import write_json
 from tma_jax.data import draw_scene

@@ -15,7 +15,7 @@ import numpy as np
 from absl import flags
 
 from experiments.common import launch, output, show
-from experiments.many_tracks import draw_delivery
+from experiments.performance.many_tracks import draw_delivery
 from tma_jax import open_workspace
 from tma_jax.benchmark.results import write_json
 from tma_jax.data import draw_scene

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from experiments.common import launch, output, show
-from experiments.speed import timed
+from experiments.performance.speed import timed
 from tma_jax.benchmark.results import write_json
 from tma_jax.evaluation.plots import plot_curves
 from tma_jax.learners import tma

@@ -12,8 +12,8 @@ import numpy as np
 from absl import flags
 
 import tma_jax
-from experiments import references, whole_runs
 from experiments.common import TRIALS, launch, output, show
+from experiments.performance import references, whole_runs
 from tma_jax.benchmark.results import write_json
 from tma_jax.data import draw_scene
 from tma_jax.evaluation.plots import plot_bars, plot_curves

@@ -9,9 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from experiments import site_data
 from experiments.common import launch, output
-from experiments.sites import RELEASED, WARD, answer, identified
+from experiments.persistent_ids import site_data
+from experiments.persistent_ids.sites import RELEASED, WARD, answer, identified
 from tma_jax import InputError
 from tma_jax.benchmark.results import write_json
 from tma_jax.evaluation.plots import plot_bars

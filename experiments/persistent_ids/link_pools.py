@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from experiments.common import PAIR, data_folder
-from experiments.site_data import market_seconds
+from experiments.persistent_ids.site_data import market_seconds
 from tma_jax.benchmark.made_tracks import with_short_tracks
 from tma_jax.benchmark.protocol import Protocol, plan_trial
 from tma_jax.data import Samples, draw_scene, read_samples

@@ -12,8 +12,8 @@ import jax
 import numpy as np
 import optax
 
-from experiments import link_pools
 from experiments.common import MARKET, launch, output, show
+from experiments.persistent_ids import link_pools
 from tma_jax import InputError, adaptation
 from tma_jax.adaptation.rounds import rounds, site_of
 from tma_jax.data import Samples
@@ -114,7 +114,8 @@ def fit(pools: list[tuple[str, Samples]]) -> tuple[Weights, dict[str, list[float
 
 def save(weights: Weights, names: list[str]) -> None:
     record = {
-        "command": "python -m experiments.link_weights --market MARKET --data_root DATA",
+        "command": "python -m experiments.persistent_ids.link_weights "
+        "--market MARKET --data_root DATA",
         "features": "lomo",
         "market_people": f"the first {link_pools.MARKET_PEOPLE} training identities",
         "pools": collections.Counter(name.split(",")[0] for name in names),

@@ -17,10 +17,17 @@ import jax
 import numpy as np
 import scipy.sparse
 
-from experiments import link_pools, site_data
 from experiments.common import MARKET, launch, output, show
-from experiments.site_data import Site
-from experiments.sites import WARD, answer, identified, rightly_placed, scores, true_people
+from experiments.persistent_ids import link_pools, site_data
+from experiments.persistent_ids.site_data import Site
+from experiments.persistent_ids.sites import (
+    WARD,
+    answer,
+    identified,
+    rightly_placed,
+    scores,
+    true_people,
+)
 from tma_jax import InputError
 from tma_jax.adaptation import linking, rounds
 from tma_jax.benchmark.results import write_json

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from experiments.common import launch, output, show
-from experiments.video import FEATURES, SEQUENCES, TRACKED, idf1
+from experiments.persistent_ids.video import FEATURES, SEQUENCES, TRACKED, idf1
 from tma_jax import open_workspace
 from tma_jax.benchmark.results import write_json
 from tma_jax.data.images import open_image

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from experiments.video import overlaps
+from experiments.persistent_ids.video import overlaps
 from tma_jax.benchmark.made_tracks import with_short_tracks
 from tma_jax.data import Samples, draw_scene, read_samples
 from tma_jax.data.crops import write_crops

@@ -7,9 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from experiments import site_data
 from experiments.common import MARKET, launch, output, show
-from experiments.sites import answer, calibration, identified, scores
+from experiments.persistent_ids import site_data
+from experiments.persistent_ids.sites import answer, calibration, identified, scores
 from tma_jax import InputError
 from tma_jax.benchmark.results import write_json
 from tma_jax.evaluation.plots import plot_bars

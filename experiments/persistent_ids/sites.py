@@ -19,10 +19,10 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from sklearn.cluster import HDBSCAN
 
-from experiments import site_data
 from experiments.common import MARKET, launch, output
-from experiments.site_data import Site, in_deliveries, write_delivery
-from experiments.video import FEATURES, SEQUENCES, TRACKED
+from experiments.persistent_ids import site_data
+from experiments.persistent_ids.site_data import Site, in_deliveries, write_delivery
+from experiments.persistent_ids.video import FEATURES, SEQUENCES, TRACKED
 from tma_jax import Workspace, open_workspace
 from tma_jax.benchmark.results import write_json
 from tma_jax.data.pairs import group_sums

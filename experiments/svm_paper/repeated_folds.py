@@ -10,8 +10,8 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import MinMaxScaler
 
-from experiments.baselines import PYTHON, fit_baseline
 from experiments.common import launch, output
+from experiments.svm_paper.baselines import PYTHON, fit_baseline
 from tma_jax.benchmark.results import write_json
 from tma_jax.evaluation.plots import plot_bars
 from tma_jax.progress import progress_bar

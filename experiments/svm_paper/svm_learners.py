@@ -11,8 +11,8 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from experiments.baselines import PYTHON, fit_baseline
 from experiments.common import data_folder, launch, output, show
+from experiments.svm_paper.baselines import PYTHON, fit_baseline
 from tma_jax.benchmark.results import write_json
 from tma_jax.data.pairs import PairLabels
 from tma_jax.evaluation.plots import plot_bars

@@ -8,9 +8,9 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
-from experiments.baselines import PYTHON, fit_baseline
 from experiments.common import data_folder, launch, output
-from experiments.svm_learners import pendigits
+from experiments.svm_paper.baselines import PYTHON, fit_baseline
+from experiments.svm_paper.svm_learners import pendigits
 from tma_jax.benchmark.results import write_json
 from tma_jax.data import read_samples
 from tma_jax.data.samples import codes

@@ -1,6 +1,7 @@
 """Every table and figure of the TMA paper. Table 3 needs --market."""
 
-from experiments import (
+from experiments.common import launch
+from experiments.tma_paper import (
     departures,
     figure_4,
     figure_5,
@@ -12,7 +13,6 @@ from experiments import (
     table_6,
     tables_1_2,
 )
-from experiments.common import launch
 
 
 def run() -> None:

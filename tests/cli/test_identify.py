@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from experiments.video import idf1
+from experiments.persistent_ids.video import idf1
 from tma_jax.adaptation import linking
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.data.boxes import read_boxes

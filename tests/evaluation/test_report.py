@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from experiments import browser
+from experiments.labelling import browser
 from tma_jax.data import draw_scene
 from tma_jax.evaluation import plots, report
 from tma_jax.progress import silent

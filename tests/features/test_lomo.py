@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from experiments import references
+from experiments.performance import references
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import describe_images, extractors, sample_features
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 from werkzeug.serving import make_server
 
-from experiments import browser
+from experiments.labelling import browser
 from tma_jax import open_workspace
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.labelling.server import create_app

@@ -4,7 +4,7 @@ import urllib.parse
 
 import pytest
 
-from experiments import browser
+from experiments.labelling import browser
 from tma_jax import open_workspace
 from tma_jax.adaptation import matcher
 from tma_jax.data import draw_scene

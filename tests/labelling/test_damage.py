@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 import pytest
 
-from experiments import kills
+from experiments.labelling import kills
 from tma_jax import InputError, files, load_model, open_workspace
 from tma_jax.cli import rank
 from tma_jax.data import draw_scene, read_samples

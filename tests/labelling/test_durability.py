@@ -11,7 +11,7 @@ import urllib.request
 
 import pytest
 
-from experiments.browser import server
+from experiments.labelling.browser import server
 from tma_jax.storage import load_model
 from tma_jax.storage.store import Store
 

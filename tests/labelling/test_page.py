@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from experiments import browser
-from experiments.browser import act
+from experiments.labelling import browser
+from experiments.labelling.browser import act
 from tma_jax.labelling import NotebookLabeller
 from tma_jax.workspace.directory import people
 

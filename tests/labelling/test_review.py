@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from experiments import browser
-from experiments.browser import act
+from experiments.labelling import browser
+from experiments.labelling.browser import act
 from tma_jax import open_workspace
 from tma_jax.data.scene import draw_look_alikes
 from tma_jax.data.tables import write_table

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from experiments import references
+from experiments.performance import references
 from tma_jax.identity import People
 from tma_jax.numerics.platt import Platt
 from tma_jax.selection import Pool, SelectorSettings, dominant_set, dominant_sets

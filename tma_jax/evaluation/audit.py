@@ -14,8 +14,8 @@ from scipy.special import expit, logit
 from scipy.stats import norm
 
 LEVEL, _DRAWS = 0.9, 4000
-# Priors, set by judgement; `experiments.audit` checks them. The log-odds that an ID's candidate is
-# the same person are a + b · the linker's log-odds, and these are the means and spreads.
+# Priors, set by judgement; the experiment `audit` checks them. The log-odds that an ID's candidate
+# is the same person are a + b · the linker's log-odds, and these are the means and spreads.
 _INTERCEPT, _SLOPE = (0.0, 1.0), (0.6, 0.25)
 # The Beta distribution of the share of repeated IDs whose one candidate is the right one.
 _FINDABLE = (6.0, 4.0)

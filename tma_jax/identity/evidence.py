@@ -21,7 +21,7 @@ _EM_STEPS = 100
 
 
 class Weights(NamedTuple):
-    """Of the appearance network, which `experiments.link_weights` fits."""
+    """Of the appearance network, which `experiments.persistent_ids.link_weights` fits."""
 
     linear: Any  # (cues,)
     hidden: Any  # (cues, units)
