@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
+from tma_jax.data.pairs import PairLabels
 from tma_jax.embedding.subspace import grow_subspace
 from tma_jax.errors import InputError
 from tma_jax.learners import TrainingSet
@@ -48,3 +49,17 @@ def test_matched_whitening_brings_matches_together(people):
         return np.sum(mapped[::2] * mapped[1::2], axis=1).mean()
 
     assert alike("matched") > alike("total") + 0.15
+
+
+def test_the_whitening_follows_no_chain_of_matches_between_people():
+    # 0 matches 1, and 1 matches 2. A chain would also count the long way from 0 to 2.
+    samples, rows = np.array([[0.0], [1], [2], [9]]), np.arange(4)
+    relation = np.array([[1, 1, -1, -1], [1, 1, 1, -1], [-1, 1, 1, -1], [-1, -1, -1, 1]], np.int8)
+    training = TrainingSet(samples, 0 * rows, rows, PairLabels(rows, relation))
+    scatter, matches = training.variation()
+    assert scatter.item() == pytest.approx(2 / (2 * 3) ** 0.5)
+    chained = TrainingSet.from_identities(samples, np.array([0, 0, 0, 1]))
+    assert chained.variation().scatter.item() == pytest.approx(2)
+    assert matches == pytest.approx(1 / 2 + 2 / 3 + 1 / 2)
+    noise = (12 * samples.var() + scatter.item()) / (4 + matches) + 0.02 * samples.var()
+    assert training.whitened().transform.item() == pytest.approx(noise**-0.5, rel=1e-4)

@@ -84,13 +84,19 @@ class PairLabels(NamedTuple):
         members, starts = np.argsort(self.groups, kind="stable"), np.cumsum(sizes) - sizes
         return np.stack([members[starts[left] + row], members[starts[right] + column]], axis=1)
 
-    def scatter(self, samples: np.ndarray, label: int) -> np.ndarray:
-        """Σ δδᵀ over the differences δ of all pairs with this label, by their samples' weights."""
+    def scatter(self, samples: np.ndarray, label: int, *, per_person: bool = False) -> np.ndarray:
+        """Σ δδᵀ over the differences δ of all pairs with this label, by their samples' weights.
+
+        `per_person` divides each term by its samples' numbers of images, which for whole people
+        gives the within-person scatter.
+        """
         samples = samples - samples.mean(axis=0, dtype=np.float64)
         sizes, links = self._sizes(), self.relation == label
         sparse = np.count_nonzero(links) < 0.02 * links.size
         weights = (scipy.sparse.csr_array(links) if sparse else links).astype(np.float64)
         scale = np.ones(len(sizes)) if self.weights is None else self.weights
+        if per_person:
+            scale = np.sqrt(scale / np.maximum(weights @ sizes, 1))
         weights, sums = weights * scale[:, None] * scale[None, :], group_sums(samples, self.groups)
         weighted = samples * np.sqrt(weights @ sizes)[self.groups, None]
         return weighted.T @ weighted - sums.T @ (weights @ sums)

@@ -59,18 +59,32 @@ class TrainingSet(NamedTuple):
         weights[self.labelled] = self.labels.sample_weights()
         return weights
 
+    def _matches(self) -> tuple[np.ndarray, Variation | None]:
+        """Identities for the whitening, and the variation that they leave out."""
+        labels = self.labels
+        if np.count_nonzero(labels.relation == SAME) == len(labels.relation):
+            return self.identities(), self.forgotten
+        # Some matches join no people, as they may be wrong. So no chain of them is followed.
+        (scatter, matches), degrees = self.forgotten or (0.0, 0.0), labels.degrees(SAME)
+        return np.full(len(self.coordinates), -1), Variation(
+            scatter + labels.scatter(self.samples, SAME, per_person=True),
+            matches + labels.sample_weights() @ (degrees / (degrees + 1)),
+        )
+
     def variation(self) -> Variation:
-        return within_person(self.coordinates, self.identities(), self.weights(), self.forgotten)
+        identities, rest = self._matches()
+        return within_person(self.coordinates, identities, self.weights(), rest)
 
     def whitened(self, whitening: str = "matched") -> Embedding:
         """The embedding that TMA works in."""
+        (identities, rest), weights = self._matches(), self.weights()
         return fit_whitening(
             self.coordinates,
-            self.identities(),
+            identities,
             self.cameras,
             whitening=whitening,
-            weights=self.weights(),
-            earlier=self.forgotten,
+            weights=weights,
+            earlier=rest,
         )
 
     def without(self, rows: np.ndarray) -> "TrainingSet":
