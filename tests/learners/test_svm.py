@@ -13,8 +13,8 @@ from tma_jax.data import neighbours
 from tma_jax.data.pairs import PairLabels
 from tma_jax.learners import ladf, svm
 from tma_jax.learners.svm import SVMSettings, Tuples, fit_svm, fit_svm_path, solver
-from tma_jax.learners.svm.constraints import Constraints
 from tma_jax.learners.svm.fit import SVM_METHODS
+from tma_jax.learners.svm.problem import Constraints
 from tma_jax.numerics.box_qp import BoxQP, cold_start, solve_box_qp
 
 pytestmark = pytest.mark.usefixtures("float64")

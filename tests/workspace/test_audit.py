@@ -2,7 +2,6 @@ import csv
 
 import numpy as np
 import pytest
-import scipy.stats
 
 from tma_jax import InputError
 from tma_jax.evaluation import audit, evaluate_identities
@@ -13,8 +12,9 @@ from tma_jax.storage.store import Answer
 
 
 def test_the_interval_is_wilsons_and_exact_for_a_census():
-    expected = scipy.stats.binomtest(31, 39).proportion_ci(0.9, "wilson")
-    assert audit.precision(31, 39, 1000) == pytest.approx((31 / 39, *expected))
+    value, *ends = audit.precision(31, 39, 1000)
+    scores = [(value - end) / (end * (1 - end) / 39) ** 0.5 for end in ends]
+    assert value == 31 / 39 and scores == pytest.approx([1.645, -1.645], abs=1e-3)
     assert audit.precision(3, 4, 4) == (0.75,) * 3
 
 

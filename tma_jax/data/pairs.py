@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from tma_jax.errors import InputError
-
 SAME, UNKNOWN, DIFFERENT = 1, 0, -1
 _TIMES_THE_TYPICAL = 2
 
@@ -67,22 +65,13 @@ class PairLabels(NamedTuple):
         return int(self.degrees(label).sum()) // 2
 
     def pairs(self, label: int, limit: int, rng: np.random.Generator) -> np.ndarray:
-        """All pairs with this label, or `limit` uniform draws where there are more."""
-        sizes = self._sizes()
-        left, right = np.nonzero(np.triu(self.relation == label))
-        within = left == right
-        counts = np.where(within, sizes[left] * (sizes[left] - 1) // 2, sizes[left] * sizes[right])
-        total = int(counts.sum())
-        numbers = np.arange(total) if total <= limit else np.sort(rng.integers(total, size=limit))
-        ends = np.cumsum(counts)
-        cell = np.searchsorted(ends, numbers, side="right")
-        offset = numbers - (ends - counts)[cell]
-        left, right = left[cell], right[cell]
-        row, column = np.divmod(offset, sizes[right])
-        # Inside one group, pair each member with the one `row + 1` places on, around a circle.
-        row = np.where(within[cell], (column + row + 1) % sizes[left], row)
-        members, starts = np.argsort(self.groups, kind="stable"), np.cumsum(sizes) - sizes
-        return np.stack([members[starts[left] + row], members[starts[right] + column]], axis=1)
+        """All pairs with this label, group by group, or `limit` uniform draws from more."""
+        members = np.argsort(self.groups, kind="stable")
+        pairs = members[np.argwhere(np.triu(self.take(members).matrix() == label))]
+        pairs = pairs[np.lexsort(self.groups[pairs].T[::-1])]
+        return (
+            pairs if len(pairs) <= limit else pairs[np.sort(rng.integers(len(pairs), size=limit))]
+        )
 
     def scatter(self, samples: np.ndarray, label: int, *, per_person: bool = False) -> np.ndarray:
         """Σ δδᵀ over the differences δ of all pairs with this label, by their samples' weights.
@@ -107,12 +96,3 @@ class PairLabels(NamedTuple):
         totals = np.bincount(self.groups, weights, len(self.relation))
         both_ways = totals @ (self.relation == label) @ totals - (label == SAME) * weights @ weights
         return 2 * self.scatter(samples, label) / both_ways
-
-
-def checked_indices(tuples: np.ndarray, width: int, size: int) -> np.ndarray:
-    tuples = np.asarray(tuples)
-    if tuples.ndim != 2 or tuples.shape[1] != width or tuples.dtype.kind not in "iu":
-        raise InputError(f"Expected integer sample indices of shape (m, {width}).")
-    if tuples.size and not 0 <= tuples.min() <= tuples.max() < size:
-        raise InputError(f"Sample indices must lie between 0 and {size - 1}.")
-    return tuples

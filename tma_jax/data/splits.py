@@ -15,11 +15,3 @@ def split_identities(
     """Training and test samples of one trial: half of the identities each."""
     train, test = deal(identities, 2, np.random.default_rng([seed, trial]))
     return train, test
-
-
-def folds(
-    identities: np.ndarray, count: int, rng: np.random.Generator
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(kept, held-out) samples for cross-validation."""
-    everything = np.arange(len(identities))
-    return [(np.setdiff1d(everything, held), held) for held in deal(identities, count, rng)]

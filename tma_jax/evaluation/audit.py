@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
-from scipy.stats import norm
+from scipy.stats import binomtest
 
 LEVEL, _DRAWS = 0.9, 4000
 # Priors, set by judgement; the experiment `audit` checks them. The log-odds that an ID's candidate
@@ -66,10 +66,9 @@ def precision(right: int, asked: int, pairs: int) -> Estimate:
     """Wilson's interval. It is exact where all of the `pairs` were asked about."""
     if not asked:
         return Estimate(1.0, float(not pairs), 1.0)
-    share, z = right / asked, norm.ppf((1 + LEVEL) / 2) * (asked < pairs)
-    centre = (right + z**2 / 2) / (asked + z**2)
-    half = z * np.sqrt(asked * share * (1 - share) + z**2 / 4) / (asked + z**2)
-    return Estimate(share, float(max(centre - half, 0)), float(min(centre + half, 1)))
+    share = right / asked
+    interval = binomtest(right, asked).proportion_ci(LEVEL, "wilson")
+    return Estimate(share, *(map(float, interval) if asked < pairs else (share, share)))
 
 
 def _log_odds(probabilities: np.ndarray) -> np.ndarray:

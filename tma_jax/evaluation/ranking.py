@@ -91,8 +91,8 @@ def rank_queries(
     gallery_identities: np.ndarray,
     query_cameras: np.ndarray | None,
     gallery_cameras: np.ndarray | None,
-    ap_definition: str,
-    itself: np.ndarray | None,
+    ap_definition: str = "step",
+    itself: np.ndarray | None = None,
 ) -> QueryRanks:
     """What `evaluate_ranking` averages."""
     require_choice("ap_definition", ap_definition, AP_DEFINITIONS)

@@ -1,11 +1,12 @@
 """k-reciprocal re-ranking (Zhong, Zheng, Cao and Li, CVPR 2017) on sparse neighbour lists."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse
 
-from tma_jax.evaluation.scores import VectorScores, row_blocks, top_candidates
+from tma_jax.evaluation.scores import Scores, VectorScores, row_blocks, top_candidates
 
 
 def _links(columns: np.ndarray) -> scipy.sparse.csr_array:
@@ -20,55 +21,29 @@ def _reciprocal(neighbours: np.ndarray, k: int) -> scipy.sparse.csr_array:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Closeness:
-    """Minus the distance s(i,i) + s(j,j) − 2 s(i,j), each row scaled by its largest."""
-
-    scores: VectorScores
-    own: np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.scores.shape
+class _OnDemand:
+    shape: tuple[int, int]
+    rows: Callable[[slice], np.ndarray]
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        distances = np.maximum(self.own[rows, None] + self.own - 2 * self.scores[rows], 0)
-        return distances / -np.maximum(distances.max(axis=1, keepdims=True), 1e-30)
-
-
-@dataclasses.dataclass(frozen=True)
-class Reranked:
-    """Query x gallery scores after re-ranking, a block of rows at a time."""
-
-    closeness: _Closeness
-    query_codes: scipy.sparse.csr_array
-    gallery_codes: scipy.sparse.csc_array
-    original_weight: float
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.query_codes.shape[0], self.gallery_codes.shape[0]
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        rows = slice(*rows.indices(self.shape[0]))
-        scores = self.original_weight * self.closeness[rows][:, self.shape[0] :]
-        codes = self.query_codes
-        for row, query in zip(scores, range(rows.start, rows.stop), strict=True):
-            entries = slice(codes.indptr[query], codes.indptr[query + 1])
-            others = self.gallery_codes[:, codes.indices[entries]]
-            least = np.minimum(others.data, np.repeat(codes.data[entries], np.diff(others.indptr)))
-            shared = np.bincount(others.indices, least, self.shape[1])
-            row -= (1 - self.original_weight) * (1 - shared / (2 - shared))
-        return scores
+        return self.rows(slice(*rows.indices(self.shape[0])))
 
 
 def rerank(
     everyone: VectorScores, queries: int, k1: int = 20, k2: int = 6, original_weight: float = 0.3
-) -> Reranked:
+) -> Scores:
     """`everyone` scores the `queries` query samples, then the gallery, against each other.
 
     Memory grows with samples x neighbours, not with samples x samples.
     """
-    closeness = _Closeness(everyone, np.einsum("nd,nd->n", everyone.queries, everyone.gallery))
+    own = np.einsum("nd,nd->n", everyone.queries, everyone.gallery)
+
+    def minus_distances(rows: slice) -> np.ndarray:
+        """s(i,i) + s(j,j) − 2 s(i,j), with each row scaled by its largest."""
+        distances = np.maximum(own[rows, None] + own - 2 * everyone[rows], 0)
+        return distances / -np.maximum(distances.max(axis=1, keepdims=True), 1e-30)
+
+    closeness = _OnDemand(everyone.shape, minus_distances)
     neighbours, _ = top_candidates(closeness, max(k1 + 1, k2))
     near, nearer = _reciprocal(neighbours, k1), _reciprocal(neighbours, round(k1 / 2))
     # A neighbour brings its own closer neighbours when over two thirds of them are already in.
@@ -83,4 +58,16 @@ def rerank(
     codes.data /= codes.sum(axis=1)[owners]
     if k2 > 1:
         codes = _links(neighbours[:, :k2]) @ codes / neighbours[:, :k2].shape[1]
-    return Reranked(closeness, codes[:queries], codes[queries:].tocsc(), original_weight)
+    gallery = codes[queries:].tocsc()
+
+    def reranked(rows: slice) -> np.ndarray:
+        scores = original_weight * closeness[rows][:, queries:]
+        for row, query in zip(scores, range(rows.start, rows.stop), strict=True):
+            entries = slice(codes.indptr[query], codes.indptr[query + 1])
+            others = gallery[:, codes.indices[entries]]
+            least = np.minimum(others.data, np.repeat(codes.data[entries], np.diff(others.indptr)))
+            shared = np.bincount(others.indices, least, len(row))
+            row -= (1 - original_weight) * (1 - shared / (2 - shared))
+        return scores
+
+    return _OnDemand((queries, gallery.shape[0]), reranked)

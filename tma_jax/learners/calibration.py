@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.data.splits import folds
+from tma_jax.data.splits import deal
 from tma_jax.errors import InputError
 from tma_jax.learners.interface import Model, joined_directions, joined_vectors
 from tma_jax.learners.training import TrainingSet
@@ -67,7 +67,8 @@ def held_out_folds(
         return
     people = training.identities()[training.labelled]
     # Each fold needs a few people, or it has no pairs of different ones.
-    for kept, held in folds(people, min(count, max((people.max() + 1) // 4, 2)), rng):
+    for held in deal(people, min(count, max((people.max() + 1) // 4, 2)), rng):
+        kept = np.delete(np.arange(len(people)), held)
         if not len(held) or training._replace(labels=labels.take(kept)).lacks():
             continue
         hidden = training.labelled[held]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from tma_jax.identity import Log, People
 from tma_jax.identity.log import EMPTY_LOG
 from tma_jax.numerics.compiled import blocks
 from tma_jax.numerics.platt import Platt
+
+if TYPE_CHECKING:
+    from tma_jax.selection.settings import SelectorSettings
 
 MAX_PAIRS = 20_000_000
 _BLOCK_ENTRIES = 1 << 22
@@ -28,16 +31,6 @@ class Shortlist(NamedTuple):
 
     def take(self, index: np.ndarray) -> "Shortlist":
         return Shortlist(self.first[index], self.second[index], self.scores[index])
-
-
-class PoolSettings(Protocol):
-    """What the built-in selectors read from their settings."""
-
-    @property
-    def per_probe(self) -> int: ...
-
-    @property
-    def epsilon(self) -> float | None: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +53,7 @@ class Pool:
     members: np.ndarray
     scores: Callable[[np.ndarray], np.ndarray]
     people: People
-    settings: PoolSettings
+    settings: "SelectorSettings"
     rng: np.random.Generator
     allowance: int | None = None
     calibrate: Callable[[], Platt | None] = lambda: None

@@ -11,6 +11,7 @@ import numpy as np
 from tma_jax.adaptation import State
 from tma_jax.adaptation.learning import training_set
 from tma_jax.adaptation.strategies import strategy_of
+from tma_jax.evaluation.ranking import rank_queries
 from tma_jax.identity import Source
 from tma_jax.numerics.compiled import inner_products
 
@@ -101,14 +102,6 @@ def _scores(state: State, queries: np.ndarray, shown: np.ndarray) -> np.ndarray:
     )
 
 
-def _average_precisions(scores: np.ndarray, same: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    """NaN for a query with no match."""
-    order = np.argsort(np.where(counted, -scores, np.inf), axis=1)
-    hits = np.take_along_axis(same & counted, order, axis=1)
-    precisions = hits * hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)
-    return precisions.sum(axis=1) / np.where(hits.any(axis=1), hits.sum(axis=1), np.nan)
-
-
 def compare(old: State, new: State, held: np.ndarray) -> Verdict:
     """The two states keep the same samples, of which `held` marks those that were held out."""
     readings = believed_people(old), believed_people(new)
@@ -116,25 +109,27 @@ def compare(old: State, new: State, held: np.ndarray) -> Verdict:
     if not 0 < len(shown) < len(held) - 1:
         return Verdict(0, 0.0, 0.0, 0.0)
     queries = np.flatnonzero(held)[:: held.sum() // _MOST_QUERIES + 1]
-    cameras, tracks = (x[old.memory.numbers] for x in (old.people.cameras, old.people.track))
-    sames = [who[queries, None] == who[shown] for who in readings]
-    apart = cameras[queries, None] != cameras[shown]
+    views, tracks = (x[old.memory.numbers] for x in (old.people.cameras, old.people.track))
+
+    def has_match(who: np.ndarray, views: np.ndarray) -> np.ndarray:
+        return np.any(
+            (who[queries, None] == who[shown]) & (views[queries, None] != views[shown]), 1
+        )
+
     # Matches in one camera are easy, so they count only where there are few others.
-    if len(np.unique(readings[0][queries[(sames[0] & apart).any(axis=1)]])) < MIN_PEOPLE:
-        apart = tracks[queries, None] != tracks[shown]
-    precisions = np.array(
-        [
-            [_average_precisions(scores, same, apart | ~same) for same in sames]
-            for scores in (_scores(state, queries, shown) for state in (old, new))
-        ]
-    )  # (models, readings, queries)
-    matched = np.isfinite(precisions).all(axis=(0, 1))
-    everyone, person = np.unique(readings[0][queries[matched]], return_inverse=True)
+    if len(np.unique(readings[0][queries[has_match(readings[0], views)]])) < MIN_PEOPLE:
+        views = tracks
+    queries = queries[has_match(readings[0], views) & has_match(readings[1], views)]
+    everyone, person = np.unique(readings[0][queries], return_inverse=True)
     if len(everyone) < MIN_PEOPLE:
         return Verdict(len(everyone), 0.0, 0.0, 0.0)
-    before, after = (
-        100 * np.bincount(person, row[matched]) / np.bincount(person)
-        for row in precisions.mean(axis=1)
-    )
+
+    def by_person(state: State) -> np.ndarray:
+        scores, seen_by = _scores(state, queries, shown), (views[queries], views[shown])
+        found = [rank_queries(scores, who[queries], who[shown], *seen_by) for who in readings]
+        precisions = np.mean([one.average_precisions for one in found], axis=0)
+        return 100 * np.bincount(person, precisions) / np.bincount(person)
+
+    before, after = by_person(old), by_person(new)
     margin = np.std(after - before, ddof=1) / len(everyone) ** 0.5
     return Verdict(len(everyone), float(before.mean()), float(after.mean()), float(margin))

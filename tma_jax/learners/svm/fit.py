@@ -8,10 +8,10 @@ import jax
 import numpy as np
 
 from tma_jax.data.neighbours import doublets, triplets
-from tma_jax.data.pairs import PairLabels, checked_indices
+from tma_jax.data.pairs import PairLabels
 from tma_jax.errors import FitError, InputError, require_choice, require_positive
 from tma_jax.learners.svm.problem import Tuples, make_problem
-from tma_jax.learners.svm.solver import SVM_METHODS, solve
+from tma_jax.learners.svm.solver import SVM_METHODS, Result, solve
 from tma_jax.numerics.compiled import double_precision
 
 MAX_VALUES = 200_000_000
@@ -53,7 +53,11 @@ def nearest_tuples(method: str, samples: np.ndarray, labels: PairLabels, k: int)
 
 def _checked(method: str, samples: np.ndarray, tuples: Tuples) -> Tuples:
     require_choice("method", method, SVM_METHODS)
-    indices = checked_indices(tuples.indices, 3 if method == "triplet_svm" else 2, len(samples))
+    indices, width = np.asarray(tuples.indices), 3 if method == "triplet_svm" else 2
+    if indices.shape[1:] != (width,) or indices.dtype.kind not in "iu":
+        raise InputError(f"Expected integer sample indices of shape (m, {width}).")
+    if indices.size and not 0 <= indices.min() <= indices.max() < len(samples):
+        raise InputError(f"Sample indices must lie between 0 and {len(samples) - 1}.")
     if (len(indices) + samples.shape[1]) * samples.shape[1] > MAX_VALUES:
         raise InputError(
             f"{len(indices):,} tuples of {samples.shape[1]:,} features pass the limit of "
@@ -69,6 +73,14 @@ def _checked(method: str, samples: np.ndarray, tuples: Tuples) -> Tuples:
     if same.all() or not same.any():
         raise InputError("Doublets need pairs from the same class and from different classes.")
     return Tuples(indices, same)
+
+
+def _summary(result: Result) -> SVMResult:
+    limit = "max_rounds" if result.rounds == len(result.gaps) else "max_steps"
+    gaps, reason = result.gaps[: result.rounds].tolist(), "converged" if result.converged else limit
+    return SVMResult(
+        np.asarray(result.matrix), float(result.bias), float(result.objective), gaps, reason
+    )
 
 
 def fit_svm_path(
@@ -87,20 +99,7 @@ def fit_svm_path(
         results = [jax.device_get(solve(problem, float(C), method=method, **limits)) for C in costs]
     if not all(np.isfinite(result.matrix).all() for result in results):
         raise FitError("The SVM overflowed: scale the features to about unit size.")
-    return [
-        SVMResult(
-            r.matrix,
-            float(r.bias),
-            float(r.objective),
-            r.gaps[: r.rounds].tolist(),
-            "converged"
-            if r.converged
-            else "max_rounds"
-            if r.rounds == settings.max_rounds
-            else "max_steps",
-        )
-        for r in results
-    ]
+    return [_summary(result) for result in results]
 
 
 def fit_svm(method: str, samples: np.ndarray, tuples: Tuples, settings: SVMSettings) -> SVMResult:

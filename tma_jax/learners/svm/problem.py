@@ -6,7 +6,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from tma_jax.learners.svm.constraints import Constraints
+MAX_KERNEL_SIZE = 6000
 
 
 class Tuples(NamedTuple):
@@ -14,6 +14,37 @@ class Tuples(NamedTuple):
 
     indices: Any
     same: Any = None
+
+
+class Constraints(NamedTuple):
+    """The matrices X of doublets (δδᵀ) and triplets (δδᵀ of the miss less that of the hit)."""
+
+    gaps: jax.Array  # (m, d) δ of each doublet, or of each triplet's miss
+    hit_gaps: jax.Array | None = None  # (m, d) for triplets
+
+    def _terms(self) -> list[tuple[int, jax.Array]]:
+        return [(1, self.gaps)] + ([] if self.hit_gaps is None else [(-1, self.hit_gaps)])
+
+    def combine(self, weights: jax.Array) -> jax.Array:
+        """Σ w X."""
+        return jnp.asarray(sum((g.T * (sign * weights)) @ g for sign, g in self._terms()))
+
+    def measure(self, matrix: jax.Array) -> jax.Array:
+        """⟨X, M⟩ for each X."""
+        return jnp.asarray(sum(s * jnp.sum((g @ matrix) * g, axis=1) for s, g in self._terms()))
+
+    def diagonal(self) -> jax.Array:
+        """⟨X, X⟩ for each X."""
+        terms = self._terms()
+        return jnp.asarray(sum(s * t * jnp.sum(g * h, 1) ** 2 for s, g in terms for t, h in terms))
+
+    def kernel(self) -> jax.Array | None:
+        """All ⟨X, X′⟩, where that is small and beats going through a d x d matrix."""
+        size, width = self.gaps.shape
+        terms = self._terms()
+        if size > min(MAX_KERNEL_SIZE, len(terms) * width**2 // 2):
+            return None
+        return jnp.asarray(sum(s * t * (g @ h.T) ** 2 for s, g in terms for t, h in terms))
 
 
 class Problem(NamedTuple):
