@@ -48,11 +48,11 @@ PEOPLE = 32
 STAMP = ("format_version", "versions", "device")
 
 
-def save_market(folder):
+def save_market(folder, gallery=8):
     """8 training people in tracks of two images, and 8 test people, under Market-1501's names."""
     parts = {
         "bounding_box_train": draw_scene(8, first_identity=1, shots=2),
-        "bounding_box_test": draw_scene(8, first_identity=101),
+        "bounding_box_test": draw_scene(gallery, first_identity=101),
         "query": draw_scene(8, first_identity=101, time=0.2, cameras=1),
         "gt_bbox": draw_scene(8, first_identity=101, time=0.4, cameras=1),
     }
@@ -238,6 +238,19 @@ def test_sparsity(binary):
 def test_label_noise(binary):
     runs = runs_of(binary(PERCENTS=[0, 95]), "label_noise")
     assert runs["95% wrong"][-1]["map"] < runs["0% wrong"][-1]["map"]
+
+
+def test_label_noise__market(binary, tmp_path):
+    save_market(market := tmp_path / "market", gallery=PEOPLE + 2)
+    sizes = {"PERCENTS": [0], "COMPARED": [], "MARKET_FLAGS": {}, "MARKET_PEOPLE": PEOPLE}
+    written = binary(f"--market={market}", **sizes)
+    doubted, trusted = runs_of(written, "label_noise_market").values()
+    assert doubted[-1]["queries"] == PEOPLE / 2 and doubted[-1]["map"] == trusted[-1]["map"]
+
+
+def test_pure_path(binary):
+    found = binary()["pure_path.json"]
+    assert found["pure"] == found["fit"] and found["fit"][0] > 3 * 200 / PEOPLE
 
 
 def test_projection_head(binary):
