@@ -44,3 +44,7 @@ def test_notebook_runs_on_the_public_interface(path, tmp_path):
         nbformat.v4.new_code_cell, [OUTCOMES[path.stem], NOTHING_REPLACED, *public]
     )
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    printed = [
+        output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", [])
+    ]
+    assert not re.search(r"(User|Convergence)Warning", "".join(printed))

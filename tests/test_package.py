@@ -7,6 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tma_jax
@@ -93,17 +94,18 @@ def test_generic_code_names_no_learner():
             assert not re.search(r"learners\.(tma|svm)|\"(tma|xqda|euclidean)\"", file.read_text())
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_the_manuals_page_on_the_functional_interface_runs(capsys):
     blocks = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/functional.md").read_text(), re.DOTALL
     )
     names = {}
     exec("\n".join(blocks), names)
-    assert (names["history"].objective[:, -1] < names["history"].objective[:, 0]).all()
-    assert names["support"].tolist() == [True, True, True, False]
+    pure = names["rank1"](names["sweep"])[0]
+    assert abs(pure - names["by_fit"]) < 2 and pure > 60
     mine, plain = (names[name]["stages"][-1] for name in ("results", "baseline"))
     assert mine["rank1"] > plain["rank1"] + 20
     assert mine["labelled_percent"] < 10
     assert names["gain"].low > 0 and names["path"].converged.all()
     assert names["log_scales"][:6].max() < names["log_scales"][6:].mean() - 0.5
-    assert names["grid"].cmc.shape == (2, 3, 2, 50)
+    assert np.diff(names["trials"].cmc[:, :, 0].mean(axis=0)) > 0
