@@ -1,194 +1,169 @@
-"""What appearance says about two groups of tracks, as cues that need no labels.
+"""What appearance says about two groups of tracklets, as cues that need no labels.
 
-Relative cues say how a pair stands out from its neighbours and from impostors, under the learned
-metric. Absolute cues compare its plain distance with the site's largest, its cosine with those of
-the site's best matches, and the whole site's spread with that of one track's frames. Only those can
-see that everyone is a stranger, or that nobody is.
+Relative cues say how a pair stands out under the site's metric. They cannot say "nobody", since the
+best of five bad candidates still stands out. So absolute cues compare the pair's plain distance
+with the distances between the crops of one tracklet, and between all tracklets.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from tma_jax.data.pairs import group_sums
-from tma_jax.identity.looks import Looks
+from tma_jax.identity.tracklets import Tracklets
 from tma_jax.numerics.compiled import blocks, inner_products
 
-_CLOSEST, _USUAL, _REFERENCES = 5, 10, 192
-_LIKE_FRAMES = 0.6
-_NEAR_COPIES, _FAR_BELOW = 0.88, 0.35  # cosines
-_BEYOND_CHANCE = 3.3  # in the spread of impostors' cosines
-_LARGEST_POOL = 4000  # The network has met no larger one.
+CANDIDATES, _CLOSEST, _REFERENCES = 20, 5, 256
+# Until a gallery has this many groups, its impostors' cosines are mostly taken to be 0 ± 0.1.
+_PRIOR_GROUPS, _PRIOR_SPREAD = 10, 0.1
 CUES = (
-    *("better_rank", "worse_rank", "standard_score", "cosine", "impostor_spread"),
-    *("margin_to_best", "margin_to_usual", "shared_neighbours", "camera_overlap"),
-    *("fewer_tracks", "more_tracks", "mean_cosine", "margin_to_members"),
-    *("distance_to_far", "one_person_site", "margin_to_matches", "match_level"),
-    *("pool_size", "tracks_per_group", "typical_best", "constant"),
+    *("cosine", "mean_cosine", "margin_to_members", "shared_neighbours", "camera_overlap"),
+    *("standard_score", "impostor_spread", "margin_to_closest", "margin_in_camera"),
+    *("margin_of_smaller", "margin_of_larger", "smaller_size", "larger_size", "fewer_crops"),
+    *("distance_to_crops", "site_to_crops", "distance_to_site", "plain_cosine", "pretrained"),
 )
 
 
-class Embedded(NamedTuple):
-    """Unit vectors under several models. That of a track's fold saw no pseudo-label of it."""
+class Groups(NamedTuple):
+    """One entry for each group of tracklets."""
 
-    vectors: np.ndarray  # (folds, tracks, dimensions)
+    sizes: np.ndarray
+    crops: np.ndarray  # per tracklet
     folds: np.ndarray
-
-    def score_rows(
-        self, rows: np.ndarray, columns: np.ndarray | slice
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Blocks of those rows, each with its cosines."""
-        for fold, vectors in enumerate(self.vectors):
-            own, others = rows[self.folds[rows] == fold], vectors[columns]
-            for block in blocks(len(own), 512):
-                yield own[block], inner_products(vectors[own[block]], others)
-
-    def cosines(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Under the model of each `first`."""
-        found = np.zeros(len(first), np.float32)
-        for block in blocks(len(first), 512):
-            fold = self.folds[first[block]]
-            sides = self.vectors[fold, first[block]], self.vectors[fold, second[block]]
-            found[block] = np.vecdot(*sides)
-        return found
-
-
-class BestMatches(NamedTuple):
-    """How alike the site's best matches are. Arrays are for across cameras, and within one."""
-
-    level: np.ndarray
-    spread: np.ndarray
-    plain: float  # the cosine that most tracks' nearest reaches without any metric
+    directions: np.ndarray  # (folds, groups, width): of the mean of its unit vectors
+    cohesion: np.ndarray  # the length of that mean
+    cameras: np.ndarray  # (groups, cameras): the share of its tracklets in each
+    means: np.ndarray  # of the plain vectors
+    squares: np.ndarray  # the mean of their squared lengths
 
     @classmethod
-    def of(cls, cosines: np.ndarray) -> "BestMatches":
-        """From each track's three best cosines. Many have no match, so the top counts."""
-        lower, level = np.quantile(cosines[:, :2], [0.65, 0.88], axis=0).clip(0)
-        return cls(level, level - lower + 0.02 + 0.3 / len(cosines), np.median(cosines[:, 2]))
+    def of(
+        cls, tracklets: Tracklets, vectors: np.ndarray, folds: np.ndarray, groups: np.ndarray
+    ) -> "Groups":
+        sizes, everyone = np.bincount(groups), np.arange(len(groups))
+        mean = scipy.sparse.csr_array((1 / sizes[groups], (groups, everyone)), dtype=np.float32)
+        directions = np.stack([mean @ under_one_metric for under_one_metric in vectors])
+        lengths = np.sqrt(np.vecdot(directions, directions)) + 1e-12
+        directions /= lengths[..., None]
+        folds = folds[np.unique(groups, return_index=True)[1]]
+        return cls(
+            sizes=sizes,
+            crops=mean @ tracklets.crops,
+            folds=folds,
+            directions=directions,
+            cohesion=lengths[folds, np.arange(len(sizes))],
+            cameras=mean @ np.eye(tracklets.cameras.max() + 1, dtype="f4")[tracklets.cameras],
+            means=mean @ tracklets.means,
+            squares=mean @ np.vecdot(tracklets.means, tracklets.means),
+        )
 
 
-def _pooled(embedded: Embedded, groups: np.ndarray) -> tuple[Embedded, np.ndarray]:
-    """The groups' mean directions, and the length of each mean."""
-    sums = np.stack([group_sums(vectors, groups) for vectors in embedded.vectors])
-    lengths = np.sqrt(np.vecdot(sums, sums)) + 1e-12
-    folds = embedded.folds[np.unique(groups, return_index=True)[1]]
-    cohesion = lengths[folds, np.arange(len(folds))] / np.bincount(groups)
-    return Embedded(sums / lengths[..., None], folds), cohesion
+class Neighbours(NamedTuple):
+    """For some groups, the nearest known ones. A group pads its own row."""
+
+    groups: np.ndarray  # (rows, CANDIDATES), the nearest first
+    cosines: np.ndarray
+    middle: np.ndarray  # of its cosines with impostors
+    spread: np.ndarray
 
 
-def _impostor_scores(pooled: Embedded, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The median and the spread of each group's cosines with impostors."""
-    size, running = len(weights), np.cumsum(weights)
-    references = np.unique(np.searchsorted(running, np.linspace(0, running[-1], _REFERENCES)))
-    middle, spread = np.zeros((2, size))
-    for rows, scores in pooled.score_rows(np.arange(size), references):
-        # The lower half holds impostors, even where one person has many tracks.
-        ordered = np.sort(scores, axis=1)
-        middle[rows] = ordered[:, (len(references) - 1) // 2]
-        spread[rows] = middle[rows] - ordered[:, int(0.16 * len(references))]
-    return middle, (spread + 3 * spread.mean()) / 4 + 1e-2
+def neighbours(groups: Groups, rows: np.ndarray, known: np.ndarray) -> Neighbours:
+    """Each cosine is under the metric of the known group's fold, which has not seen that group."""
+    columns = [np.flatnonzero(known & (groups.folds == n)) for n in range(len(groups.directions))]
+    sides = [(under, under[own]) for under, own in zip(groups.directions, columns, strict=True)]
+    others, found = np.concatenate(columns), []
+    for block in (rows[part] for part in blocks(len(rows), 512)):
+        cosines = np.hstack([inner_products(under[block], own) for under, own in sides])
+        cosines[block[:, None] == others] = np.inf
+        # The lower half holds impostors, even where one person has many groups.
+        some = np.sort(cosines[:, :: len(others) // _REFERENCES + 1], axis=1)
+        count = max(some.shape[1] - 1, 1)
+        middle, low = np.nan_to_num(some[:, [(count - 1) // 2, count // 6]].T, posinf=0)
+        trust = count / (count + _PRIOR_GROUPS)
+        cosines[block[:, None] == others] = -1
+        cosines = np.hstack([cosines, np.full((len(block), CANDIDATES), -1, np.float32)])
+        row = np.arange(len(block))[:, None]
+        nearest = np.argpartition(cosines, -CANDIDATES, axis=1)[:, -CANDIDATES:]
+        nearest = nearest[row, np.argsort(-cosines[row, nearest], axis=1)]
+        names = np.where(nearest < len(others), others.take(nearest, mode="clip"), block[:, None])
+        spread = trust * (middle - low) + (1 - trust) * _PRIOR_SPREAD + 0.01
+        found.append((names, cosines[row, nearest], trust * middle, spread))
+    return Neighbours._make(map(np.concatenate, zip(*found, strict=True)))
+
+
+def _one_side(
+    near: Neighbours, row: np.ndarray, other: np.ndarray, cosine: np.ndarray, camera: np.ndarray
+) -> np.ndarray:
+    """How `other` stands among the neighbours in each `row`, in units of the impostors' spread."""
+    names, middle, spread = near.groups[row], near.middle[row], near.spread[row]
+    cosines = np.maximum(near.cosines, near.middle[:, None])[row]
+    rivals = np.where(names != other[..., None], cosines, cosines[..., -1:])
+    in_camera = np.where(camera[names] == camera[other][..., None], rivals, cosines[..., -1:])
+    levels = middle, cosines[..., _CLOSEST - 1], in_camera.max(axis=-1), rivals.max(axis=-1)
+    margins = [np.arcsinh((cosine - level) / spread) for level in levels]
+    return np.stack(np.broadcast_arrays(np.log(spread / _PRIOR_SPREAD), *margins))
 
 
 def _relative_cues(
-    pooled: Embedded, weights: np.ndarray, pairs: np.ndarray, searched: np.ndarray
+    groups: Groups, near: Neighbours, place: np.ndarray, a: np.ndarray, b: np.ndarray
 ) -> dict[str, np.ndarray]:
-    def mean_of_both(values: np.ndarray) -> np.ndarray:
-        return values.reshape(2, -1).mean(axis=0)
-
-    size, (first, second) = len(weights), np.r_[pairs, pairs[:, ::-1]].T
-    middle, spread = _impostor_scores(pooled, weights)
-    cosines = pooled.cosines(first, second)
-    standard = mean_of_both((cosines - middle[first]) / spread[first])
-    both_ways = np.tile(standard, 2)
-    order, rank = np.lexsort((-both_ways, first)), np.empty(len(first), int)
-    starts = np.searchsorted(first[order], np.arange(size))
-    rank[order] = np.arange(len(first)) - starts[first[order]]
-    best = both_ways[order][starts[first]]
-    listed = np.bincount(first, minlength=size).clip(1, _USUAL)
-    usual = np.bincount(first, both_ways * (rank < _USUAL), size) / listed
-    entries = np.r_[first[rank < _CLOSEST], :size], np.r_[second[rank < _CLOSEST], :size]
-    closest = scipy.sparse.csr_array((np.ones(len(entries[0])), entries))
-    shared = (closest[pairs[:, 0]] * closest[pairs[:, 1]]).sum(axis=1) / (_CLOSEST + 1)
-    ranks, leading = np.log1p(rank).reshape(2, -1), (rank == 0) & searched[first]
+    sizes, camera, cosine = groups.sizes, groups.cameras.argmax(axis=1), near.cosines[place[a[:, 0]]]
+    sides = _one_side(near, place[a], b, cosine, camera), _one_side(near, place[b], a, cosine, camera)
+    spread, standard, to_closest, in_camera, _ = np.mean(sides, axis=0)
+    smaller_first = (np.sign(sizes[b] - sizes[a]) + 1) / 2
+    closest = [np.dstack([x, near.groups[:, :_CLOSEST][place[x]]]) for x in (a, b)]
+    mean_cosine = cosine * groups.cohesion[a] * groups.cohesion[b]
+    inside, pairs = (sizes * groups.cohesion) ** 2 - sizes, sizes * (sizes - 1)
+    among_members = (inside[a] + inside[b] + 4 * mean_cosine) / (pairs[a] + pairs[b] + 4)
     return {
-        "better_rank": ranks.min(axis=0),
-        "worse_rank": ranks.max(axis=0) - 1,
-        "standard_score": 2 * np.arcsinh(standard / 2) - 2,
-        "cosine": 5 * mean_of_both(cosines) - 1,
-        "impostor_spread": mean_of_both(np.log(spread[first])) + 2.5,
-        "margin_to_best": mean_of_both(np.arcsinh(both_ways - best)),
-        "margin_to_usual": mean_of_both(np.arcsinh(both_ways - usual[first])),
-        "shared_neighbours": 3 * shared,
-        "typical_best": np.arcsinh(np.median(best[leading]) / 2) - 1,
+        "cosine": cosine,
+        "mean_cosine": mean_cosine,
+        "margin_to_members": mean_cosine - among_members,
+        "shared_neighbours": (closest[0][..., None] == closest[1][..., None, :]).any(-1).mean(-1),
+        "camera_overlap": np.vecdot(groups.cameras[a], groups.cameras[b]),
+        "standard_score": standard,
+        "impostor_spread": spread,
+        "margin_to_closest": to_closest,
+        "margin_in_camera": in_camera,
+        "margin_of_smaller": smaller_first * sides[0][-1] + (1 - smaller_first) * sides[1][-1],
+        "margin_of_larger": smaller_first * sides[1][-1] + (1 - smaller_first) * sides[0][-1],
+        "smaller_size": np.log(np.minimum(sizes[a], sizes[b])).clip(max=3),
+        "larger_size": np.log(np.maximum(sizes[a], sizes[b])).clip(max=3),
+        "fewer_crops": np.log(np.minimum(groups.crops[a], groups.crops[b])).clip(max=2),
     }
 
 
-def _absolute_cues(looks: Looks, groups: np.ndarray, pairs: np.ndarray) -> dict[str, np.ndarray]:
-    """From the mean distance between the two groups' tracks, less what their frames' noise adds."""
-    sizes, noise = np.bincount(groups), looks.frame_variance / looks.frames
-    centres = group_sums(looks.points, groups) / sizes[:, None].astype(np.float32)
-    squares = np.bincount(groups, np.vecdot(looks.points, looks.points) - noise) / sizes
-    products = [np.vecdot(*centres[pairs[block].T]) for block in blocks(len(pairs), 2048)]
-    distances = (squares[pairs].sum(axis=1) - 2 * np.concatenate(products)).clip(0)
-    far = (np.bincount(groups, looks.far - 2 * noise) / sizes).clip(0)
-    slack = 0.1 * looks.frame_variance + 1e-30
-    to_far = (distances + slack) / (far[pairs].mean(axis=1) + slack)
-    # If even the farthest tracks differ no more than frames of one track do, they are one person.
-    # A single pair is too noisy for this test: on small sites it merged everyone.
-    to_frames = 0.1 + np.median(far[groups]) / (20 * slack) if looks.frame_variance else 1
+def _absolute_cues(
+    tracklets: Tracklets, groups: Groups, a: np.ndarray, b: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Distances are squared, and means over pairs of tracklets."""
+    means, squares, shares = groups.means, groups.squares, groups.sizes / tracklets.size
+    products = np.concatenate([np.vecdot(means[a[x]], means[b[x]]) for x in blocks(len(a), 128)])
+    distance = (squares[a] + squares[b] - 2 * products).clip(0)
+    in_site = 2 * (shares @ squares - np.sum((shares.astype("f4") @ means) ** 2)) + 1e-20
+    in_crops = 2 * tracklets.scatter.sum() / max(np.sum(tracklets.crops - 1), 1) + 1e-30
+    has_crops = in_crops > 1e-6 * squares.mean()
+    noise = in_crops * (1 / groups.crops[a] + 1 / groups.crops[b]) / 2
     return {
-        "one_person_site": np.log([_LIKE_FRAMES / to_frames]).clip(0),
-        "distance_to_far": 2 * np.log(to_far.clip(0.05, 1.5)) + 2,
+        "distance_to_crops": has_crops * np.log(((distance - noise) / in_crops).clip(0, 30) + 0.1),
+        "site_to_crops": has_crops * np.log(np.clip(in_site / in_crops, 0.05, 30)),
+        "distance_to_site": np.log((distance / in_site).clip(0.03, 3)),
+        "plain_cosine": products / (np.sqrt(squares[a] * squares[b]) + 1e-30),
     }
 
 
-def pair_cues(
-    looks: Looks,
-    embedded: Embedded,
-    matches: BestMatches,
-    cameras: np.ndarray,
-    groups: np.ndarray,
-    pairs: np.ndarray,
-    searched: np.ndarray,
-    pool_size: int,
-) -> np.ndarray:
-    """(pairs, CUES), each of about unit size.
-
-    `groups` numbers each track's group from 0. `searched` marks the groups whose nearest
-    neighbours are all in `pairs`. `pool_size` counts the site's tracks, if these are only some.
-    """
-    (pooled, cohesion), sizes = _pooled(embedded, groups), np.bincount(groups)
-    seen_by = scipy.sparse.csr_array((1 / sizes[groups], (groups, cameras)))
-    overlap = (seen_by[pairs[:, 0]] * seen_by[pairs[:, 1]]).sum(axis=1)
-    weights, tracks = np.bincount(groups, looks.weights).clip(max=1), np.log(sizes[pairs])
-    cues = _relative_cues(pooled, weights, pairs, searched) | _absolute_cues(looks, groups, pairs)
-    level, spread = (np.c_[1 - overlap, overlap] @ both for both in matches[:2])
-    mean_cosine = (cues["cosine"] + 1) / 5 * cohesion[pairs].prod(axis=1)
-    # The mean cosine between members of one group, which a single track takes from the site.
-    inside, counts = (sizes * cohesion) ** 2 - sizes, sizes * (sizes - 1)
-    inner = (inside[pairs].sum(axis=1) + 4 * level) / (counts[pairs].sum(axis=1) + 4)
-    cues |= {
-        "margin_to_matches": np.arcsinh((mean_cosine - level) / spread / 3),
-        "match_level": 4 * level - 2,
-        "camera_overlap": 2 * (overlap - np.sum(seen_by.mean(axis=0) ** 2)),
-        "fewer_tracks": tracks.min(axis=1).clip(max=3),
-        "more_tracks": tracks.max(axis=1).clip(max=3),
-        "mean_cosine": 5 * mean_cosine - 1,
-        "margin_to_members": 3 * (mean_cosine - inner) / (inner.clip(0) + 0.15) + 1,
-        "pool_size": np.log(min(pool_size, _LARGEST_POOL) / 100) / 2,
-        "tracks_per_group": np.log(len(groups) / len(sizes)).clip(max=2.5),
-        "constant": np.ones(len(pairs)),
-    }
-    return np.stack(np.broadcast_arrays(*(cues[name] for name in CUES)), 1, dtype=np.float32)
-
-
-def ceiling(cues: np.ndarray, matches: BestMatches) -> np.ndarray:
-    """The most that appearance may say. Where a site's matches are near copies, a pair that is far
-    less alike, and stands out from impostors no more than chance allows, is no match."""
-    cosine = (cues[:, CUES.index("mean_cosine")] + 1) / 5
-    standard = 2 * np.sinh(cues[:, CUES.index("standard_score")] / 2 + 1)
-    level = (matches.level - matches.spread).max()
-    most = np.maximum(20 * (_FAR_BELOW - level + cosine), 2 * (standard - _BEYOND_CHANCE))
-    return np.where((most < 0) & (matches.plain > _NEAR_COPIES), most, np.inf)
+def candidates_with_cues(
+    tracklets: Tracklets, groups: Groups, queries: np.ndarray, known: np.ndarray, pretrained: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's nearest `known` groups (queries, CANDIDATES), and the CUES of those pairs."""
+    near = neighbours(groups, queries, known)
+    a, b, rows = queries[:, None], near.groups, queries
+    if len(others := np.setdiff1d(b, queries)):
+        further = neighbours(groups, others, known)
+        near = Neighbours._make(map(np.concatenate, zip(near, further, strict=True)))
+        rows = np.r_[queries, others]
+    place = np.zeros(len(known), int)
+    place[rows] = np.arange(len(rows))
+    cues = _relative_cues(groups, near, place, a, b) | _absolute_cues(tracklets, groups, a, b)
+    cues["pretrained"] = np.array(pretrained)
+    return b, np.stack(np.broadcast_arrays(*(cues[name] for name in CUES)), -1, dtype=np.float32)

@@ -1,0 +1,92 @@
+"""A site's tracklets under its metric, and the one function that scores groups of them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tma_jax.data.pairs import group_sums
+from tma_jax.identity.cues import Groups, candidates_with_cues
+from tma_jax.identity.metric import Metric, Scatter, fit_metric
+from tma_jax.identity.model import Evidence, Weights, log_odds
+from tma_jax.identity.tracklets import Pairs, Tracklets
+from tma_jax.identity.transit import Transit, fit_transit, transit_log_ratios
+from tma_jax.numerics.compiled import blocks, pad_to, precise_jit
+
+FOLDS, _ROWS, _LARGEST_GALLERY = 3, 64, 1000
+_log_odds = precise_jit(log_odds)
+
+
+class Site(NamedTuple):
+    """All that is known before any link."""
+
+    tracklets: Tracklets
+    crop_scatter: Scatter  # of the crops around their tracklets' means
+    apart: Pairs  # the cannot-links
+    continuity: Pairs  # with the likelihood ratio of each, less 1
+    traits: np.ndarray  # (tracklets, traits): what a person cannot have twice, such as a name
+    pretrained: bool  # whether the vectors come from a projection that was fitted on people
+
+
+class Gallery(NamedTuple):
+    site: Site
+    metric: Metric
+    transit: Transit | None
+    vectors: np.ndarray  # (FOLDS, tracklets, width): unit vectors under each fold's metric
+    folds: np.ndarray  # each tracklet's; that fold's metric and transit times have not seen it
+
+
+def fit_gallery(site: Site, groups: np.ndarray, folds: np.ndarray) -> Gallery:
+    """A model pulls together the links that it learned from, right or wrong (confirmation bias).
+    So each fold has a metric and transit times that are fitted on the other folds' `groups`."""
+    metric = fit_metric(site.tracklets, site.crop_scatter, groups, folds, FOLDS, site.pretrained)
+    transit = fit_transit(site.tracklets, groups, folds, FOLDS)
+    return Gallery(site, metric, transit, metric(site.tracklets), folds)
+
+
+class Scores(NamedTuple):
+    """For each query, its candidates."""
+
+    groups: np.ndarray
+    log_odds: np.ndarray  # against someone new; −inf where a cannot-link rules it out
+    evidence: Evidence
+
+
+# Sees each tracklet's group, the queries and their scores. Fitting the weights needs that.
+Observer = Callable[[np.ndarray, np.ndarray, Scores], None]
+
+
+def score(
+    weights: Weights, gallery: Gallery, groups: np.ndarray, queries: np.ndarray, known: np.ndarray
+) -> Scores:
+    """Compares some groups of tracklets with the known ones. Every question comes down to this.
+
+    Args:
+        weights: of the model.
+        gallery: with the queries' tracklets too.
+        groups: each tracklet's, numbered from 0.
+        queries: the numbers of some groups.
+        known: a mask of the groups that can be candidates.
+    """
+    site, tracklets = gallery.site, gallery.site.tracklets
+    pooled = Groups.of(tracklets, gallery.vectors, gallery.folds, groups)
+    others, cues = candidates_with_cues(tracklets, pooled, queries, known, site.pretrained)
+    own = np.broadcast_to(queries[:, None], others.shape)
+    traits = group_sums(site.traits.astype(np.float32), groups) > 0
+    allowed = (own != others) & ~(traits[own] & traits[others]).any(axis=-1)
+    allowed &= site.apart.between(groups, own, others) == 0
+    transit = np.zeros(others.shape)
+    if gallery.transit:
+        pairs = np.c_[own[allowed], others[allowed]]
+        transit[allowed] = transit_log_ratios(
+            gallery.transit, tracklets, gallery.folds, groups, pairs
+        )
+    continuity = np.log1p(site.continuity.between(groups, own, others))
+    sizes = np.log([min(known.sum(), _LARGEST_GALLERY), min(pooled.sizes[known].mean(), 12)])
+    evidence = Evidence(cues, transit, continuity, allowed, np.tile(sizes, (len(queries), 1)))
+    parts = (
+        Evidence._make(pad_to(column[rows], _ROWS) for column in evidence)
+        for rows in blocks(len(queries), _ROWS)
+    )
+    odds = np.concatenate([_log_odds(weights, part) for part in parts])[: len(queries)]
+    return Scores(others, odds, evidence)

@@ -1,0 +1,92 @@
+"""The metric that a site's own tracklets and links give: a centring, and a whitening."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from tma_jax.data.pairs import group_sums
+from tma_jax.identity.tracklets import Tracklets
+from tma_jax.numerics.proximal import unit_length
+
+# The mean of a source with few people is mostly their looks, so it is shrunk by this many.
+_PRIOR_PEOPLE = 5
+# In units of one link: the identity matrix for each dimension, a crop, and any tracklet.
+_IDENTITY, _CROP, _TRACKLET = 0.3, 0.1, 0.05
+_LARGE_GROUP = 8
+
+
+class Scatter(NamedTuple):
+    matrix: np.ndarray
+    count: float  # its degrees of freedom
+
+    @classmethod
+    def within(cls, rows: np.ndarray, groups: np.ndarray) -> "Scatter":
+        """A large group counts by the root of its size, so one regular cannot outweigh the rest."""
+        groups = np.unique(groups, return_inverse=True)[1]
+        sizes = np.bincount(groups).astype(np.float32)
+        shares = np.minimum(1, _LARGE_GROUP / sizes) ** 0.5
+        residuals = rows - (group_sums(rows, groups) / sizes[:, None])[groups]
+        residuals = (residuals * shares[groups, None] ** 0.5)[sizes[groups] > 1]
+        return cls(residuals.T @ residuals, float(shares @ (sizes - 1)))
+
+    def in_links(self) -> np.ndarray:
+        """Scaled so that each degree of freedom weighs as much as the identity matrix."""
+        return self.matrix * float(self.count * len(self.matrix) / (np.trace(self.matrix) or 1))
+
+
+class Metric(NamedTuple):
+    """Cameras and deliveries have a last row of zeros, for those that came after the fit."""
+
+    centre: np.ndarray
+    cameras: np.ndarray  # what each adds to its tracklets
+    deliveries: np.ndarray
+    whitenings: np.ndarray  # (folds, width, width)
+
+    def centred(self, tracklets: Tracklets) -> np.ndarray:
+        by_camera = self.cameras.take(tracklets.cameras, axis=0, mode="clip")
+        by_delivery = self.deliveries.take(tracklets.deliveries, axis=0, mode="clip")
+        return tracklets.means - self.centre - by_camera - by_delivery
+
+    def __call__(self, tracklets: Tracklets) -> np.ndarray:
+        """(folds, tracklets, width) unit vectors."""
+        return unit_length(self.centred(tracklets) @ self.whitenings)
+
+
+def _offsets(rows: np.ndarray, sources: np.ndarray, groups: np.ndarray, prior: int) -> np.ndarray:
+    """The mean of each source, in which each of its groups counts once."""
+    cells = sources * len(groups) + groups
+    _, cell, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+    people = np.bincount(sources, 1 / sizes[cell])
+    shares = (1 / sizes[cell] / (people + prior)[sources]).astype(np.float32)
+    return np.pad(group_sums(rows * shares[:, None], sources), [(0, 1), (0, 0)])
+
+
+def fit_metric(
+    tracklets: Tracklets,
+    crops: Scatter,
+    groups: np.ndarray,
+    folds: np.ndarray,
+    count: int,
+    pretrained: bool,
+) -> Metric:
+    """Whitens how one person varies: between crops, and between the tracklets that `groups` link.
+
+    Like TMA's whitening, it starts from the total variance. Each of the `count` whitenings leaves
+    one fold out. Only `pretrained` vectors have a known origin to shrink the centre toward.
+    """
+    rows, width = tracklets.means, tracklets.means.shape[1]
+    centre = _offsets(rows, np.zeros_like(groups), groups, _PRIOR_PEOPLE * pretrained)[0]
+    cameras = _offsets(rows - centre, tracklets.cameras, groups, _PRIOR_PEOPLE)
+    rest = rows - centre - cameras[tracklets.cameras]
+    deliveries = _offsets(rest, tracklets.deliveries, groups, _PRIOR_PEOPLE)
+    rest -= deliveries[tracklets.deliveries]
+    identity, whitenings = np.eye(width, dtype=np.float32), []
+    for seen in (folds != fold for fold in range(count)):
+        covariance = _IDENTITY * width * identity + _CROP * crops.in_links()
+        if seen.any():
+            covariance += Scatter.within(rest[seen], groups[seen]).in_links()
+            covariance += _TRACKLET * Scatter(rest[seen].T @ rest[seen], seen.sum()).in_links()
+        factor = scipy.linalg.cholesky(covariance, check_finite=False)
+        whitenings.append(scipy.linalg.lapack.strtri(factor)[0])
+    return Metric(centre, cameras, deliveries, np.stack(whitenings))

@@ -1,0 +1,75 @@
+"""The model of who is who, as pure JAX functions of its weights. This is ours, not the papers'.
+
+For a group of crops q and each candidate c,
+
+    log-likelihood ratio(q, c) = appearance(q, c) + transit time(q, c) + box continuity(q, c)
+    P(c | q) = exp ratio(q, c) / (exp new + Σ exp ratio(q, c′))
+
+where `new` is the prior for someone new. `docs/method.md` explains each term.
+"""
+
+import functools
+import io
+from importlib import resources
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+class Weights(NamedTuple):
+    """`experiments.link_weights` fits them by `jax.grad` through `log_ratios` and `decide`."""
+
+    mean: Any  # (cues + 2,) of the training data, for the cues and `Evidence.gallery`
+    spread: Any  # likewise
+    linear: Any  # (cues,)
+    hidden: Any  # (cues + 2, units)
+    bias: Any  # (units,)
+    output: Any  # (units,)
+    transit: Any  # () how far the transit ratio is trusted
+    new: Any  # (3,) a constant, and the weights of `Evidence.gallery`
+
+
+class Evidence(NamedTuple):
+    """About some queries, each with the same number of candidates."""
+
+    cues: Any  # (queries, candidates, cues) of appearance
+    transit: Any  # (queries, candidates): a log-likelihood ratio, or 0 where it is unknown
+    continuity: Any  # likewise
+    allowed: Any  # (queries, candidates): false for a cannot-link, and for padding
+    gallery: Any  # (queries, 2): the logs of the number of known groups and of their mean size
+
+
+@functools.cache
+def shipped_weights() -> Weights:
+    stored = np.load(io.BytesIO(resources.files(__package__).joinpath("weights.npz").read_bytes()))
+    return Weights._make(stored[name] for name in Weights._fields)
+
+
+def log_ratios(weights: Weights, evidence: Evidence) -> jax.Array:
+    """(queries, candidates): how much likelier the evidence is for one person than for two."""
+    gallery = jnp.broadcast_to(evidence.gallery[:, None], (*evidence.allowed.shape, 2))
+    inputs = (jnp.concatenate([evidence.cues, gallery], axis=-1) - weights.mean) / weights.spread
+    hidden = jnp.tanh(inputs @ weights.hidden + weights.bias)
+    appearance = inputs[..., :-2] @ weights.linear + hidden @ weights.output
+    total = appearance + weights.transit * evidence.transit + evidence.continuity
+    return jnp.where(evidence.allowed, total, -jnp.inf)
+
+
+def log_odds(weights: Weights, evidence: Evidence) -> jax.Array:
+    """Of each candidate against someone new."""
+    new = weights.new[0] + evidence.gallery @ weights.new[1:]
+    return log_ratios(weights, evidence) - new[:, None]
+
+
+def decide(odds: Any) -> Any:
+    """From `log_odds` to probabilities. What a row lacks to a sum of one is for someone new.
+
+    >>> decide(np.log([[3.0, 1.0]])).round(2).tolist()
+    [[0.6, 0.2]]
+    """
+    arrays = odds.__array_namespace__()
+    highest = arrays.maximum(odds.max(axis=-1, keepdims=True), 0)
+    shares = arrays.exp(odds - highest)
+    return shares / (arrays.exp(-highest) + shares.sum(axis=-1, keepdims=True))

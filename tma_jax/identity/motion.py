@@ -1,0 +1,105 @@
+"""What the boxes say about pairs of tracklets in one camera: cannot-links, and continuity.
+
+Lengths are in box heights, and times in seconds.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tma_jax.data.tracks import index_pairs, overlapping
+from tma_jax.identity.tracklets import Pairs
+
+# Two boxes that overlap by this much may be on one person, so they are no proof of two people.
+_DUPLICATE, _BRIEF = 0.3, 0.15
+_FASTEST, _LONGEST_GAP, _MOST_FOLLOWERS = 4.0, 10.0, 100
+# A tracklet that begins at once where another was heading has this log-likelihood ratio. It fades
+# with the gap, and the box may then be off in x, y and log height by a drift for each second.
+_IN_PLACE, _USUAL_GAP, _BOX_ERROR, _DRIFT = 5.0, 2.0, 0.2, np.array([0.4, 0.2, 0.1])
+
+
+class _Paths(NamedTuple):
+    """All paths end to end on one axis, so that one interpolation reads any of them."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    shifts: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, paths: Sequence[np.ndarray]) -> "_Paths":
+        starts, ends = np.array([(path[0, 0], path[-1, 0]) for path in paths]).T
+        shifts = np.cumsum(ends - starts + 1) - ends
+        rows = np.concatenate(paths)
+        rows[:, 0] += np.repeat(shifts, list(map(len, paths)))
+        return cls(starts, ends, shifts, rows)
+
+    def at(self, which: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """The centre, width and height of each box."""
+        where = times.clip(self.starts[which], self.ends[which]) + self.shifts[which]
+        left, top, width, height = (np.interp(where, self.rows[:, 0], x) for x in self.rows.T[1:])
+        return np.stack([left + width / 2, top + height / 2, width, height], axis=-1)
+
+    def velocity(self, which: np.ndarray, since: np.ndarray) -> np.ndarray:
+        """Over one second. That of a shorter path is shrunk, since it is mostly noise."""
+        moved = self.at(which, since + 1) - self.at(which, since)
+        return moved[:, :2] / (np.minimum(self.ends - self.starts, 1)[which, None] + 0.2)
+
+
+def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union. It is 0 where a box is unknown."""
+    sides = (first[..., 2:] + second[..., 2:]) / 2 - np.abs(first[..., :2] - second[..., :2])
+    shared = sides.clip(0, np.minimum(first[..., 2:], second[..., 2:])).prod(axis=-1)
+    both = first[..., 2:].prod(axis=-1) + second[..., 2:].prod(axis=-1)
+    return np.nan_to_num(shared / np.maximum(both - shared, 1e-9))
+
+
+def _at_once(paths: _Paths) -> tuple[Pairs, np.ndarray]:
+    """Tracklets that share some time, with their log-likelihood ratios and a mask of those apart."""
+    pairs = overlapping(paths.starts, paths.ends)
+    begin, end = paths.starts[pairs].max(axis=1), paths.ends[pairs].min(axis=1)
+    times = np.linspace(begin, end, 7, axis=1)
+    overlap = _overlaps(paths.at(pairs[:, :1], times), paths.at(pairs[:, 1:], times))
+    apart = np.mean(overlap < _DUPLICATE, axis=1) * (end - begin) > _BRIEF
+    closeness = (overlap.mean(axis=1) - _DUPLICATE) / (1 - _DUPLICATE)
+    ratios = np.where(closeness > 0, _IN_PLACE * closeness, -np.inf)
+    return Pairs(pairs, ratios), apart | ~overlap.any(axis=1)
+
+
+def _in_turn(paths: _Paths) -> tuple[Pairs, np.ndarray]:
+    """Likewise for tracklets of which one begins soon after the other has ended."""
+    order = np.argsort(paths.starts)
+    low, high = (paths.starts[order].searchsorted(paths.ends + x, "right") for x in (0, _LONGEST_GAP))
+    earlier, later = index_pairs(low, np.minimum(high, low + _MOST_FOLLOWERS))
+    later = order[later]
+    end, start = paths.ends[earlier], paths.starts[later]
+    last, first, gap = paths.at(earlier, end), paths.at(later, start), (start - end)[:, None]
+    height = (last[:, 3:] + first[:, 3:]) / 2
+    step = (first - last)[:, :2] / height
+    velocity = (paths.velocity(earlier, end - 1) + paths.velocity(later, start)) / 2 / height
+    miss = np.c_[step - velocity * gap, np.log(first[:, 3] / last[:, 3])]
+    spread = np.hypot(_BOX_ERROR, gap * _DRIFT)
+    fit = np.sum((miss / spread) ** 2 / 2 + np.log(spread / _BOX_ERROR), axis=1)
+    ratios = np.nan_to_num(_IN_PLACE - gap[:, 0] / _USUAL_GAP - fit, nan=-np.inf)
+    return Pairs(np.c_[earlier, later], ratios), np.hypot(*step.T) > 1 + _FASTEST * gap[:, 0]
+
+
+def box_evidence(paths: Sequence[np.ndarray], views: np.ndarray) -> tuple[Pairs, Pairs]:
+    """The cannot-links, and the pairs that continue each other with their likelihood ratios.
+
+    Args:
+        paths: for each tracklet, rows of time, left, top, width and height. NaN is unknown.
+        views: a number for each tracklet, which it shares with those of one camera and clock.
+    """
+    apart, continuity = Pairs(), Pairs()
+    timed = np.array([np.isfinite(path[:, 0]).all() for path in paths], bool)
+    for view in np.unique(views[timed]):
+        own = np.flatnonzero(timed & (views == view))
+        joined = _Paths.of([paths[number] for number in own])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found = _at_once(joined), _in_turn(joined)
+        for (pairs, ratios), ruled_out in found:
+            apart = apart.plus(Pairs(own[pairs], np.ones(len(pairs))).take(ruled_out))
+            continuity = continuity.plus(Pairs(own[pairs], np.exp(ratios)).take(ratios > -3))
+    return apart, continuity

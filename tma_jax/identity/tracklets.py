@@ -1,0 +1,74 @@
+"""What the linker knows of each tracklet: a stretch of one track that shows one person."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tma_jax.data.pairs import group_sums
+from tma_jax.data.tracks import is_date
+from tma_jax.identity.log import pair_keys
+
+DATES = -1  # The clock that all dated tracklets share.
+
+
+class Tracklets(NamedTuple):
+    """One entry for each tracklet."""
+
+    means: np.ndarray  # (tracklets, width): of the vectors of its crops
+    crops: np.ndarray  # how many those are
+    scatter: np.ndarray  # the sum of their squared distances from the mean
+    cameras: np.ndarray  # integers from 0
+    deliveries: np.ndarray
+    times: np.ndarray  # of its middle; NaN is unknown
+
+    @classmethod
+    def of(
+        cls,
+        vectors: np.ndarray,
+        tracklet: np.ndarray,
+        cameras: Sequence[int] | np.ndarray,
+        deliveries: Sequence[int] | np.ndarray,
+        times: Sequence[float] | np.ndarray,
+    ) -> "Tracklets":
+        """`tracklet` numbers each vector's tracklet from 0. The rest is given by tracklet."""
+        crops = np.bincount(tracklet)
+        means = group_sums(vectors, tracklet) / crops[:, None].astype(np.float32)
+        squares = np.bincount(tracklet, np.vecdot(vectors, vectors))
+        scatter = (squares - crops * np.vecdot(means, means)).clip(0) * (crops > 1)
+        return cls(means, crops, scatter, *map(np.asarray, (cameras, deliveries, times)))
+
+    @property
+    def size(self) -> int:
+        return len(self.crops)
+
+    @property
+    def clocks(self) -> np.ndarray:
+        """Two times compare only on one clock. Frame numbers start again in each delivery."""
+        return np.where(is_date(self.times), DATES, self.deliveries)
+
+    def plus(self, later: "Tracklets") -> "Tracklets":
+        return Tracklets._make(map(np.concatenate, zip(self, later, strict=True)))
+
+    def take(self, index: np.ndarray | slice) -> "Tracklets":
+        return Tracklets._make(column[index] for column in self)
+
+
+class Pairs(NamedTuple):
+    """Unordered pairs of tracklets, each with a value."""
+
+    pairs: np.ndarray = np.zeros((0, 2), int)
+    values: np.ndarray = np.zeros(0)
+
+    def plus(self, later: "Pairs") -> "Pairs":
+        return Pairs._make(map(np.concatenate, zip(self, later, strict=True)))
+
+    def take(self, index: np.ndarray) -> "Pairs":
+        return Pairs(self.pairs[index], self.values[index])
+
+    def between(self, groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """For pairs of groups, the sum of the values between their tracklets."""
+        keys, index = np.unique(pair_keys(*groups[self.pairs.T]), return_inverse=True)
+        place = np.searchsorted(keys, wanted := pair_keys(first, second))
+        sums = np.bincount(index, self.values, len(keys) + 1)
+        return sums[place] * (np.r_[keys, -1][place] == wanted)
