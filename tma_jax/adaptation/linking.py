@@ -1,104 +1,148 @@
 """The steps that link tracks into people, and hand out IDs."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from tma_jax.adaptation.rounds import Site, rounds, site_of, track_numbers
+from tma_jax.adaptation.memory import compact_vectors
 from tma_jax.adaptation.state import Linked, State
 from tma_jax.data.pairs import SAME
+from tma_jax.data.tracks import plausible_times, spans
 from tma_jax.errors import InputError
+from tma_jax.features.compact import is_pretrained
 from tma_jax.features.tuned import link_confidence
 from tma_jax.identity import Identities, Log, People, Source
-from tma_jax.identity.clustering import LEAST_LINK, Links, consensus
-from tma_jax.identity.evidence import shipped_weights
-from tma_jax.identity.ids import Assignment, assign_ids
+from tma_jax.identity.gallery import Site
+from tma_jax.identity.ids import LEAST_LINK, assign_ids, held, identities
+from tma_jax.identity.linking import Links, rounds, stated_probabilities
+from tma_jax.identity.metric import Scatter
+from tma_jax.identity.model import shipped_weights
+from tma_jax.identity.sightings import motion
+from tma_jax.identity.tracklets import Pairs, Tracklets
 from tma_jax.progress import Progress, silent
 
-# New tracks are linked from scratch, so that the order of deliveries matters little. The first
-# rounds only learn, and the consensus is of the others.
-_ROUNDS, _WARM_UP = 7, 2
-# After answers, the earlier links count as this many rounds beside as many new ones.
-_ROUNDS_AFTER_ANSWERS = 2
+# New tracks are linked from scratch, so that the order of deliveries matters little.
+_ROUNDS, _ROUNDS_AFTER_ANSWERS = 5, 2
 # A merge that IDs rest on is undone once its probability is this far under `min_probability`.
 _REPAIR_MARGIN = 0.2
 # From this many samples on, all tracks are linked anew only after growth by this factor.
 LARGE_POOL, _GROWTH = 4096, 1.25
 
 
-def _reported_groups(people: People) -> np.ndarray:
-    return people.believing(np.inf).person
+class Described(NamedTuple):
+    """What linking needs beside the log."""
+
+    samples: np.ndarray  # the numbers of those that have a vector
+    vectors: np.ndarray
+    pretrained: bool
+    continuity: Pairs  # between samples
+    pinned: np.ndarray = np.zeros(0, int)  # samples whose links stay as they are
 
 
-def _fixed_log(state: State) -> Log:
+def _described(state: State) -> Described:
+    memory, continuity = state.memory, motion(state.sightings, state.people.cameras, {})[1]
+    pretrained = is_pretrained(len(memory.subspace.origin))
+    return Described(memory.numbers, compact_vectors(memory), pretrained, continuity)
+
+
+def _fixed_people(state: State, described: Described, since: int) -> People:
     """Without the pseudo-labels, and without the reported links that a repair may undo.
 
-    An ID stays whole if it has a name, or a track whose coordinates are gone.
+    An ID stays whole if it has a name, or a track whose vectors are gone.
     """
     people, log = state.people, state.people.log
-    groups, without_coordinates = _reported_groups(people), np.ones(len(people), bool)
-    without_coordinates[people.track[state.memory.numbers]] = False
-    held = np.r_[log.by(Source.GIVEN).first, np.flatnonzero(without_coordinates[people.track])]
-    stays = np.isin(groups[log.first], groups[held]) | state.selection.keep_ids
-    return log.take((log.source != Source.GUESS) & ((log.source != Source.REPORTED) | stays))
+    groups, ends = people.believing(np.inf).person, people.track[np.c_[log.first, log.second]]
+    lost = ~np.isin(people.track, people.track[described.samples])
+    whole = groups[np.r_[log.by(Source.GIVEN).first, np.flatnonzero(lost)]]
+    stays = np.isin(groups[log.first], whole) | np.isin(ends, described.pinned).any(axis=1)
+    stays = (log.source == Source.REPORTED) & (stays | state.selection.keep_ids)
+    guessed = np.isin(log.source, [Source.GUESS, Source.REPORTED])
+    return people.with_log(log.take(~guessed | stays | (ends < since).all(axis=1)))
 
 
-def _current_links(state: State, site: Site) -> Links:
-    """Without those that the latest answers contradict."""
-    guesses = state.people.log.by(Source.GUESS, Source.REPORTED)
-    groups = state.people.believing(LEAST_LINK).person
-    pairs = track_numbers(state.people, site.samples, np.c_[guesses[:2]])
-    holds = (groups[guesses.first] == groups[guesses.second]) & (pairs >= 0).all(axis=1)
-    return Links(pairs, guesses.weight).take(holds)
+def _among(pairs: Pairs, place: np.ndarray) -> Pairs:
+    """By their places, and without those that have none."""
+    return Pairs(place[pairs.pairs], pairs.values).take((place[pairs.pairs] >= 0).all(axis=1))
 
 
-def _entries(state: State, site: Site, links: Links) -> Log:
-    """As pseudo-labels, or as reported links where they uphold an earlier ID."""
-    first, second = site.samples[links.pairs.T]
-    confidence, trained_up_to = link_confidence(state.descriptor)
-    chances = links.probabilities
-    # A tuned network has learned its training links by heart, the wrong ones too.
-    learned = (state.ledger.numbers[np.maximum(first, second)] <= trained_up_to) & (chances > 0.5)
-    chances = np.where(learned, 0.5 + (chances - 0.5) * (2 * confidence - 1), chances)
-    earlier, least = _reported_groups(state.people), state.selection.min_probability
-    margin = _REPAIR_MARGIN * (state.linked.min_probability in (None, least))
-    upheld = (earlier[first] == earlier[second]) & (chances >= max(least - margin, LEAST_LINK))
-    return Log.of(first, second, SAME, np.where(upheld, Source.REPORTED, Source.GUESS), chances)
+def _places(labels: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """For each sample, the place in `firsts` of one with its label, or -1."""
+    place = np.full(len(labels), -1)
+    place[labels[firsts]] = np.arange(len(firsts))
+    return place[labels]
 
 
-def _as_of_now(state: State, in_full: int) -> Linked:
-    least = state.selection.min_probability
-    return Linked(
-        len(state.people), in_full, state.descriptor, state.answers, state.checksum, least
+def site_of(state: State, fixed: People, described: Described) -> tuple[Site, np.ndarray]:
+    """The site, and the first sample of each of its tracklets."""
+    samples, vectors, pretrained, continuity, _ = described
+    seen, track = state.sightings.take(samples), state.people.track
+    firsts, tracklet = np.unique(track[samples], return_inverse=True)
+    _, starts, ends = spans(tracklet, plausible_times(tracklet, seen.times))
+    cameras, deliveries = (
+        np.unique(column[firsts], return_inverse=True)[1]
+        for column in (fixed.cameras, state.sightings.deliveries)
     )
+    apart, traits = fixed.conflicts()
+    return Site(
+        Tracklets.of(vectors, tracklet, cameras, deliveries, (starts + ends) / 2),
+        Scatter.within(vectors, tracklet),
+        _among(Pairs(apart, np.ones(len(apart))), _places(fixed.person, firsts)),
+        _among(continuity, _places(track, firsts)),
+        traits[firsts],
+        pretrained,
+    ), firsts
 
 
-def link(state: State, *, afresh: bool, progress: Progress = silent) -> State:
-    """Replaces the model's links by the consensus of several rounds."""
-    fixed = state.people.with_log(_fixed_log(state))
-    site = site_of(state, fixed.believing(np.inf))
-    start = Links() if afresh else _current_links(state, site)
-    count = _ROUNDS if afresh else _ROUNDS_AFTER_ANSWERS
-    found = rounds(state, site, start, shipped_weights())
-    made, near_misses = zip(*(next(found) for _ in progress(range(count), "Linking")), strict=True)
-    constraints = site.tracks.constraints
-    links = consensus(constraints, made[_WARM_UP:] if afresh else [*made, *[start] * count])
-    groups, others = constraints.groups(links, 0), near_misses[-1]
-    others = others.take(groups[others.pairs[:, 0]] != groups[others.pairs[:, 1]])
-    others = others._replace(probabilities=others.probabilities.clip(max=LEAST_LINK / 2))
-    people = fixed.with_log(fixed.log.plus(_entries(state, site, links.plus(others))))
-    return state.replace(people=people, linked=_as_of_now(state, len(people)))
+def _current_links(people: People, firsts: np.ndarray) -> Links:
+    """Without those that the latest answers contradict."""
+    log, groups = people.log.by(Source.GUESS, Source.REPORTED), people.believing(LEAST_LINK).person
+    links = Pairs(np.c_[log[:2]], log.weight).take(groups[log.first] == groups[log.second])
+    return Links(_among(links, _places(people.track, firsts)))
 
 
-def link_newcomers(state: State, since: int) -> State:
-    """Links the samples from number `since` on, and leaves the earlier links as they are.
+def _tempered(state: State, samples: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """A tuned network has learned its training links by heart, the wrong ones too."""
+    confidence, trained_up_to = link_confidence(state.descriptor)
+    learned = (state.ledger.numbers[samples] <= trained_up_to) & (chances > 0.5)
+    return np.where(learned, 0.5 + (chances - 0.5) * (2 * confidence - 1), chances)
 
-    No pseudo-label speaks of a newcomer, so one round is enough.
-    """
-    site = site_of(state, state.people.believing(state.selection.min_probability), since)
-    if site.tracks.newcomers.any():
-        links, others = next(rounds(state, site, Links(), shipped_weights()))
-        others = others._replace(probabilities=others.probabilities.clip(max=LEAST_LINK / 2))
-        state = state.appended(_entries(state, site, links.plus(others)))
-    return state.replace(linked=_as_of_now(state, state.linked.in_full))
+
+def _entries(state: State, pairs: np.ndarray, chances: np.ndarray) -> Log:
+    """As pseudo-labels, or as reported links where they uphold an earlier ID."""
+    earlier, least = state.people.believing(np.inf).person[pairs], state.selection.min_probability
+    margin = _REPAIR_MARGIN * (state.linked.min_probability in (None, least))
+    chances = _tempered(state, pairs.max(axis=1), chances)
+    upheld = (earlier[:, 0] == earlier[:, 1]) & (chances >= max(least - margin, LEAST_LINK))
+    return Log.of_pairs(pairs, SAME, np.where(upheld, Source.REPORTED, Source.GUESS), chances)
+
+
+def link(state: State, described: Described, since: int = 0, progress: Progress = silent) -> State:
+    """Replaces the model's links of the tracks from sample `since` on, and their probabilities."""
+    weights, least = shipped_weights(), state.selection.min_probability
+    people = _fixed_people(state, described, since)
+    fixed = people.believing(np.inf)
+    site, firsts = site_of(state, fixed, described)
+    _, leaders, group = np.unique(fixed.person[firsts], return_index=True, return_inverse=True)
+    afresh, new = has_new_samples(state), firsts >= since
+    links = Links() if afresh else _current_links(state.people, firsts)
+    found = rounds(weights, site, leaders[group], new, links)
+    # No pseudo-label speaks of a newcomer, so for them one round is enough.
+    for _ in progress(range(1 if since else _ROUNDS if afresh else _ROUNDS_AFTER_ANSWERS), "Linking"):
+        gallery, links = next(found)
+    pairs, chances = links.made.plus(links.missed)
+    people = people.with_log(people.log.plus(_entries(state, firsts[pairs], chances)))
+    groups = np.unique(people.believing(least).person[firsts], return_inverse=True)[1]
+    wanted = np.flatnonzero(np.isin(groups, groups[new]))
+    stated = state.ledger.probabilities.copy()
+    stated[firsts[wanted]] = _tempered(
+        state, firsts[wanted], stated_probabilities(weights, gallery, groups, wanted)
+    )
+    in_full = state.linked.in_full if since else len(people)
+    return state.replace(
+        people=people,
+        ledger=state.ledger._replace(probabilities=stated[people.track]),
+        linked=Linked(len(people), in_full, state.descriptor, state.answers, least),
+    )
 
 
 def has_new_samples(state: State) -> bool:
@@ -106,29 +150,36 @@ def has_new_samples(state: State) -> bool:
     return state.linked.samples < len(state.people) or state.linked.descriptor != state.descriptor
 
 
+def _is_outdated(state: State) -> bool:
+    linked, least = state.linked, state.selection.min_probability
+    return (linked.answers, linked.min_probability) != (state.answers, least) or linked.outdated
+
+
 def links_are_stale(state: State) -> bool:
-    return has_new_samples(state) or state.linked.checksum != state.checksum
+    return has_new_samples(state) or _is_outdated(state)
 
 
-def relinked(state: State, progress: Progress = silent) -> State:
+def relinked(
+    state: State, progress: Progress = silent, described: Described | None = None
+) -> State:
     """Brings the links up to date, with no more work than the changes call for."""
     linked = state.linked
-    if state.kept is None or not links_are_stale(state):
+    if not (described or state.kept) or not links_are_stale(state):
         return state
     only_newcomers = (
-        (linked.descriptor, linked.checksum) == (state.descriptor, state.checksum)
+        linked.descriptor == state.descriptor
+        and not _is_outdated(state)
         and linked.samples >= LARGE_POOL
         and len(state.people) < _GROWTH * min(linked.in_full, linked.samples)
     )
-    if only_newcomers:
-        return link_newcomers(state, linked.samples)
-    return link(state, afresh=has_new_samples(state), progress=progress)
+    return link(state, described or _described(state), linked.samples * only_newcomers, progress)
 
 
-def current_ids(state: State) -> Assignment:
-    """Who is who by the links as they stand: what `identify` would hand out without relinking."""
-    settings = state.selection
-    return assign_ids(state.people, state.ledger, settings.min_probability, settings.keep_ids)
+def with_ids(state: State) -> State:
+    """Hands out IDs by the links as they stand."""
+    people, groups = held(state.people, state.selection.min_probability)
+    ledger = assign_ids(people, groups, state.ledger, by_size=not state.selection.keep_ids)
+    return state.replace(people=people, ledger=ledger)
 
 
 def identify(state: State, *, progress: Progress = silent) -> tuple[State, Identities]:
@@ -150,6 +201,5 @@ def identify(state: State, *, progress: Progress = silent) -> tuple[State, Ident
     """
     if not len(state.people):
         raise InputError("There are no samples yet: call add_batch first.")
-    state = relinked(state.self_linking(), progress)
-    found, people, ledger = current_ids(state)
-    return state.replace(people=people, ledger=ledger), found
+    state = with_ids(relinked(state.self_linking(), progress))
+    return state, identities(state.people, state.ledger)

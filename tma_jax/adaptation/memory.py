@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.data.pairs import SAME
-from tma_jax.embedding.subspace import Subspace, grow_subspace, principal_subspace
+from tma_jax.embedding.subspace import Subspace, grow_subspace
 from tma_jax.embedding.whitening import Variation
 from tma_jax.errors import InputError
 from tma_jax.features.cache import Rows
+from tma_jax.features.compact import compact
 from tma_jax.identity import People, Source
 from tma_jax.identity.merging import connected
 from tma_jax.learners import TrainingSet
@@ -35,20 +36,6 @@ class Memory(NamedTuple):
     def take(self, places: np.ndarray) -> "Memory":
         return self._replace(numbers=self.numbers[places], coordinates=self.coordinates[places])
 
-    def leading(self, dimensions: int) -> "Memory":
-        """Only the strongest principal components: to compute with, and not to store."""
-        if self.coordinates.shape[1] <= dimensions:
-            return self
-        subspace, coordinates = self.subspace, self.coordinates
-        if subspace.components is not None:
-            subspace = subspace._replace(components=subspace.components[:dimensions])
-            coordinates = np.ascontiguousarray(coordinates[:, :dimensions])
-        else:
-            inner = principal_subspace(coordinates, dimensions)
-            subspace = inner._replace(origin=subspace.origin + inner.origin)
-            coordinates = inner.project(coordinates)
-        return self._replace(subspace=subspace, coordinates=coordinates, forgotten=None)
-
     def for_learning(self, people: People) -> "Memory":
         """At most MAX_LEARNING samples: whole people, those with answers first."""
         if len(self.numbers) <= MAX_LEARNING:
@@ -62,6 +49,15 @@ class Memory(NamedTuple):
         labelled, labels = people.labels(self.numbers[since:], presume_different)
         cameras = people.cameras[self.numbers]
         return TrainingSet(self.coordinates, cameras, labelled + since, labels, self.forgotten)
+
+
+def compact_vectors(memory: Memory) -> np.ndarray:
+    """What the linker compares, as far as the subspace holds the samples' features."""
+    origin, components = memory.subspace[:2]
+    if components is None:
+        return compact(memory.coordinates + origin)
+    centre = compact(origin[None])
+    return memory.coordinates @ (compact(components) - compact(0 * origin[None])) + centre
 
 
 def retire(

@@ -1,7 +1,6 @@
 """The state of the loop."""
 
 import dataclasses
-import zlib
 from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple
 
@@ -43,8 +42,8 @@ class Linked(NamedTuple):
     in_full: int = 0  # how many there were when all of them were last linked anew
     descriptor: str | None = None
     answers: int = 0
-    checksum: int | None = None  # the state's `checksum` at the time
     min_probability: float | None = None
+    outdated: bool = False  # by a change that the counts do not show, such as a corrected answer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,16 +101,6 @@ class State:
     def answers(self) -> int:
         """How many a person has given, repeats included. Pseudo-labels never count."""
         return self.retired_answers + self.people.answers.size
-
-    @property
-    def checksum(self) -> int:
-        """Changes with the answers and with the settings that linking depends on."""
-        first, second, vote, _, _ = self.people.answers
-        answers = np.c_[self.ledger.numbers[first], self.ledger.numbers[second], vote]
-        chosen = self.selection
-        linking = chosen.min_probability, chosen.keep_ids, chosen.link_fits, self.learner.name
-        settings = repr((self.people.rules, linking))
-        return zlib.crc32(settings.encode() + answers.astype("<i8").tobytes())
 
 
 def init(

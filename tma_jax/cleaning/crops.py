@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
+from tma_jax.cleaning.background import Background, Patch, is_object, still_patch
+from tma_jax.cleaning.extents import Extent, write_extents
+from tma_jax.cleaning.tracklets import Centre, Look, Tracklet, clearest, hidden_shares, with_look
 from tma_jax.data.alignment import in_video_frames, in_video_pixels
 from tma_jax.data.box_settings import BoxSettings
 from tma_jax.data.boxes import (
     BOXES_FILE,
     MOST_BAD,
-    PARTIAL_FILE,
     PREVIEW_FILE,
     Boxes,
     read_boxes,
@@ -23,10 +26,12 @@ from tma_jax.data.clocks import fit_clock, write_clock
 from tma_jax.data.detections import is_visible, pixel_corners
 from tma_jax.data.frames import DEFAULT_FPS, Frame, frame_rate, frame_size, read_frames
 from tma_jax.data.preview import busiest_frame, with_boxes
-from tma_jax.data.subjects import of_wanted_classes, partial_tracks
+from tma_jax.data.subjects import of_wanted_classes
 from tma_jax.data.tracks import FRAMES_PER_TRACK, frames_in_order
 from tma_jax.data.yolo_labels import read_labels
-from tma_jax.errors import InputError
+from tma_jax.errors import InputError, require_positive
+from tma_jax.features.compact import compact
+from tma_jax.features.extractors import describe_crops
 from tma_jax.files import staging_folder
 from tma_jax.progress import Progress, silent
 
@@ -34,34 +39,9 @@ from tma_jax.progress import Progress, silent
 class Cropped(NamedTuple):
     boxes: int
     tracks: int
+    extents: list[Extent]
     images: int
     notes: list[str]  # what was assumed, left out or is in doubt
-
-
-def _hidden_share(boxes: Boxes, corners: np.ndarray) -> np.ndarray:
-    """How much of each box lies outside the frame, or under the box that covers it most."""
-    areas, hidden = np.maximum(boxes.places[:, 2:].prod(axis=1), 1), np.zeros(len(corners))
-    for rows in frames_in_order(boxes.frames, boxes.tracks):
-        low, high = corners[rows, :2], corners[rows, 2:]
-        shared = (np.minimum(high[:, None], high) - np.maximum(low[:, None], low)).clip(0).prod(2)
-        own = shared.diagonal()
-        hidden[rows] = 1 - (own - (shared - np.diag(own)).max(axis=1)) / areas[rows]
-    return hidden
-
-
-def _chosen(boxes: Boxes, corners: np.ndarray, usable: np.ndarray, most: int) -> np.ndarray:
-    """Each track's first and last box, and the clearest one of each stretch in between."""
-    hidden, chosen = _hidden_share(boxes, corners), []
-    for rows in frames_in_order(boxes.tracks[usable], boxes.frames[usable]):
-        rows = usable[rows]
-        if len(rows) > most:
-            stretches = np.array_split(rows[1:-1], most - 2)
-            # Among equally clear boxes, the middle one is furthest from its neighbours.
-            costs = (hidden[s] + 0.05 * np.abs(np.linspace(-1, 1, len(s))) for s in stretches)
-            between = [s[cost.argmin()] for s, cost in zip(stretches, costs, strict=True)]
-            rows = np.r_[rows[0], between, rows[-1]]
-        chosen.append(rows)
-    return np.concatenate(chosen)
 
 
 def _visible(boxes: Boxes, size: tuple[int, int], source: Path) -> tuple[np.ndarray, list[str]]:
@@ -80,50 +60,96 @@ def _visible(boxes: Boxes, size: tuple[int, int], source: Path) -> tuple[np.ndar
     return visible, [f"Left out {found}"]
 
 
-def _save_crops(
-    frames: Iterable[Frame],
-    boxes: Boxes,
-    chosen: np.ndarray,
-    shown: np.ndarray,
-    size: tuple,
-    folder: Path,
-) -> tuple[dict[int, float], list[int]]:
-    """Saves the `chosen` boxes and a preview of those `shown`.
+class _Cropper:
+    """Takes a video's frames in turn, and saves each tracklet's crops as soon as it has ended."""
 
-    Returns the time of each frame up to that of the last box, and the damaged frames.
-    """
-    corners, seconds, damaged, number = pixel_corners(boxes.corners, size), {}, [], 0
-    last = boxes.frames.max()
-    wanted = {
-        int(boxes.frames[chosen[at[0]]]): chosen[at]
-        for at in frames_in_order(boxes.frames[chosen], chosen)
-    }
-    preview = busiest_frame(boxes.frames[shown & np.isin(boxes.frames, list(wanted))])
-    for number, time, picture in frames:
-        seconds[number], rows, image = time, wanted.pop(number, []), None
-        if picture and len(rows):
+    def __init__(self, boxes: Boxes, size: tuple[int, int], folder: Path, most: int):
+        self._boxes, self._size, self._folder, self._most = boxes, size, folder, most
+        self._corners = pixel_corners(boxes.corners, size)
+        self._open: dict[int, Tracklet] = {}
+        self._ended: list[tuple[Extent, Patch | None]] = []
+        self._centre, self._background = Centre(), Background()
+        self._numbers: dict[float, int] = {}
+        self.images, self.damaged = 0, list[int]()
+
+    def _end(self, track: int, tracklet: Tracklet) -> None:
+        for look in clearest(tracklet.looks, self._most):
+            file = self._folder / str(track) / f"{self._numbers[look.time]:06d}.jpg"
+            file.parent.mkdir(exist_ok=True)
+            look.crop.save(file, quality=95, subsampling=0)
+            self.images += 1
+        if tracklet.looks:
+            extent = Extent(str(track), self._numbers[tracklet.start], self._numbers[tracklet.end])
+            self._ended.append((extent, still_patch(tracklet)))
+
+    def _picture(self, frame: Frame) -> Image.Image | None:
+        if frame.picture:
             with contextlib.suppress(InputError):  # One damaged file in a folder of frames.
-                image = picture()
-        if picture is None or (len(rows) and image is None):
-            damaged.append(number)
-        if image is not None:
-            image = image.resize(size)  # OpenCV gives a tracker every frame at the first size.
-            for row in rows:
-                file = folder / str(boxes.tracks[row]) / f"{number:06d}.jpg"
-                file.parent.mkdir(exist_ok=True)
-                image.crop(tuple(corners[row])).save(file, quality=95, subsampling=0)
-            # An earlier frame stands in, in case the busiest one is damaged.
-            if number == preview or not (folder / PREVIEW_FILE).exists():
-                now = shown & (boxes.frames == number)
-                with_boxes(image, corners[now], boxes.tracks[now]).save(folder / PREVIEW_FILE)
-        if number >= last:
+                picture = frame.picture()
+                # OpenCV gives a tracker every frame at the first size.
+                return picture if picture.size == self._size else picture.resize(self._size)
+        self.damaged.append(frame.number)
+        return None
+
+    def _look(self, time: float, picture: Image.Image, rows: np.ndarray, due: list[int]) -> None:
+        boxes, tracks = self._boxes.places[rows], self._boxes.tracks[rows].tolist()
+        crops = [picture.crop(tuple(corners)) for corners in self._corners[rows[due]]]
+        hidden, vectors = hidden_shares(boxes, self._size), compact(describe_crops(crops, "lomo"))
+        for n, vector, crop in zip(due, vectors, crops, strict=True):
+            tracklet, look = self._open[tracks[n]], Look(time, boxes[n], hidden[n], vector, crop)
+            self._centre = self._centre.plus(vector, new_track=not tracklet.looks)
+            ended, self._open[tracks[n]] = with_look(tracklet, look, self._centre.mean, self._most)
+            if ended:
+                self._end(tracks[n], ended)
+
+    def add(self, frame: Frame, rows: np.ndarray, *, preview: bool) -> None:
+        """`rows` are those of the frame's boxes."""
+        time, tracks = frame.seconds, self._boxes.tracks[rows].tolist()
+        self._numbers[time] = frame.number
+        for track, tracklet in list(self._open.items()):
+            if tracklet.is_lost(time, in_frame=track in tracks):
+                self._end(track, self._open.pop(track))
+        for track, box in zip(tracks, self._boxes.places[rows], strict=True):
+            self._open[track] = self._open.get(track, Tracklet()).with_box(time, box)
+        due = [n for n, track in enumerate(tracks) if self._open[track].needs_a_look(time)]
+        wanted = due or preview or self._background.is_due(time) or not frame.picture
+        if not wanted or not (picture := self._picture(frame)):
+            return
+        if self._background.is_due(time):
+            self._background = self._background.plus(time, picture)
+        if due:
+            self._look(time, picture, rows, due)
+        # An earlier frame stands in, in case the busiest one is damaged.
+        if preview or (due and not (self._folder / PREVIEW_FILE).exists()):
+            shown = with_boxes(picture, self._corners[rows], self._boxes.tracks[rows])
+            shown.save(self._folder / PREVIEW_FILE)
+
+    def finish(self) -> list[Extent]:
+        for track, tracklet in self._open.items():
+            self._end(track, tracklet)
+        return [
+            extent._replace(kind="object" * is_object(patch, self._background))
+            for extent, patch in self._ended
+        ]
+
+
+def _crop(frames: Iterable[Frame], boxes: Boxes, shown: np.ndarray, cropper: _Cropper) -> dict:
+    """Returns the time of each frame up to that of the last box."""
+    rows, seconds, last = np.flatnonzero(shown), {}, boxes.frames.max()
+    runs = (rows[run] for run in frames_in_order(boxes.frames[rows], rows))
+    by_frame = {int(boxes.frames[run[0]]): run for run in runs}
+    preview = busiest_frame(boxes.frames[rows])
+    for frame in frames:
+        seconds[frame.number] = frame.seconds
+        cropper.add(frame, by_frame.pop(frame.number, rows[:0]), preview=frame.number == preview)
+        if frame.number >= last:
             break
-    if not wanted:
-        return seconds, damaged
-    raise InputError(
-        f"The boxes go up to frame {boxes.frames.max()}, but the video has no frame {min(wanted)}; "
-        f"its last is {number}. Nothing was written. Check --first_frame and --frame_step."
-    )
+    if by_frame:
+        raise InputError(
+            f"The boxes go up to frame {last}, but the video has no frame {min(by_frame)}; its "
+            f"last is {max(seconds)}. Nothing was written. Check --first_frame and --frame_step."
+        )
+    return seconds
 
 
 def _rate_notes(video: Path, start: float | None, fps: float | None) -> list[str]:
@@ -149,8 +175,7 @@ def write_crops(
     `start` is the date of the first frame. Without `fps`, times come from the timestamps.
     """
     settings = settings or BoxSettings()
-    if frames_per_track < 3:
-        raise InputError("A track needs 3 or more frames: its first, its last and one between.")
+    require_positive(frames_per_track=frames_per_track, fps=fps)
     reading = boxes_file, settings.box_format, settings.untracked_id
     if boxes_file.is_dir():
         boxes = read_labels(*reading)
@@ -172,28 +197,19 @@ def write_crops(
     visible, edge_notes = _visible(boxes, size, boxes_file)
     notes += class_notes + pixel_notes + frame_notes + edge_notes
 
-    legs = [] if settings.keep_partial else partial_tracks(boxes)
-    if legs:
-        notes.append(
-            f"Left out {len(legs)} brief tracks that seem to show only legs; they are listed in "
-            f"{folder / PARTIAL_FILE}. --keep_partial keeps them."
-        )
-    usable = np.flatnonzero(visible & ~np.isin(boxes.tracks, legs))
-    chosen = _chosen(boxes, pixel_corners(boxes.corners, size), usable, frames_per_track)
-
     with staging_folder(folder) as staging:
         frames = progress(read_frames(video, fps), "Cutting frames")
         numbered = (frame._replace(number=timeline.start + frame.number) for frame in frames)
-        seconds, damaged = _save_crops(numbered, boxes, chosen, visible, size, staging)
-        if damaged:
+        cropper = _Cropper(boxes, size, staging, frames_per_track)
+        seconds, extents = _crop(numbered, boxes, visible, cropper), cropper.finish()
+        if damaged := cropper.damaged:
             notes.append(
                 f"Skipped {len(damaged)} frames that cannot be decoded; the first is {damaged[0]}. "
                 "Check the crops after it, since the tracker may have counted frames differently."
             )
-            chosen = chosen[~np.isin(boxes.frames[chosen], damaged)]
         write_boxes(staging / BOXES_FILE, boxes)
-        if legs:
-            (staging / PARTIAL_FILE).write_text("".join(f"{track}\n" for track in legs))
+        write_extents(staging, extents)
         write_clock(staging, fit_clock(start, seconds))
         staging.replace(folder)
-    return Cropped(len(boxes.frames), len(np.unique(boxes.tracks[chosen])), len(chosen), notes)
+    tracks = len({extent.track for extent in extents})
+    return Cropped(len(boxes.frames), tracks, extents, cropper.images, notes)

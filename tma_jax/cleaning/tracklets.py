@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tma_jax.data.tracks import FRAMES_PER_TRACK
+from tma_jax.data.tracks import FRAMES_PER_TRACK, frames_in_order
 from tma_jax.numerics.proximal import unit_length
 
 LOOKS_PER_SECOND = 3
@@ -139,3 +139,18 @@ def with_look(
     lost = steps[between].max() > 1.5 * steps[between].min()
     cut = between[steps[between].argmax() if lost else len(between) // 2]
     return Tracklet(path[:cut], looks[:place]), Tracklet(path[cut:], looks[place:])
+
+
+def cut_tracks(vectors: np.ndarray, tracks: np.ndarray, cameras: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """For tracks of which only a few frames are given: the first sample of each one's tracklet."""
+    tracklets = np.zeros(len(tracks), int)
+    for camera in np.unique(cameras):
+        own = np.flatnonzero(cameras == camera)
+        waiting = [own[run] for run in frames_in_order(tracks[own], times[own])]
+        centre = Centre(vectors[own].sum(axis=0), len(own), len(waiting)).mean
+        while waiting:
+            run = waiting.pop()
+            tracklets[run] = run.min()
+            if len(run) > 3 and (place := id_switch(vectors[run] - centre, np.zeros(len(run), bool))):
+                waiting += np.split(run, [place])
+    return tracklets

@@ -27,7 +27,6 @@ class BoxSettings:
         str | None, "The camera whose rows to take, if the table has several cameras."
     ] = None
     classes: Annotated[str | None, "The classes to crop, like 0,2 or person."] = None
-    keep_partial: Annotated[bool, "Also crop brief tracks that seem to show only legs."] = False
 
     def __post_init__(self) -> None:
         require_positive(frame_step=self.frame_step)

@@ -14,7 +14,7 @@ from tma_jax.errors import InputError
 from tma_jax.files import atomic_write
 
 # `tma crops` leaves these in each camera's folder.
-BOXES_FILE, PARTIAL_FILE, PREVIEW_FILE = "boxes.txt", "partial_tracks.txt", "preview.jpg"
+BOXES_FILE, TRACKLETS_FILE, PREVIEW_FILE = "boxes.txt", "tracklets.json", "preview.jpg"
 MAX_BYTES = 500_000_000
 # With a larger share of bad or of repeated boxes, it is the file that is wrong.
 MOST_BAD, _MOST_REPEATED = 0.25, 0.01

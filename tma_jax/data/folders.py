@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from tma_jax.data import names
-from tma_jax.data.boxes import BOXES_FILE, PARTIAL_FILE, PREVIEW_FILE, read_boxes
+from tma_jax.data.boxes import BOXES_FILE, PREVIEW_FILE, TRACKLETS_FILE, read_boxes
 from tma_jax.data.clocks import CLOCK_FILE, read_clock
 from tma_jax.data.columns import assemble
 from tma_jax.data.images import SUFFIXES
@@ -32,7 +32,7 @@ def _image_files(root: Path) -> tuple[list[Path], int]:
         ]
         visible = [name for name in found if not name.startswith(".")]
         if BOXES_FILE in visible:
-            visible = [name for name in visible if name not in (PARTIAL_FILE, PREVIEW_FILE)]
+            visible = [name for name in visible if name not in (TRACKLETS_FILE, PREVIEW_FILE)]
         pictures = [name for name in visible if Path(name).suffix.lower() in SUFFIXES]
         images += [here.relative_to(root) / name for name in pictures]
         others += len(visible) - len(pictures) - len({BOXES_FILE, CLOCK_FILE} & set(visible))

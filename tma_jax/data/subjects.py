@@ -1,4 +1,4 @@
-"""Which of a tracker's boxes show something to identify: not other classes, and not just legs."""
+"""Which of a tracker's boxes are of the classes to identify."""
 
 import collections
 import re
@@ -7,14 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from tma_jax.data.boxes import Boxes, plain_label, read_lines
-from tma_jax.data.tracks import frames_in_order
 from tma_jax.errors import InputError
 
 _MOT16_CLASSES = {str(number) for number in range(1, 14)}
 _MOT16_PEOPLE = ["1", "2", "7"]  # walking, on a vehicle, and still
 _PEOPLE = re.compile("person|people|pedestrian|human", re.IGNORECASE)
-_BRIEF, _NEARBY = 10, 30  # in frames
-_LEG_HEIGHT, _SAME_GROUND = 0.62, 0.15  # shares of a height
 
 
 def _column(boxes: Boxes, place: int) -> np.ndarray:
@@ -69,27 +66,3 @@ def of_wanted_classes(boxes: Boxes, wanted: str | None, source: Path) -> tuple[B
         found = ", ".join(f"{name} ({count} boxes)" for name, count in counts.most_common(5))
         notes.append(f"The boxes have several classes: {found}. --classes keeps only some.")
     return boxes._replace(tracks=np.where(unwanted, -1, boxes.tracks)), notes
-
-
-def partial_tracks(boxes: Boxes) -> list[int]:
-    """Tracks that seem to show only legs.
-
-    Such a box is about half as tall as whoever stands on the same spot at about that time. So is a
-    child, but a detector loses a leg within a few frames.
-    """
-    order = np.flatnonzero(boxes.tracks >= 0)
-    order = order[boxes.frames[order].argsort()]
-    frames, tracks = boxes.frames[order], boxes.tracks[order]
-    left, top, width, height = boxes.places[order].T
-    feet, middle, found = top + height, left + width / 2, []
-    for rows in frames_in_order(tracks, frames):
-        if len(rows) > _BRIEF:
-            continue
-        own = rows[height[rows].argmax()]
-        near = slice(*np.searchsorted(frames, [frames[own] - _NEARBY, frames[own] + _NEARBY + 1]))
-        level = np.abs(feet[near] - feet[own]) < _SAME_GROUND * height[own]
-        above = np.abs(middle[near] - middle[own]) < width[near] / 2
-        others = height[near][level & above & (tracks[near] != tracks[own])]
-        if len(others) and height[own] < _LEG_HEIGHT * np.median(others):
-            found.append(int(tracks[own]))
-    return found

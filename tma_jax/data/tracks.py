@@ -99,22 +99,15 @@ def box_rows(boxes: Any, size: int) -> np.ndarray:
     return rows
 
 
-def seen_at_once(tracks: np.ndarray, clocks: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Pairs (m, 2) of the first samples of tracks that overlap on one clock."""
-    firsts, starts, ends = spans(tracks, times)
-    pairs = [np.zeros((0, 2), int)]
-    for clock in np.unique(clocks[firsts][~np.isnan(starts)]):
-        timed = np.flatnonzero((clocks[firsts] == clock) & ~np.isnan(starts))
-        timed = timed[np.lexsort((ends[timed], starts[timed]))]
-        low = 1 + np.arange(len(timed))
-        if lacks_seconds(np.r_[starts[timed], ends[timed]]):  # Sharing a minute proves nothing.
-            high = np.maximum(np.searchsorted(starts[timed], ends[timed], "left"), low)
-        else:
-            high = np.searchsorted(starts[timed], ends[timed], "right")
-        if np.mean(high - low) > _MOST_AT_ONCE:
-            raise InputError(
-                f"The times put over {2 * _MOST_AT_ONCE} tracks in one camera at once, on average. "
-                "Give each frame its own time, or leave the times out."
-            )
-        pairs.append(firsts[timed[np.column_stack(index_pairs(low, high))]])
-    return np.concatenate(pairs)
+def overlapping(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Pairs (m, 2) of spans on one clock that share some time."""
+    order = np.lexsort((ends, starts))
+    low = 1 + np.arange(len(order))
+    side: Any = "left" if lacks_seconds(np.r_[starts, ends]) else "right"  # A minute proves nothing.
+    high = np.maximum(np.searchsorted(starts[order], ends[order], side), low)
+    if np.mean(high - low) > _MOST_AT_ONCE:
+        raise InputError(
+            f"The times put over {2 * _MOST_AT_ONCE} tracks in one camera at once, on average. "
+            "Give each frame its own time, or leave the times out."
+        )
+    return order[np.column_stack(index_pairs(low, high))]

@@ -117,3 +117,10 @@ def describe_images(
         )
 
     return np.hstack([describe(extractor) for extractor in extractors(features).values()])
+
+
+def describe_crops(crops: Sequence[Image.Image], features: str) -> np.ndarray:
+    """One by one, since a single frame seldom has enough of them to fill a batch."""
+    chosen = extractors(features).values()
+    rows = ([one.function(resized(crop, one.size)[None])[0] for one in chosen] for crop in crops)
+    return np.array([np.hstack(row) for row in rows], np.float32)

@@ -3,18 +3,20 @@
 This is ours, not the papers'.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tma_jax.identity.gallery import FOLDS, Gallery, Observer, Site, fit_gallery, score
+from tma_jax.identity.ids import LEAST_LINK
 from tma_jax.identity.log import pair_keys
 from tma_jax.identity.merging import connected
-from tma_jax.identity.model import Weights, decide
+from tma_jax.identity.model import Weights, as_member, decide
 from tma_jax.identity.tracklets import Pairs
 
-LEAST_LINK, _WORTH_LISTING = 0.2, 0.02
+_WORTH_LISTING = 0.01
 _LEVELS = (0.9, 0.7, 0.5, LEAST_LINK)
 # Links from the first probability up are pseudo-labels. From the second up, they share a fold.
 _LEARNED_FROM, _SAME_FOLD = 0.6, 0.3
@@ -90,12 +92,13 @@ def agglomerate(
             leaders, found = leaders[kept], _likeliest_pairs(weights, gallery, groups, new, observe)
             if np.sum(found.values >= level) < len(leaders) / 50:
                 break  # A few stragglers can wait for the next level.
-    return Links(made, Pairs(leaders[found.pairs], found.values))
+    return Links(made, Pairs(leaders[found.pairs], found.values.clip(max=0.99 * LEAST_LINK)))
 
 
 def gallery_of(site: Site, groups: np.ndarray, loose: np.ndarray, seed: int) -> Gallery:
     """Learns from `groups`. Each of the `loose` groups, which contain those, lies in one fold."""
-    return fit_gallery(site, groups, np.random.default_rng(seed).permutation(loose.max() + 1)[loose] % FOLDS)
+    lots = np.random.default_rng(seed).permutation(loose.max() + 1)
+    return fit_gallery(site, groups, lots[loose] % FOLDS)
 
 
 def rounds(
@@ -107,7 +110,7 @@ def rounds(
     observe: Observer | None = None,
 ) -> Iterator[tuple[Gallery, Links]]:
     """Without end: each round learns from the links of the one before, and links from scratch."""
-    for number in range(1 << 30):
+    for number in itertools.count():
         groups, loose = (joined(start, links.made, x) for x in (_LEARNED_FROM, _SAME_FOLD))
         # New folds in each round keep one unlucky split from deciding.
         gallery = gallery_of(site, groups, loose, seed=number)
@@ -115,23 +118,29 @@ def rounds(
         yield gallery, links
 
 
-def held_out_probabilities(
-    weights: Weights, gallery: Gallery, groups: np.ndarray, observe: Observer | None = None
-) -> np.ndarray:
-    """Each tracklet is taken out of its group and decided like a newcomer. The result is the
-    probability of its own group, or of someone new if it was alone."""
-    size, count = len(groups), groups.max() + 1
-    order = np.lexsort((np.random.default_rng(0).random(size), groups))
-    chances = np.ones(size)
-    for held in (order[part::_HELD_OUT_PARTS] for part in range(min(_HELD_OUT_PARTS, size))):
+def held_out_scores(
+    weights: Weights, gallery: Gallery, groups: np.ndarray, wanted: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Takes the `wanted` tracklets out of their groups, a few of each at a time, and scores them
+    like newcomers. Gives some of them, their candidates' groups, and the log-odds of those."""
+    count = groups.max() + 1
+    order = wanted[np.lexsort((np.random.default_rng(0).random(len(wanted)), groups[wanted]))]
+    for held in (order[part::_HELD_OUT_PARTS] for part in range(min(_HELD_OUT_PARTS, len(order)))):
         labels = groups.copy()
         labels[held] = count + np.arange(len(held))
         names, labels = np.unique(labels, return_inverse=True)
         if names[0] < count:
             scores = score(weights, gallery, labels, labels[held], names < count)
-            if observe:
-                observe(labels, labels[held], scores)
-            shares, own = decide(scores.log_odds), names[scores.groups] == groups[held, None]
-            alone = ~np.isin(groups[held], names)
-            chances[held] = np.where(alone, 1 - shares.sum(axis=1), np.sum(shares * own, axis=1))
-    return chances
+            yield held, names[scores.groups], scores.log_odds
+
+
+def stated_probabilities(
+    weights: Weights, gallery: Gallery, groups: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
+    """For each `wanted` tracklet the probability of its own group, or if alone, of someone new."""
+    chances, alone = np.ones(len(groups)), np.bincount(groups)[groups] == 1
+    for held, candidates, odds in held_out_scores(weights, gallery, groups, wanted):
+        own = candidates == groups[held, None]
+        shares = decide(as_member(weights, odds, own))
+        chances[held] = np.where(alone[held], 1 - shares.sum(axis=1), np.sum(shares * own, axis=1))
+    return chances[wanted]

@@ -18,7 +18,6 @@ class Source(enum.IntEnum):
     TOGETHER = 3  # one camera, which saw both at once
     GUESS = 4  # the model itself, which may take it back
     REPORTED = 5  # a pseudo-label that an ID rests on; it is undone only on clear evidence
-    NEARBY = 6  # the boxes: one track begins where the other ended. No vote; its weight is log-odds
 
 
 class Log(NamedTuple):

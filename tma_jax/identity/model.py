@@ -29,6 +29,7 @@ class Weights(NamedTuple):
     output: Any  # (units,)
     transit: Any  # () how far the transit ratio is trusted
     new: Any  # (3,) a constant, and the weights of `Evidence.gallery`
+    member: Any = (1.0, 0.0)  # (2,) of `as_member`
 
 
 class Evidence(NamedTuple):
@@ -61,6 +62,15 @@ def log_odds(weights: Weights, evidence: Evidence) -> jax.Array:
     """Of each candidate against someone new."""
     new = weights.new[0] + evidence.gallery @ weights.new[1:]
     return log_ratios(weights, evidence) - new[:, None]
+
+
+def as_member(weights: Weights, odds: Any, own: Any) -> Any:
+    """`log_odds` for a tracklet that linking has put into the candidate marked as its `own`.
+
+    That it was linked is evidence too, since the other tracklets had their say in it.
+    """
+    scale, gain = weights.member
+    return scale * odds + gain * own
 
 
 def decide(odds: Any) -> Any:

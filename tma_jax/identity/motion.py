@@ -12,8 +12,9 @@ from tma_jax.data.tracks import index_pairs, overlapping
 from tma_jax.identity.tracklets import Pairs
 
 # Two boxes that overlap by this much may be on one person, so they are no proof of two people.
-_DUPLICATE, _BRIEF = 0.3, 0.15
-_FASTEST, _LONGEST_GAP, _MOST_FOLLOWERS = 4.0, 10.0, 100
+# Nor is it proof if they part for a moment.
+_DUPLICATE, _MOMENT = 0.3, 0.4
+_LONGEST_GAP, _MOST_FOLLOWERS = 10.0, 100
 # A tracklet that begins at once where another was heading has this log-likelihood ratio. It fades
 # with the gap, and the box may then be off in x, y and log height by a drift for each second.
 _IN_PLACE, _USUAL_GAP, _BOX_ERROR, _DRIFT = 5.0, 2.0, 0.2, np.array([0.4, 0.2, 0.1])
@@ -48,27 +49,28 @@ class _Paths(NamedTuple):
 
 
 def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union. It is 0 where a box is unknown."""
+    """The shared area over the geometric mean of the two, so that a box on a person's legs
+    overlaps that on the whole person. It is 0 where a box is unknown."""
     sides = (first[..., 2:] + second[..., 2:]) / 2 - np.abs(first[..., :2] - second[..., :2])
     shared = sides.clip(0, np.minimum(first[..., 2:], second[..., 2:])).prod(axis=-1)
-    both = first[..., 2:].prod(axis=-1) + second[..., 2:].prod(axis=-1)
-    return np.nan_to_num(shared / np.maximum(both - shared, 1e-9))
+    return np.nan_to_num(shared / np.sqrt((first * second)[..., 2:].prod(axis=-1)))
 
 
-def _at_once(paths: _Paths) -> tuple[Pairs, np.ndarray]:
-    """Tracklets that share some time, with their log-likelihood ratios and a mask of those apart."""
+def _at_once(paths: _Paths) -> tuple[np.ndarray, Pairs]:
+    """Of the tracklets that share some time: the cannot-links, and the log-likelihood ratios of
+    those whose boxes lie on each other."""
     pairs = overlapping(paths.starts, paths.ends)
     begin, end = paths.starts[pairs].max(axis=1), paths.ends[pairs].min(axis=1)
     times = np.linspace(begin, end, 7, axis=1)
     overlap = _overlaps(paths.at(pairs[:, :1], times), paths.at(pairs[:, 1:], times))
-    apart = np.mean(overlap < _DUPLICATE, axis=1) * (end - begin) > _BRIEF
+    apart = np.mean(overlap < _DUPLICATE, axis=1) * (end - begin) > _MOMENT
     closeness = (overlap.mean(axis=1) - _DUPLICATE) / (1 - _DUPLICATE)
-    ratios = np.where(closeness > 0, _IN_PLACE * closeness, -np.inf)
-    return Pairs(pairs, ratios), apart | ~overlap.any(axis=1)
+    duplicates = Pairs(pairs, _IN_PLACE * closeness).take(closeness > 0)
+    return pairs[apart | ~overlap.any(axis=1)], duplicates
 
 
-def _in_turn(paths: _Paths) -> tuple[Pairs, np.ndarray]:
-    """Likewise for tracklets of which one begins soon after the other has ended."""
+def _in_turn(paths: _Paths) -> Pairs:
+    """The log-likelihood ratios of tracklets of which one begins soon after the other's end."""
     order = np.argsort(paths.starts)
     low, high = (paths.starts[order].searchsorted(paths.ends + x, "right") for x in (0, _LONGEST_GAP))
     earlier, later = index_pairs(low, np.minimum(high, low + _MOST_FOLLOWERS))
@@ -81,8 +83,8 @@ def _in_turn(paths: _Paths) -> tuple[Pairs, np.ndarray]:
     miss = np.c_[step - velocity * gap, np.log(first[:, 3] / last[:, 3])]
     spread = np.hypot(_BOX_ERROR, gap * _DRIFT)
     fit = np.sum((miss / spread) ** 2 / 2 + np.log(spread / _BOX_ERROR), axis=1)
-    ratios = np.nan_to_num(_IN_PLACE - gap[:, 0] / _USUAL_GAP - fit, nan=-np.inf)
-    return Pairs(np.c_[earlier, later], ratios), np.hypot(*step.T) > 1 + _FASTEST * gap[:, 0]
+    ratios = _IN_PLACE - gap[:, 0] / _USUAL_GAP - fit
+    return Pairs(np.c_[earlier, later], ratios).take(ratios > -_IN_PLACE)
 
 
 def box_evidence(paths: Sequence[np.ndarray], views: np.ndarray) -> tuple[Pairs, Pairs]:
@@ -93,13 +95,13 @@ def box_evidence(paths: Sequence[np.ndarray], views: np.ndarray) -> tuple[Pairs,
         views: a number for each tracklet, which it shares with those of one camera and clock.
     """
     apart, continuity = Pairs(), Pairs()
-    timed = np.array([np.isfinite(path[:, 0]).all() for path in paths], bool)
+    timed = np.array([np.isfinite(path[[0, -1], 0]).all() for path in paths], bool)
     for view in np.unique(views[timed]):
         own = np.flatnonzero(timed & (views == view))
         joined = _Paths.of([paths[number] for number in own])
         with np.errstate(divide="ignore", invalid="ignore"):
-            found = _at_once(joined), _in_turn(joined)
-        for (pairs, ratios), ruled_out in found:
-            apart = apart.plus(Pairs(own[pairs], np.ones(len(pairs))).take(ruled_out))
-            continuity = continuity.plus(Pairs(own[pairs], np.exp(ratios)).take(ratios > -3))
+            ruled_out, duplicates = _at_once(joined)
+            pairs, ratios = duplicates.plus(_in_turn(joined))
+        apart = apart.plus(Pairs(own[ruled_out], np.ones(len(ruled_out))))
+        continuity = continuity.plus(Pairs(own[pairs], np.exp(ratios)))
     return apart, continuity

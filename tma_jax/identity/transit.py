@@ -128,3 +128,25 @@ def transit_log_ratios(
     first, second = members[starts[pairs[pair, 0]] + a], members[starts[pairs[pair, 1]] + b]
     ratios = transit.at(*routes_and_gaps(tracklets, first, second), folds[second])
     return np.log(np.bincount(pair, ratios, len(pairs)) / taken)
+
+
+def transit_curves(
+    tracklets: Tracklets, groups: np.ndarray, most: int
+) -> dict[tuple[int, int], tuple[np.ndarray, np.ndarray]]:
+    """For the pairs of cameras with the most links: gaps around the peak, and their ratios."""
+    if not (transit := fit_transit(tracklets, groups, groups % 3, 3)):
+        return {}
+    first, second = linked_pairs(tracklets, groups)
+    routes, gaps = routes_and_gaps(tracklets, first, second)
+    counts, curves = np.bincount(routes), {}
+    for route in np.argsort(-counts, kind="stable")[: min(most, np.sum(counts >= _FEWEST_LINKS))]:
+        own, link = np.sort(gaps[routes == route]), np.argmax(routes == route)
+        half = len(own) // 2
+        start = np.argmin(own[half:] - own[: len(own) - half])  # The densest half of the links.
+        width = own[start + half] - own[start] or 1.0
+        shown = np.linspace(own[start] - 1.5 * width, own[start + half] + 1.5 * width, 300)
+        lower, higher = sorted(tracklets.cameras[[first[link], second[link]]].tolist())
+        shown = shown[shown >= 0] if lower == higher else shown
+        ratios = [transit.at(route, shown, fold) for fold in range(transit.folds)]
+        curves[lower, higher] = shown, np.mean(ratios, axis=0)
+    return curves
