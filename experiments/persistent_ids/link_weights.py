@@ -11,19 +11,19 @@ import json
 import jax
 import numpy as np
 import optax
+from tma_jax.adaptation.rounds import rounds, site_of
+from tma_jax.identity.clustering import Links
+from tma_jax.identity.evidence import Evidence, Weights, appearance_log_odds
 
 from experiments.common import MARKET, launch, output, show
 from experiments.persistent_ids import link_pools
 from tma_jax import InputError, adaptation
-from tma_jax.adaptation.rounds import rounds, site_of
 from tma_jax.data import Samples
 from tma_jax.data.pairs import group_sums
 from tma_jax.data.samples import codes
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.evaluation.plots import plot_curves
-from tma_jax.identity.clustering import Links
 from tma_jax.identity.cues import CUES
-from tma_jax.identity.evidence import Evidence, Weights, appearance_log_odds
 from tma_jax.identity.ids import MIN_PROBABILITY
 from tma_jax.progress import progress_bar
 

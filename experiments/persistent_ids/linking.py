@@ -16,6 +16,7 @@ from unittest import mock
 import jax
 import numpy as np
 import scipy.sparse
+from tma_jax.identity.clustering import Constraints, Links, Probabilities
 
 from experiments.common import MARKET, launch, output, show
 from experiments.persistent_ids import link_pools, site_data
@@ -34,7 +35,6 @@ from tma_jax.benchmark.results import write_json
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.evaluation.plots import plot_curves
 from tma_jax.identity import linking as one_round
-from tma_jax.identity.clustering import Constraints, Links, Probabilities
 from tma_jax.identity.ids import MIN_PROBABILITY
 from tma_jax.numerics.compiled import pad_to
 from tma_jax.selection import dominant_set

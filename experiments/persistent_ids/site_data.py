@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+from tma_jax.data.crops import write_crops
 
 from experiments.persistent_ids.video import overlaps
 from tma_jax.benchmark.made_tracks import with_short_tracks
 from tma_jax.data import Samples, draw_scene, read_samples
-from tma_jax.data.crops import write_crops
 from tma_jax.data.tables import write_table
 from tma_jax.data.tracks import frames_in_order
 

@@ -7,13 +7,13 @@ import pytest
 import scipy.optimize
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
+from tma_jax.identity.clustering import Constraints, Links, agglomerate, consensus
+from tma_jax.identity.evidence import mixture_weights
 
 from tma_jax import Adapter, LearnerSettings, SelectorSettings
 from tma_jax.data import draw_scene
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.features import describe_images
-from tma_jax.identity.clustering import Constraints, Links, agglomerate, consensus
-from tma_jax.identity.evidence import mixture_weights
 from tma_jax.identity.transit import Moments, fit_transit
 
 

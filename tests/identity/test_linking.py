@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.metrics.cluster import pair_confusion_matrix
+from tma_jax.identity.clustering import Links
 
 import tma_jax
 from tma_jax import Adapter, InputError, SelectorSettings
@@ -9,7 +10,6 @@ from tma_jax.adaptation.linking import link_newcomers
 from tma_jax.data.tracks import seen_at_once
 from tma_jax.evaluation import evaluate_identities, evaluate_ranking
 from tma_jax.identity import Log, Source, decide
-from tma_jax.identity.clustering import Links
 from tma_jax.identity.sightings import Sightings, track_entries
 
 

@@ -4,42 +4,39 @@ from typing import Any
 
 import numpy as np
 
-from tma_jax.adaptation.linking import current_ids, has_new_samples
+from tma_jax.adaptation.linking import has_new_samples, with_ids
 from tma_jax.adaptation.memory import admit, retire
 from tma_jax.adaptation.state import State
 from tma_jax.adaptation.strategies import strategy_of
+from tma_jax.cleaning.tracklets import cut_tracks
 from tma_jax.data.pairs import SAME
 from tma_jax.data.samples import identity_column, text_column, track_numbers
 from tma_jax.data.times import time_column
 from tma_jax.data.tracks import box_rows, require_one_identity
 from tma_jax.errors import InputError
 from tma_jax.features.cache import Rows
+from tma_jax.features.compact import compact
 from tma_jax.identity import Log, People, Source
-from tma_jax.identity.cutting import cut_tracks
-from tma_jax.identity.sightings import Sightings, track_entries
+from tma_jax.identity.sightings import Sightings, motion, track_entries
+from tma_jax.identity.tracklets import Pairs
 from tma_jax.learners.matcher import checked_rows
 from tma_jax.progress import Progress, silent
 from tma_jax.selection.best_first import Experience
 
-_CUTTING_DIMENSIONS = 256
-_FROM_SIGHTINGS = (Source.TRACK, Source.TOGETHER, Source.NEARBY)
-
-
-def _with_track_entries(state: State, deliveries: np.ndarray) -> State:
-    """Rewrites what the tracks and times of these deliveries say in the log."""
-    log, seen = state.people.log, state.sightings
-    affected = np.isin(seen.deliveries, deliveries)
-    samples = np.flatnonzero(affected)
-    entries = track_entries(seen.take(samples), state.people.cameras[samples])
-    entries = Log.of(samples[entries.first], samples[entries.second], *entries[2:])
-    outdated = np.isin(log.source, _FROM_SIGHTINGS) & affected[log.first]
-    return state.replace(people=state.people.with_log(log.take(~outdated).plus(entries)))
-
 
 def with_samples(
-    state: State, cameras: Any, identities: Any, seen: Sightings, numbers: np.ndarray
+    state: State,
+    cameras: Any,
+    identities: Any,
+    seen: Sightings,
+    numbers: np.ndarray,
+    apart: Pairs | None = None,
 ) -> State:
-    """Enters new samples in the log, without their features. `numbers` are their possible IDs."""
+    """Enters new samples in the log, without their features.
+
+    `numbers` are their possible IDs. `apart` holds the cannot-links, by places in `seen`. Without
+    it, they follow from the samples' own times and boxes.
+    """
     seen_by = text_column(cameras, len(numbers), "camera").tolist()
     if state.selection.one_to_one and "" in seen_by:
         raise InputError("one_to_one speaks of cameras, so every sample needs a camera.")
@@ -51,19 +48,17 @@ def with_samples(
         for sample, identity in enumerate(labels.tolist(), len(state.people))
         if identity
     ]
-    people = People(
-        np.r_[state.people.cameras, np.array([codes.get(name, -1) for name in seen_by], int)],
-        state.people.log.plus(Log.of_pairs(given, SAME, Source.GIVEN)),
-        state.people.rules,
-    )
-    state = state.replace(
-        people=people,
+    start, views = len(state.people), np.array([codes.get(name, -1) for name in seen_by], int)
+    entries = track_entries(seen, motion(seen, views, {})[0] if apart is None else apart)
+    log = state.people.log.plus(Log.of_pairs(given, SAME, Source.GIVEN))
+    log = log.plus(Log.of(start + entries.first, start + entries.second, *entries[2:]))
+    return state.replace(
+        people=People(np.r_[state.people.cameras, views], log, state.people.rules),
         camera_names=names,
         first_with_identity=firsts,
         sightings=state.sightings.plus(seen),
         ledger=state.ledger.plus(numbers),
     )
-    return _with_track_entries(state, seen.deliveries)
 
 
 def with_coordinates(
@@ -87,22 +82,6 @@ def with_features(state: State, rows: Rows, descriptor: str, progress: Progress 
     return state.replace(kept=state.memory._replace(batch_size=old.batch_size))
 
 
-def with_cuts(state: State, since: int) -> State:
-    """Cuts the tracks that begin at sample `since` or later, where they switch person."""
-    kept, seen = state.memory.numbers, state.sightings
-    if (seen.tracks[since:] == np.arange(since, len(seen.tracks))).all():
-        return state
-    track = np.unique(seen.tracks[kept], return_index=True, return_inverse=True)
-    whole = track[1][track[2]]
-    looks, cameras = state.memory.leading(_CUTTING_DIMENSIONS), state.people.cameras[kept]
-    first_new = int(np.searchsorted(kept, since))
-    cut = cut_tracks(looks.coordinates, cameras, whole, seen.times[kept], first_new)
-    parts = seen.parts.copy()
-    parts[kept[cut != whole]] = kept[cut[cut != whole]]
-    state = state.replace(sightings=seen._replace(parts=parts))
-    return _with_track_entries(state, seen.deliveries[parts != seen.parts])
-
-
 def _with_room(state: State, progress: Progress) -> State:
     """Retires the samples beyond `max_replay`. They are linked first, and keep their IDs."""
     if state.kept is None or len(state.kept.numbers) <= state.stream.max_replay:
@@ -111,9 +90,8 @@ def _with_room(state: State, progress: Progress) -> State:
     if not strategy.labels_everyone:
         groups = strategy.training_people(state).person
     else:
-        state = strategy.relinked(state, progress) if has_new_samples(state) else state
-        found, people, _ = current_ids(state)
-        state, groups = state.replace(people=people), found.identity
+        state = with_ids(strategy.relinked(state, progress) if has_new_samples(state) else state)
+        groups = state.ledger.ids
     limit = state.stream.max_replay
     memory, people = retire(state.memory, state.people, groups, limit, state.learner)
     return state.replace(kept=memory, people=people, retired_answers=answers - people.answers.size)
@@ -153,15 +131,17 @@ def add_batch(
     """
     rows, first = checked_rows(features), len(state.people)
     size, numbers = len(rows), first + np.arange(len(rows))
-    whole = track_numbers(text_column(cameras, size, "camera"), text_column(tracks, size, "track"))
+    seen_by = text_column(cameras, size, "camera")
+    whole = track_numbers(seen_by, text_column(tracks, size, "track"))
     require_one_identity(whole, identity_column(identities, size))
     delivery = np.full(size, state.sightings.deliveries.max(initial=0) + 1)
     moments, places = time_column(times, size), box_rows(boxes, size)
-    seen = Sightings(first + whole, first + whole, delivery, moments, places)
+    parts = whole if tracks is None else cut_tracks(compact(rows), whole, seen_by, moments)
+    seen = Sightings(first + whole, first + parts, delivery, moments, places)
 
     experience = Experience(earlier=state.experience.examples(state.people))
     state = with_samples(_with_room(state, progress), cameras, identities, seen, numbers)
-    state = with_cuts(with_coordinates(state, rows, numbers, progress), first)
+    state = with_coordinates(state, rows, numbers, progress)
     if tracks is not None and state.selection.adaptive:
         state = state.self_linking()
     return state.replace(

@@ -127,7 +127,9 @@ def link(state: State, described: Described, since: int = 0, progress: Progress 
     links = Links() if afresh else _current_links(state.people, firsts)
     found = rounds(weights, site, leaders[group], new, links)
     # No pseudo-label speaks of a newcomer, so for them one round is enough.
-    for _ in progress(range(1 if since else _ROUNDS if afresh else _ROUNDS_AFTER_ANSWERS), "Linking"):
+    for _ in progress(
+        range(1 if since else _ROUNDS if afresh else _ROUNDS_AFTER_ANSWERS), "Linking"
+    ):
         gallery, links = next(found)
     pairs, chances = links.made.plus(links.missed)
     people = people.with_log(people.log.plus(_entries(state, firsts[pairs], chances)))

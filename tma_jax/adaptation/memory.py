@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.data.pairs import SAME
-from tma_jax.embedding.subspace import Subspace, grow_subspace
+from tma_jax.embedding.subspace import Subspace, grow_subspace, principal_subspace
 from tma_jax.embedding.whitening import Variation
 from tma_jax.errors import InputError
 from tma_jax.features.cache import Rows
@@ -35,6 +35,12 @@ class Memory(NamedTuple):
 
     def take(self, places: np.ndarray) -> "Memory":
         return self._replace(numbers=self.numbers[places], coordinates=self.coordinates[places])
+
+    def leading(self, dimensions: int) -> np.ndarray:
+        """The coordinates on the strongest principal components."""
+        if self.coordinates.shape[1] <= dimensions or self.subspace.components is not None:
+            return np.ascontiguousarray(self.coordinates[:, :dimensions])
+        return principal_subspace(self.coordinates, dimensions).project(self.coordinates)
 
     def for_learning(self, people: People) -> "Memory":
         """At most MAX_LEARNING samples: whole people, those with answers first."""

@@ -9,6 +9,7 @@ from tma_jax.adaptation import linking
 from tma_jax.adaptation.state import State
 from tma_jax.adaptation.wrong_answers import trusted_people
 from tma_jax.identity import People
+from tma_jax.identity.ids import identities
 from tma_jax.learners import TrainingSet
 from tma_jax.progress import Progress, silent
 from tma_jax.selection import Pool, Shortlist, best_first, links
@@ -91,7 +92,7 @@ class PairLabelling:
         return max(1, state.memory.batch_size // self._ROUNDS_PER_BATCH)
 
     def settled(self, state: State) -> np.ndarray:
-        return linking.current_ids(state).identities.status == "confirmed"
+        return identities(state.people, linking.with_ids(state).ledger).status == "confirmed"
 
     def remaining_errors(self, state: State) -> float | None:
         return None

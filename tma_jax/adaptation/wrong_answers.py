@@ -158,7 +158,7 @@ def match_chances(memory: Memory, people: People) -> np.ndarray:
     votes = (np.bincount(pair, answers.vote[judged] == vote) for vote in (SAME, DIFFERENT))
     pairs, stated = _Pairs(ends, views, *votes), people.rules.label_noise
 
-    samples = memory.leading(_DIMENSIONS).coordinates
+    samples = memory.leading(_DIMENSIONS)
     scores = _scores(samples, cameras, node, node, ends)
     chances[judged] = expit(_match_odds(pairs, scores, stated))[pair]
     if (chances[answers.vote == SAME] > 0.5).all():

@@ -20,7 +20,9 @@ class Extent(NamedTuple):
 
 def write_extents(folder: Path, extents: Sequence[Extent]) -> None:
     listed = [extent._asdict() for extent in extents]
-    (folder / TRACKLETS_FILE).write_text(json.dumps({"format_version": _VERSION, "tracklets": listed}))
+    (folder / TRACKLETS_FILE).write_text(
+        json.dumps({"format_version": _VERSION, "tracklets": listed})
+    )
 
 
 def read_extents(folder: Path) -> list[Extent]:

@@ -129,7 +129,9 @@ def with_look(
     steps = np.diff(box_times, prepend=box_times[0])
     rows = np.searchsorted(box_times, times)
     # Where few frames are given, only a step that is longer than the usual one is a gap.
-    gaps = (np.diff(times, prepend=times[0]) > _GAP) & (steps.min(where=steps > 0, initial=_GAP) < _GAP)
+    gaps = (np.diff(times, prepend=times[0]) > _GAP) & (
+        steps.min(where=steps > 0, initial=_GAP) < _GAP
+    )
     vectors = np.array([one.vector for one in looks]) - centre
     place = id_switch(vectors, gaps, first=len(looks) - len(recent) + 1)
     if place is None:
@@ -141,7 +143,9 @@ def with_look(
     return Tracklet(path[:cut], looks[:place]), Tracklet(path[cut:], looks[place:])
 
 
-def cut_tracks(vectors: np.ndarray, tracks: np.ndarray, cameras: np.ndarray, times: np.ndarray) -> np.ndarray:
+def cut_tracks(
+    vectors: np.ndarray, tracks: np.ndarray, cameras: np.ndarray, times: np.ndarray
+) -> np.ndarray:
     """For tracks of which only a few frames are given: the first sample of each one's tracklet."""
     tracklets = np.zeros(len(tracks), int)
     for camera in np.unique(cameras):
@@ -151,6 +155,8 @@ def cut_tracks(vectors: np.ndarray, tracks: np.ndarray, cameras: np.ndarray, tim
         while waiting:
             run = waiting.pop()
             tracklets[run] = run.min()
-            if len(run) > 3 and (place := id_switch(vectors[run] - centre, np.zeros(len(run), bool))):
+            if len(run) > 3 and (
+                place := id_switch(vectors[run] - centre, np.zeros(len(run), bool))
+            ):
                 waiting += np.split(run, [place])
     return tracklets

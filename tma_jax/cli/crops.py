@@ -4,10 +4,10 @@ from pathlib import Path
 
 from absl import flags
 
+from tma_jax.cleaning.crops import write_crops
 from tma_jax.cli import options
 from tma_jax.data.box_settings import BoxSettings
 from tma_jax.data.boxes import PREVIEW_FILE
-from tma_jax.data.crops import write_crops
 from tma_jax.data.samples import normal_name
 from tma_jax.data.times import time_column
 from tma_jax.data.tracks import FRAMES_PER_TRACK, is_date

@@ -107,8 +107,15 @@ def _one_side(
 def _relative_cues(
     groups: Groups, near: Neighbours, place: np.ndarray, a: np.ndarray, b: np.ndarray
 ) -> dict[str, np.ndarray]:
-    sizes, camera, cosine = groups.sizes, groups.cameras.argmax(axis=1), near.cosines[place[a[:, 0]]]
-    sides = _one_side(near, place[a], b, cosine, camera), _one_side(near, place[b], a, cosine, camera)
+    sizes, camera, cosine = (
+        groups.sizes,
+        groups.cameras.argmax(axis=1),
+        near.cosines[place[a[:, 0]]],
+    )
+    sides = (
+        _one_side(near, place[a], b, cosine, camera),
+        _one_side(near, place[b], a, cosine, camera),
+    )
     spread, standard, to_closest, in_camera, _ = np.mean(sides, axis=0)
     smaller_first = (np.sign(sizes[b] - sizes[a]) + 1) / 2
     closest = [np.dstack([x, near.groups[:, :_CLOSEST][place[x]]]) for x in (a, b)]

@@ -48,7 +48,11 @@ def disjoint(pairs: np.ndarray) -> np.ndarray:
 
 
 def _likeliest_pairs(
-    weights: Weights, gallery: Gallery, groups: np.ndarray, new: np.ndarray, observe: Observer | None
+    weights: Weights,
+    gallery: Gallery,
+    groups: np.ndarray,
+    new: np.ndarray,
+    observe: Observer | None,
 ) -> Pairs:
     """Of groups, best first. One of each two holds only `new` tracklets."""
     earlier = np.bincount(groups, ~new) > 0

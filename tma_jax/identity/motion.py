@@ -72,7 +72,9 @@ def _at_once(paths: _Paths) -> tuple[np.ndarray, Pairs]:
 def _in_turn(paths: _Paths) -> Pairs:
     """The log-likelihood ratios of tracklets of which one begins soon after the other's end."""
     order = np.argsort(paths.starts)
-    low, high = (paths.starts[order].searchsorted(paths.ends + x, "right") for x in (0, _LONGEST_GAP))
+    low, high = (
+        paths.starts[order].searchsorted(paths.ends + x, "right") for x in (0, _LONGEST_GAP)
+    )
     earlier, later = index_pairs(low, np.minimum(high, low + _MOST_FOLLOWERS))
     later = order[later]
     end, start = paths.ends[earlier], paths.starts[later]

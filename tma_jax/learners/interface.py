@@ -71,8 +71,3 @@ class Learner(NamedTuple):
     fit: Callable[[TrainingSet, jax.Array, Model | None, Progress], Model]
     refresh: Callable[[TrainingSet, Model | None], Model] = _keep
     carry_over: Callable[[Model, np.ndarray], Model] = _rotate
-
-    @property
-    def refreshes(self) -> bool:
-        """Whether it has a `refresh` of its own."""
-        return self.refresh is not _keep

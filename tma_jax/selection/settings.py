@@ -6,8 +6,7 @@ from typing import Annotated
 
 from tma_jax.errors import InputError, require_choice, require_positive, require_share
 from tma_jax.identity import Rules
-from tma_jax.identity.clustering import LEAST_LINK
-from tma_jax.identity.ids import MIN_PROBABILITY
+from tma_jax.identity.ids import LEAST_LINK, MIN_PROBABILITY
 from tma_jax.selection import baselines, best_first, dominant_sets
 from tma_jax.selection.pool import Pool, Shortlist
 
@@ -30,9 +29,6 @@ MIN_PROBABILITY_HELP = (
     "fewer people with several IDs."
 )
 KEEP_IDS_HELP = "Never move an earlier track out of its ID, unless an answer says so."
-LINK_FITS_HELP = (
-    "Fit TMA in full in the rounds of linking, and not only its whitening. It is slower."
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +57,6 @@ class SelectorSettings:
     ] = False
     min_probability: Annotated[float, MIN_PROBABILITY_HELP] = MIN_PROBABILITY
     keep_ids: Annotated[bool, KEEP_IDS_HELP] = False
-    link_fits: Annotated[bool, LINK_FITS_HELP] = False
     trust_answers: Annotated[
         bool, "Train on every answer as given, as the paper does, also on a doubtful one."
     ] = False
