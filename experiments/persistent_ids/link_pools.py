@@ -1,159 +1,261 @@
-"""The pools of tracks that the linker's weights are fitted on. None holds a test person or WARD."""
+"""Pools of tracklets in the shapes that sites have, to fit the linker's weights on."""
 
-import dataclasses
-import itertools
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from experiments.common import PAIR, data_folder
-from experiments.persistent_ids.site_data import market_seconds
-from tma_jax.benchmark.made_tracks import with_short_tracks
-from tma_jax.benchmark.protocol import Protocol, plan_trial
-from tma_jax.data import Samples, draw_scene, read_samples
+from tma_jax.adaptation import init
+from tma_jax.adaptation.intake import with_samples
+from tma_jax.adaptation.linking import Described, site_of
+from tma_jax.cleaning.tracklets import LOOKS_PER_SECOND
+from tma_jax.data import Samples, draw_scene
 from tma_jax.data.pairs import group_sums
 from tma_jax.data.samples import codes
-from tma_jax.data.tracks import few_frames
-from tma_jax.embedding.subspace import grow_subspace
-from tma_jax.features import describe_images, sample_features
-from tma_jax.progress import progress_bar
+from tma_jax.data.tracks import evenly_spread
+from tma_jax.identity.gallery import Site
+from tma_jax.identity.sightings import Sightings, motion
 
-# The other training people of Market-1501 are left for choosing the remaining settings.
-MARKET_PEOPLE = 500
-MARKET_SIZES, LARGE_POOL, GAUSSIAN_POOLS = (6, 12, 20, 30, 50, 80), 200, 130
-# People, cameras, frames per track, and tracks per camera.
-DRAWN = [(1, 1, 4, 25), (1, 1, 3, 6), (2, 1, 8, 10), (3, 2, 4, 3), (6, 2, 4, 3), (12, 1, 8, 2)]
-DRAWN += [(25, 1, 4, 2), (40, 3, 3, 1), (60, 2, 1, 1), (50, 1, 4, 1), (20, 1, 3, 1), (8, 1, 6, 1)]
-Pools = Iterator[tuple[str, Samples]]
+Random = np.random.Generator
 
 
-def _reduced(samples: Samples, rows: np.ndarray, most: int = 256) -> Samples:
-    """Linking a small pool uses no more principal components than this."""
-    subspace, _ = grow_subspace(None, rows, min(len(rows), most))
-    return dataclasses.replace(samples, paths=None, features=subspace.project(rows))
+class Pool(NamedTuple):
+    """One entry for each crop."""
+
+    vectors: np.ndarray
+    people: np.ndarray
+    cameras: np.ndarray  # -1 marks an enrolled photo
+    tracks: np.ndarray
+    times: np.ndarray
+    boxes: np.ndarray
+    deliveries: np.ndarray
+
+    @classmethod
+    def of(cls, vectors, people, cameras, tracks, times=None) -> "Pool":
+        unknown = np.full((len(vectors), 5), np.nan)
+        times = unknown[:, 0] if times is None else times
+        labels = map(codes, (people, cameras, tracks))
+        return cls(vectors.astype("f4"), *labels, times, unknown[:, 1:], np.zeros(len(times), int))
+
+    @classmethod
+    def of_samples(cls, vectors: np.ndarray, samples: Samples) -> "Pool":
+        tracks = samples.track_numbers()
+        return cls.of(vectors, samples.identities, samples.cameras, tracks, samples.times)
+
+    def take(self, index: np.ndarray) -> "Pool":
+        return Pool._make(column[index] for column in self)
+
+    def means(self, labels: np.ndarray) -> np.ndarray:
+        """For each crop, the mean vector of those with its label."""
+        labels = codes(labels)
+        return (group_sums(self.vectors, labels) / np.bincount(labels)[:, None])[labels]
+
+    def site(self, pretrained: bool) -> tuple[Site, np.ndarray]:
+        """As an adapter would see it, and each tracklet's person."""
+        _, firsts, track = np.unique(self.tracks, return_index=True, return_inverse=True)
+        seen = Sightings(firsts[track], firsts[track], self.deliveries, self.times, self.boxes)
+        (apart, continuity), numbers = motion(seen, self.cameras, {}), np.arange(len(track))
+        names = np.where(self.cameras < 0, self.people, -1)
+        state = with_samples(init(), self.cameras, names, seen, numbers, apart)
+        described = Described(numbers, self.vectors.astype("f4"), pretrained, continuity)
+        site, firsts = site_of(state, state.people, described)
+        return site, self.people[firsts]
 
 
-def market_training(folder: str) -> Samples:
-    """Its training people, in tracks made from the labels, on 1,024 principal components."""
-    samples = read_samples(folder)
-    samples = samples.take(samples.parts == "train")
-    samples = dataclasses.replace(with_short_tracks(samples), times=market_seconds(samples))
-    samples = samples.take(few_frames(samples.track_numbers(), samples.times))
-    return _reduced(samples, sample_features(samples, "lomo", progress_bar), 1024)
+class Source(NamedTuple):
+    share: float  # of the pools
+    parts: Sequence[Pool]  # a pool draws from one; without any, its vectors are Gaussian
+    pretrained: bool
 
 
-def as_video(pool: Samples, rng: np.random.Generator) -> Samples:
-    """Market-1501's frames are a second apart. Those of a video differ far less, so each of up to
-    two images of a track becomes a track of its own, whose frames vary only a little."""
-    track = np.unique(pool.track_numbers(), return_inverse=True)[1]
-    means = group_sums(pool.features, track) / np.bincount(track)[:, None]
-    changes = (pool.features - means[track])[np.bincount(track)[track] > 1]
-    first = np.unique(track, return_index=True)[1]
-    second = np.setdiff1d(first + 1, [*first, len(track)])
-    images = np.sort(np.r_[first, second[rng.random(len(second)) < 0.5]]).repeat(4)
-    noise = changes[rng.integers(len(changes), size=len(images))] * np.exp(rng.uniform(-0.7, 0.8))
-    video = pool.take(images)
-    return dataclasses.replace(video, tracks=images.astype(str), features=video.features + noise)
+def _between(rng: Random, low: float, high: float) -> float:
+    return np.exp(rng.uniform(np.log(low), np.log(high)))
 
 
-def distorted(pool: Samples, rng: np.random.Generator) -> Samples:
-    """As if from another site: people vary more or less, cameras differ more, or detail is lost.
-
-    Without this, the network learns to recognise Market-1501 instead of learning to link.
-    """
-    person, rows = codes(pool.identities), pool.features[:, : rng.choice([32, 96, 256, 256])]
-    means = (group_sums(rows, person) / np.bincount(person)[:, None])[person]
-    rows, strength = means + rng.uniform(0.65, 1.1) * (rows - means), rng.uniform(0, 0.9)
-    for camera in np.unique(pool.cameras):
-        own, width = pool.cameras == camera, rows.shape[1]
-        turn = np.linalg.qr(rng.normal(size=(width, width)))[0]
-        rows[own] += strength * (rows[own] @ turn + rows.std(axis=0) * rng.normal(size=width))
-    return dataclasses.replace(pool, features=rows.astype(np.float32))
+def _like(rng: Random, rows: np.ndarray, count: int) -> np.ndarray:
+    """Random vectors that vary as these rows do."""
+    mixed = rows[rng.integers(len(rows), size=(4, count))]
+    return (mixed[0] + mixed[1] - mixed[2] - mixed[3]) / 2
 
 
-def _one_track_each(pool: Samples) -> np.ndarray:
-    tracks = pool.track_numbers()
-    return np.isin(tracks, tracks[np.unique(pool.identities, return_index=True)[1]])
+def drawn_people(count: int, time: float, seed: int) -> tuple[np.ndarray, ...]:
+    """Pictures, people, cameras and tracks: two tracks of three frames in each of two cameras."""
+    images, people, cameras = draw_scene(count, time=time, shots=6, seed=seed)
+    return images, people, cameras, np.arange(len(people)) // 3
 
 
-def market_pool(pool: Samples, kind: str, rng: np.random.Generator) -> Samples:
-    if kind == "timed tracks":
-        return pool
-    pool = dataclasses.replace(pool, times=None)
-    if kind == "images":
-        return dataclasses.replace(pool.take(rng.random(len(pool)) < 0.4), tracks=None)
-    if kind == "visitors":  # Most come once, and some not at all often.
-        regulars = np.isin(pool.identities, rng.choice(pool.identities, rng.integers(3)))
-        return pool.take(_one_track_each(pool) | regulars)
-    return as_video(pool, rng) if kind == "video" else pool
-
-
-def market_pools(market: Samples, rng: np.random.Generator) -> Pools:
-    people = codes(market.identities)
-    kinds = ("timed tracks", "tracks", "video", "video", "images", "visitors")
-    shapes = [*itertools.product(MARKET_SIZES, (1, 3, 6), kinds)]
-    for count, cameras, kind in [*shapes, *((LARGE_POOL, 6, kind) for kind in kinds[:2])]:
-        views = np.unique(market.cameras)
-        seen = np.isin(market.cameras, rng.permutation(views)[:cameras]) & (people < MARKET_PEOPLE)
-        chosen = seen & np.isin(people, rng.permutation(np.unique(people[seen]))[:count])
-        pool = market.take(chosen)
-        if count != LARGE_POOL and rng.random() < 0.6:
-            pool = distorted(pool, rng)
-        pool = market_pool(pool, kind, rng)
-        if len(pool) > 2:
-            pool = pool if count == LARGE_POOL else _reduced(pool, pool.features)
-            yield f"Market-1501, {count} people, {cameras} cameras, {kind}", pool
-
-
-def single_image_pools() -> Pools:
-    for name in PAIR:
-        samples = read_samples(data_folder(name))
-        train = samples.take(plan_trial(samples, Protocol(), 0, 1).batches[0])
-        yield f"{name}, training half", _reduced(train, sample_features(train), 1024)
-
-
-def drawn_pools() -> Pools:
-    for seed, (count, cameras, frames, visits) in enumerate(DRAWN, 100):
-        images, people, seen_by = draw_scene(
-            count, time=seed % 4 / 5, cameras=cameras, shots=frames * visits, seed=seed
-        )
-        tracks, blank = (np.arange(len(people)) // frames).astype(str), np.full(len(people), "")
-        scene = Samples(blank, people.astype(str), seen_by, blank, tracks=tracks)
-        yield (
-            f"Drawn, {count} people, {len(set(tracks))} tracks",
-            _reduced(scene, describe_images(images)),
-        )
-
-
-def gaussian_pool(rng: np.random.Generator) -> Samples:
+def gaussian_people(rng: Random, count: int) -> Pool:
     """Users' own embeddings are narrower and cleaner than descriptors of pictures."""
-    count, width = rng.choice([4, 6, 10, 15, 25, 40, 60, 100]), rng.choice([24, 48, 128])
-    visits = 1 + rng.poisson(rng.choice([0, 0, 0.3, 1.5, 4]), count)
-    visits[0] += rng.choice([0, 0, 1, 15, 150])
-    who, frames = np.repeat(np.arange(count), visits), rng.choice([1, 2, 4, 6])
-    cameras, tracks = (
-        rng.integers(rng.choice([1, 3]), size=len(who)),
-        np.arange(len(who)).repeat(frames),
-    )
-    noise = (
-        rng.uniform(0.07, 0.26) * width**0.25 * np.exp(rng.normal(0, rng.uniform(0, 0.5), width))
-    )
-    offsets = rng.normal(size=(3, width)) * rng.uniform(0, 0.5)
-    looks = rng.normal(size=(count, width))
-    if count > 5 and rng.random() < 0.3:  # Some people look alike.
-        looks = 0.8 * looks + rng.normal(size=(5, width))[rng.integers(5, size=count)]
-    looks = looks[who] + offsets[cameras]
+    width = rng.choice([24, 64, 128, 256])
+    visits = 1 + rng.poisson(_between(rng, 0.7, 6), count)
+    visits[0] += rng.choice([0, 0, 0, 15, 60])
+    who, looks = np.arange(count).repeat(visits), rng.normal(size=(count, width))
+    if rng.random() < 0.3:  # Some people look alike.
+        looks = 0.8 * looks + 0.6 * rng.normal(size=(5, width))[rng.integers(5, size=count)]
+    cameras, tracks = rng.integers(3, size=len(who)), np.arange(len(who)).repeat(rng.integers(1, 7))
+    noise = rng.uniform(0.06, 0.24) * width**0.25 * rng.lognormal(0, rng.uniform(0, 0.5), width)
+    looks = looks[who] + rng.normal(0, rng.uniform(0, 0.4), (3, width))[cameras]
     looks += rng.normal(size=looks.shape) * noise
-    rows = looks[tracks] + rng.normal(size=(len(tracks), width)) * noise * rng.uniform(0.5, 1.6)
-    labels = (x.astype(str) for x in (tracks, who[tracks], cameras[tracks], tracks))
-    return Samples(*labels, features=rows, tracks=tracks.astype(str))
+    rows = looks[tracks] + rng.normal(size=(len(tracks), width)) * noise * _between(rng, 0.3, 1.6)
+    # A network's outputs share an offset, and some of its directions are much stronger.
+    rows += rng.choice([0, 0, 0.7, 1.5]) * rng.normal(size=width)
+    rows *= np.arange(1, width + 1) ** -rng.choice([0, 0, 0.3, 0.5])
+    return Pool.of(rows, who[tracks], cameras[tracks], tracks)
 
 
-def training_pools(market: Samples) -> Pools:
-    rng = np.random.default_rng(0)
-    yield from market_pools(market, rng)
-    yield from single_image_pools()
-    yield from drawn_pools()
-    for pool in (gaussian_pool(rng) for _ in range(GAUSSIAN_POOLS)):
-        people, tracks = len(set(pool.identities)), len(set(pool.tracks))
-        yield f"Gaussian, {people} people, {tracks} tracks", pool
+def distorted(pool: Pool, rng: Random) -> Pool:
+    """As if from another site. Without this, the model would learn to recognise Market-1501."""
+    means, width = pool.means(pool.people), pool.vectors.shape[1]
+    rows = means + rng.uniform(0.7, 1.15) * (pool.vectors - means)
+    strength, offsets = rng.uniform(0, 0.7), _like(rng, rows, pool.cameras.max() + 2)
+    for camera in np.unique(pool.cameras):
+        own = pool.cameras == camera
+        rows[own] += strength * (rows[own][:, rng.permutation(width)] + offsets[camera])
+    return pool._replace(vectors=rows + rng.uniform(0, 1.5) * offsets[-1])
+
+
+def as_video(pool: Pool, changes: np.ndarray, rng: Random) -> Pool:
+    """Market-1501's frames are a second apart, and a video's differ far less. So each of up to two
+    images of a track becomes a track of its own, whose frames vary by a little of `changes`."""
+    order = np.argsort(pool.tracks, kind="stable")
+    rank = np.arange(len(order)) - np.searchsorted(pool.tracks[order], pool.tracks[order])
+    images = order[rank <= (rng.random(len(order)) < 0.5)].repeat(4)
+    video, noise = pool.take(images), _like(rng, changes, len(images)) * _between(rng, 0.4, 1.6)
+    return video._replace(tracks=images, vectors=video.vectors + noise)
+
+
+def _walks(pool: Pool, seconds: float, rng: Random) -> list[Pool]:
+    """People cross one view, and some return. A walk drifts through its person's pictures."""
+    walks, returns, pace = [], rng.choice([0, 0, 0.5, 2]), _between(rng, 1.5, 6)
+    for person in np.unique(pool.people):
+        own, start = pool.vectors[pool.people == person], rng.uniform(0, seconds)
+        for _ in range(1 + rng.poisson(returns)):
+            since = np.arange(int(_between(rng, 2, 20) * LOOKS_PER_SECOND)) / LOOKS_PER_SECOND
+            step, share = np.divmod(rng.uniform(0, len(own)) + since / pace, 1)
+            before, after = (own.take(step.astype(int) + n, axis=0, mode="wrap") for n in (0, 1))
+            turns = rng.normal(0, [0.12, 0.03], (len(since), 2)).cumsum(axis=0)
+            velocity = (rng.normal(0, [0.6, 0.12]) + turns) / LOOKS_PER_SECOND
+            corners = rng.uniform(0, [6, 1.5]) + velocity.cumsum(axis=0)
+            same = np.zeros(len(since), int)
+            vectors = before + share[:, None] * (after - before)
+            boxes = np.c_[corners, same + 0.4, same + 1]
+            walks.append(Pool(vectors, same + person, same, same, start + since, boxes, same))
+            start += since[-1] + _between(rng, 2, 40)
+    return walks
+
+
+def as_scene(pool: Pool, changes: np.ndarray, rng: Random) -> Pool:
+    """One camera, as a tracker and the cutter leave it: walks in pieces, some of them doubled, on
+    loose boxes that show the background and whoever is in front."""
+    means, count = pool.means(pool.people), len(np.unique(pool.people))
+    pool = pool._replace(vectors=means + rng.uniform(0.5, 1) * (pool.vectors - means))
+    walks = _walks(pool, count * _between(rng, 0.3, 4), rng)
+    everyone = Pool._make(map(np.concatenate, zip(*walks, strict=True)))
+    backdrop, waves = _like(rng, changes, 8) * rng.uniform(0.2, 0.6), rng.normal(size=(2, 8))
+    length, noise, pieces = _between(rng, 3, 20), _between(rng, 0.4, 1.2), []
+    for walk in walks:
+        cuts = np.flatnonzero(rng.random(len(walk.times)) < 1 / length)
+        runs = [run[rng.poisson(1) :] for run in np.split(np.arange(len(walk.times)), cuts)]
+        runs += [run[: rng.integers(1, 6)] for run in runs if rng.random() < 0.1]
+        for piece in (walk.take(evenly_spread(run)) for run in runs if len(run)):
+            size, loose = len(piece.times), rng.exponential(1.2 / len(piece.times) ** 0.5)
+            near = np.abs(everyone.boxes[:, :2] - piece.boxes[size // 2, :2]).sum(axis=1)
+            near += np.abs(everyone.times - piece.times[size // 2]) + (
+                everyone.people == walk.people[0]
+            )
+            hidden = rng.uniform(0, 0.5) * (near.min() < 0.7)
+            rows = piece.vectors + hidden * (everyone.vectors[near.argmin()] - piece.vectors)
+            rows += np.sin(piece.boxes[:, :2] @ waves + np.arange(8)) @ backdrop
+            rows += loose * _like(rng, changes, 1) + noise * _like(rng, changes, size)
+            boxes = piece.boxes + rng.normal(0, 0.03 + 0.04 * loose, (size, 4)) * [1, 1, 0, 1]
+            pieces.append(
+                piece._replace(vectors=rows, boxes=boxes, tracks=piece.tracks + len(pieces))
+            )
+    return Pool._make(map(np.concatenate, zip(*pieces, strict=True))) if pieces else pool
+
+
+def _first_tracks(pool: Pool) -> np.ndarray:
+    return np.isin(pool.tracks, pool.tracks[np.unique(pool.people, return_index=True)[1]])
+
+
+def _some(pool: Pool, share: float, rng: Random) -> np.ndarray:
+    """The crops of about that share of the people."""
+    return (rng.random(pool.people.max() + 1) < share)[pool.people]
+
+
+def with_visitors(pool: Pool, rng: Random) -> Pool:
+    return pool.take(_first_tracks(pool) | _some(pool, rng.choice([0, 0.1, 0.3]), rng))
+
+
+def with_photos(pool: Pool, rng: Random) -> Pool:
+    """Some people are enrolled from a photo or two, and half of those never come."""
+    staff = _some(pool, rng.uniform(0.1, 0.5), rng)
+    photos, spare = staff & _first_tracks(pool), rng.random(len(staff)) < 0.6
+    spare[np.unique(pool.people, return_index=True)[1]] = False
+    pool = pool._replace(
+        cameras=np.where(photos, -1, pool.cameras),
+        times=np.where(photos, np.nan, pool.times),
+        deliveries=pool.deliveries + ~photos,
+    )
+    return pool.take(np.where(photos, ~spare, ~staff | _some(pool, 0.5, rng)))
+
+
+def in_rooms(pool: Pool, rng: Random) -> Pool:
+    """The cameras share nobody."""
+    rooms = codes(pool.people) // rng.integers(1, 6) % 12
+    offsets = _like(rng, pool.vectors, 12) * rng.uniform(0, 0.6)
+    return pool._replace(
+        vectors=pool.vectors + offsets[rooms], cameras=rooms, times=pool.times * np.nan
+    )
+
+
+def with_other_light(pool: Pool, rng: Random) -> Pool:
+    """A later delivery, with newcomers, is shifted as a whole."""
+    later = (rng.random(pool.tracks.max() + 1) < 0.3)[pool.tracks] | _some(pool, 0.3, rng)
+    shift = later[:, None] * _like(rng, pool.vectors, 1) * rng.uniform(0, 2)
+    return pool._replace(vectors=pool.vectors + shift, deliveries=pool.deliveries + later)
+
+
+def as_images(pool: Pool, rng: Random) -> Pool:
+    pool = pool._replace(tracks=np.arange(len(pool.tracks)), times=pool.times * np.nan)
+    return pool.take(_first_tracks(pool) | (rng.random(len(pool.tracks)) < 0.35))
+
+
+def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
+    """Also says whether it is a scene or a site."""
+    count = 1000 if rng.random() < 0.03 else int(_between(rng, 1.6, 100))
+    if source.parts:
+        whole = source.parts[rng.integers(len(source.parts))]
+    else:
+        whole = gaussian_people(rng, min(count, 150) + 5)
+    changes = (whole.vectors - whole.means(whole.tracks))[
+        np.bincount(whole.tracks)[whole.tracks] > 1
+    ]
+    scene = len(changes) > 0 and rng.random() < 0.25
+    cameras = rng.permutation(np.unique(whole.cameras))[: rng.choice([1, 2, 3, 6, 6])]
+    pool = whole.take(np.isin(whole.cameras, cameras) | (count == 1000))
+    count = min(count + 2, 40) if scene else count
+    pool = pool.take(np.isin(pool.people, rng.permutation(np.unique(pool.people))[:count]))
+    pool = distorted(pool, rng) if source.parts and rng.random() < 0.5 else pool
+    if scene:
+        return "scene", as_scene(pool, changes, rng)
+    if len(changes) and rng.random() < 0.25:
+        pool = as_video(pool._replace(times=pool.times * np.nan), changes, rng)
+    pool = pool._replace(times=pool.times * rng.choice([1, 1, np.nan]))
+    shapes = {as_images: 0.06, with_visitors: 0.22, in_rooms: 0.08, with_other_light: 0.15}
+    for shape, chance in (shapes | {with_photos: 0.12}).items():
+        pool = shape(pool, rng) if rng.random() < chance else pool
+    return "site", pool
+
+
+def random_sites(
+    sources: Mapping[str, Source], count: int, rng: Random
+) -> list[tuple[str, Site, np.ndarray]]:
+    """Each with a label and its tracklets' people."""
+    sites = []
+    for name, source in sources.items():
+        for _ in range(round(source.share * count)):
+            kind, pool = random_pool(source, rng)
+            if len(np.unique(pool.tracks)) > 1:
+                sites.append((f"{name} {kind}", *pool.site(source.pretrained)))
+    return sites

@@ -1,139 +1,323 @@
-"""Fits the linker's appearance network from scratch. Needs --market and --data_root.
+"""Fits all that the linker ships with, from scratch. Needs --market and --data_root.
 
-The linker's own choices decide which pairs it meets, so linking and fitting alternate. The result,
-link_weights.json in --out, is the file that tma_jax/identity ships.
+It writes the projections of tma_jax/features and the weights of tma_jax/identity to --out. The
+linker's own choices decide which pairs it meets, so linking and fitting alternate.
 """
 
 import collections
+import dataclasses
 import itertools
-import json
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
-from tma_jax.adaptation.rounds import rounds, site_of
-from tma_jax.identity.clustering import Links
-from tma_jax.identity.evidence import Evidence, Weights, appearance_log_odds
+import scipy.linalg
+from absl import flags
 
-from experiments.common import MARKET, launch, output, show
-from experiments.persistent_ids import link_pools
-from tma_jax import InputError, adaptation
-from tma_jax.data import Samples
+from experiments.common import MARKET, PAIR, data_folder, launch, output, show
+from experiments.persistent_ids.link_pools import Pool, Random, Source, drawn_people, random_sites
+from experiments.persistent_ids.site_data import FITTED_PEOPLE, market_seconds
+from tma_jax import InputError
+from tma_jax.benchmark.made_tracks import with_short_tracks
+from tma_jax.benchmark.protocol import Protocol, plan_trial
+from tma_jax.data import Samples, read_samples
 from tma_jax.data.pairs import group_sums
 from tma_jax.data.samples import codes
+from tma_jax.data.tracks import few_frames
 from tma_jax.evaluation import evaluate_identities
-from tma_jax.evaluation.plots import plot_curves
+from tma_jax.features import describe_images, sample_features
+from tma_jax.features.compact import Projection, as_grids, compact
 from tma_jax.identity.cues import CUES
+from tma_jax.identity.gallery import Gallery, Scores, Site, score
 from tma_jax.identity.ids import MIN_PROBABILITY
+from tma_jax.identity.linking import Links, gallery_of, held_out_scores, joined, rounds
+from tma_jax.identity.metric import Scatter
+from tma_jax.identity.model import Evidence, Weights, as_member, decide, log_odds
 from tma_jax.progress import progress_bar
 
-TURNS, ROUNDS, HIDDEN, STEPS, BATCH = 4, 3, 32, 12_000, 1024
-_PAIRS_PER_PASS, _PENALTY = 300, 3e-5
+POOLS = flags.DEFINE_integer("pools", 600, "How many pools each turn links.")
+SEED = flags.DEFINE_integer("seed", 0, "Of the pools, and of the first weights.")
+REGIONS, CHANNELS, WIDTH, DINOV2_PEOPLE, PARTS = 20, 64, 384, 150, 3
+TURNS, ROUNDS, UNITS, STEPS, BATCH = 3, 3, 32, 8000, 1024
+_PAIRS_PER_PASS, _PENALTY = 200, 3e-5
+# F1 is highest when links are made from somewhat under even odds, so a match weighs more.
+_MATCH_WEIGHT = 1.5
+Labelled = tuple[str, Site, np.ndarray]
 
-# Generated vectors are easy and many. At full weight, they cost accuracy on pictures.
-_GAUSSIAN_WEIGHT = 0.5
+
+def _axes(rows: np.ndarray, count: int) -> np.ndarray:
+    return np.linalg.eigh(rows.T @ rows)[1][:, : -count - 1 : -1].copy()
+
+
+def fit_projection(grids: np.ndarray, people: np.ndarray) -> Projection:
+    """Keeps the directions in which people differ most, in units of how one person varies."""
+    some = grids[::4] - grids.mean(axis=0)
+    channels = _axes(some.reshape(-1, grids.shape[2]), CHANNELS)
+    regions = _axes((some @ channels).swapaxes(1, 2).reshape(-1, grids.shape[1]), REGIONS)
+    core = (regions.T @ (grids @ channels)).reshape(len(grids), -1)
+    centred = core - core.mean(axis=0)
+    within = Scatter.within(centred, people).matrix
+    within += within.diagonal().mean() * np.eye(len(within), dtype="f4")
+    axes = scipy.linalg.eigh(centred.T @ centred, within)[1][:, : -WIDTH - 1 : -1]
+    length = np.linalg.norm(centred @ axes, axis=1).mean()
+    return Projection(regions, channels, core.mean(axis=0), axes / length)
+
+
+def market_parts(samples: Samples, name: str) -> tuple[Projection, list[Pool]]:
+    """The projection, and parts of the people, each under a projection that has not seen it.
+
+    Otherwise they would be easier to tell apart than anyone at a new site.
+    """
+    grids = as_grids(np.asarray(sample_features(samples, name, progress_bar)), name)
+    people, parts = codes(samples.identities), []
+    for held in (people % PARTS == part for part in range(PARTS)):
+        vectors = fit_projection(grids[~held], people[~held])(grids[held])
+        parts.append(Pool.of_samples(vectors, samples.take(held)))
+    return fit_projection(grids, people), parts
+
+
+def fit_sources(folder: str) -> tuple[dict[str, Projection], dict[str, Source]]:
+    market = read_samples(folder)
+    market = market.take(market.parts == "train")
+    market = dataclasses.replace(with_short_tracks(market), times=market_seconds(market))
+    market = market.take(few_frames(market.track_numbers(), market.times))
+    people = codes(market.identities)
+    lomo, lomo_parts = market_parts(market.take(people < FITTED_PEOPLE), "lomo")
+    dinov2, dinov2_parts = market_parts(market.take(people < DINOV2_PEOPLE), "dinov2")
+    # A part with both descriptors: the people are numbered, and so dealt out, in the same way.
+    both = [
+        few._replace(
+            vectors=np.c_[many.vectors[many.people <= few.people.max()], few.vectors] / 2**0.5
+        )
+        for many, few in zip(lomo_parts, dinov2_parts, strict=True)
+    ]
+    some = market.take(people < FITTED_PEOPLE // 2)
+    # Without its last value, LOMO stands for a wide descriptor that has no projection.
+    sketched = Pool.of_samples(compact(np.asarray(sample_features(some))[:, :-1]), some)
+    single, drawn = [], []
+    for samples in (read_samples(data_folder(name)) for name in PAIR):
+        half = samples.take(plan_trial(samples, Protocol(), 0, 1).batches[0])
+        single.append(
+            Pool.of_samples(lomo(as_grids(np.asarray(sample_features(half)), "lomo")), half)
+        )
+    for number in range(4):
+        images, *labels = drawn_people(50, time=number / 5, seed=100 + number)
+        drawn.append(Pool.of(lomo(as_grids(describe_images(images), "lomo")), *labels))
+    return {"lomo": lomo, "dinov2": dinov2}, {
+        "LOMO": Source(0.45, lomo_parts, True),
+        "DINOv2": Source(0.06, dinov2_parts, True),
+        "Both": Source(0.04, both, True),
+        "Sketched": Source(0.06, [sketched], False),
+        "Single images": Source(0.03, single, True),
+        "Drawn": Source(0.12, drawn, True),
+        "Gaussian": Source(0.24, [], False),
+    }
+
+
+class Examples(NamedTuple):
+    evidence: Evidence
+    same: np.ndarray  # (queries, candidates)
+    weight: np.ndarray  # (queries,)
+
+    @classmethod
+    def joined(cls, parts: list["Examples"], total: float | None = None) -> list["Examples"]:
+        """As one, if there is any, with weights that add up to `total`."""
+        if not sum(len(part.weight) for part in parts):
+            return []
+        one = jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
+        return [one._replace(weight=one.weight * (total / one.weight.sum() if total else 1))]
+
+
+def _shares(groups: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """(groups, people)."""
+    truth = np.eye(people.max() + 1, dtype="f4")[people]
+    return group_sums(truth, groups) / np.bincount(groups)[:, None]
+
+
+def _pairs(
+    groups: np.ndarray, queries: np.ndarray, scores: Scores, people: np.ndarray, rng: Random
+) -> Examples:
+    """Pairs that are far from being linked are many, and say little, so few of them are drawn."""
+    appeal = (0.02 + np.exp(scores.log_odds.clip(max=0) / 2)) * scores.evidence.allowed
+    chances = (_PAIRS_PER_PASS * appeal / (appeal.sum() or 1)).clip(max=1)
+    row, column = drawn = np.nonzero(rng.random(chances.shape) < chances)
+    pairs, whose = np.c_[queries[row], scores.groups[drawn]], _shares(groups, people).argmax(axis=1)
+    columns = [values[row, column, None] for values in scores.evidence[:-1]]
+    stakes = np.bincount(groups)[pairs].prod(axis=1).clip(max=400) ** 0.5
+    same = whose[pairs[:, :1]] == whose[pairs[:, 1:]]
+    evidence = Evidence(*columns, scores.evidence.gallery[row])
+    return Examples(evidence, same, stakes * appeal[drawn] / chances[drawn])
+
+
+def _part(site: Site, kept: np.ndarray) -> Site:
+    """The site of these tracklets, in this order."""
+    place = np.full(site.tracklets.size, -1)
+    place[kept] = np.arange(len(kept))
+    return site._replace(
+        tracklets=site.tracklets.take(kept),
+        apart=site.apart.among(place),
+        continuity=site.continuity.among(place),
+        traits=site.traits[kept],
+    )
+
+
+def _newcomers(
+    weights: Weights,
+    site: Site,
+    people: np.ndarray,
+    known: np.ndarray,
+    gallery: Gallery,
+    groups: np.ndarray,
+    rng: Random,
+) -> Iterator[Examples]:
+    """The other tracklets, scored as a search or a live stream would."""
+    others, count = rng.permutation(np.setdiff1d(np.arange(len(people)), known)), groups.max() + 1
+    shares = _shares(groups, people[known])
+    shares = np.pad(shares, [(0, len(others)), (0, people.max() + 1 - shares.shape[1])])
+    for batch in np.array_split(others, min(len(others), 4)) if len(others) else []:
+        both, queries = _part(site, np.r_[known, batch]), count + np.arange(len(batch))
+        if rng.random() < 0.4:  # A photo has no time.
+            both.tracklets.times[len(known) :] = np.nan
+            both = both._replace(apart=gallery.site.apart, continuity=gallery.site.continuity)
+        vectors = np.hstack([gallery.vectors, gallery.metric(site.tracklets.take(batch))])
+        asked = gallery._replace(site=both, vectors=vectors, folds=np.r_[gallery.folds, 0 * batch])
+        is_known = np.arange(count + len(batch)) < count
+        scores = score(weights, asked, np.r_[groups, queries], queries, is_known)
+        same = shares[scores.groups, people[batch, None]] >= 0.5
+        yield Examples(scores.evidence, same & scores.evidence.allowed, np.ones(len(batch)))
+
+
+def link_pool(weights: Weights, site: Site, people: np.ndarray, rng: Random) -> tuple:
+    """Links most of a site. Returns its F1, and examples of pairs, newcomers and members."""
+    people, pairs = codes(people), []
+    strangers = (rng.random(people.max() + 1) < 0.05)[people]
+    held = (strangers | (rng.random(len(people)) < 0.1)) & ~site.traits.any(axis=1)
+    known = np.flatnonzero(~held | (np.arange(len(held)) == held.argmin()))
+    linked, start, own = _part(site, known), np.arange(len(known)), people[known]
+    if (named := linked.traits.any(axis=1)).any():
+        start[named] = start[named][(own[named] == own[named, None]).argmax(axis=1)]
+
+    def observe(groups: np.ndarray, queries: np.ndarray, scores: Scores) -> None:
+        pairs.append(_pairs(groups, queries, scores, own, rng))
+
+    found = rounds(weights, linked, start, start >= 0, Links(), observe)
+    *_, (gallery, links) = itertools.islice(found, ROUNDS)
+    groups, members = joined(start, links.made, MIN_PROBABILITY), []
+    sizes, shares = np.bincount(groups)[groups], _shares(groups, own)[groups, own]
+    right = 2 * (np.rint(shares * sizes) - 1) >= sizes - 1
+    for rows, candidates, odds in held_out_scores(
+        weights, gallery, groups, np.flatnonzero(sizes > 1)
+    ):
+        members.append((odds, candidates == groups[rows, None], right[rows]))
+    settled = gallery_of(linked, groups, groups, seed=0)
+    newcomers = list(_newcomers(weights, site, people, known, settled, groups, rng))
+    f1, total = evaluate_identities(groups, own).f1, len(people) ** 0.5
+    return f1, Examples.joined(pairs, total), Examples.joined(newcomers, total), members
+
+
+def _minimise(loss: Callable[..., jax.Array], start: Any, steps: Any, rate: float) -> Any:
+    optimiser = optax.adam(optax.cosine_decay_schedule(rate, len(jax.tree.leaves(steps)[0])))
+
+    def step(carry: tuple, batch: Any) -> tuple:
+        changes, state = optimiser.update(jax.grad(loss)(carry[0], batch), carry[1])
+        return (optax.apply_updates(carry[0], changes), state), None
+
+    return jax.device_get(jax.lax.scan(step, (start, optimiser.init(start)), steps)[0][0])
+
+
+def _cross_entropy(odds: jax.Array, same: jax.Array) -> jax.Array:
+    """For each query, of `decide`: the right answer is any true candidate, or else someone new."""
+    chances = decide(odds)
+    right = jnp.where(same.any(axis=1), jnp.sum(chances * same, axis=1), 1 - chances.sum(axis=1))
+    return -jnp.log(right.clip(0) + 1e-5)
+
+
+def fit_weights(pairs: Examples, newcomers: Examples, rng: Random) -> Weights:
+    def batches(examples: Examples, size: int) -> np.ndarray:
+        return rng.choice(
+            len(examples.weight), (STEPS, size), p=examples.weight / examples.weight.sum()
+        )
+
+    inputs = np.c_[pairs.evidence.cues[:, 0], pairs.evidence.gallery]
+    mean, spread, width = inputs.mean(axis=0), inputs.std(axis=0) + 0.01, len(CUES)
+    shapes = (width,), (width + 2, UNITS), (UNITS,), (UNITS,)
+    start = (*(rng.normal(0, 0.1, shape).astype("f4") for shape in shapes), 1.0, np.zeros(3, "f4"))
+    data = jax.device_put((pairs, newcomers))
+
+    def loss(free: tuple, rows: tuple) -> jax.Array:
+        weights = Weights(mean, spread, *free)
+        one, many = (
+            jax.tree.map(lambda x, at=at: x[at], part) for part, at in zip(data, rows, strict=True)
+        )
+        linking = _cross_entropy(log_odds(weights, one.evidence), one.same)
+        linking *= jnp.where(one.same[:, 0], _MATCH_WEIGHT, 1)
+        asking = _cross_entropy(log_odds(weights, many.evidence), many.same)
+        penalty = _PENALTY * (jnp.sum(weights.hidden**2) + jnp.sum(weights.output**2))
+        return linking.mean() + 0.25 * asking.mean() + penalty
+
+    steps = batches(pairs, BATCH), batches(newcomers, BATCH // 16)
+    return Weights(mean, spread, *_minimise(loss, start, steps, 0.02))
+
+
+def fit_member(weights: Weights, members: list[tuple]) -> Weights:
+    """So that a linked tracklet's stated probability is that of being rightly placed."""
+    odds, home, right = map(np.concatenate, zip(*members, strict=True))
+    linked = (home & np.isfinite(odds)).any(axis=1)
+    odds, home, right = odds[linked].clip(-30), home[linked], right[linked]
+
+    def loss(member: jax.Array, _: Any) -> jax.Array:
+        shares = decide(as_member(weights._replace(member=member), odds, home))
+        stated = jnp.sum(shares * home, axis=1).clip(1e-4, 1 - 1e-4)
+        return -jnp.log(jnp.where(right, stated, 1 - stated)).mean()
+
+    return weights._replace(member=_minimise(loss, jnp.array([1.0, 0]), np.zeros(300), 0.1))
 
 
 def first_weights() -> Weights:
-    """A rough rule for the first turn: mutual nearest neighbours that stand out, or are close."""
-    rule = {"worse_rank": -1.5, "standard_score": 1.0, "distance_to_far": -1.5, "constant": -1.0}
-    rule |= {"fewer_tracks": -0.5, "more_tracks": -0.5, "one_person_site": 4.0}
-    linear = np.array([rule.get(name, 0) for name in CUES], np.float32)
-    return Weights(linear, np.zeros((len(CUES), HIDDEN), "f4"), np.zeros(HIDDEN, "f4"))
+    """A rough rule for the first turn: pairs that stand out from their rivals, or are close."""
+    rule = {"standard_score": 1.0, "margin_of_smaller": 0.7, "margin_of_larger": 0.7}
+    linear = np.array([(rule | {"distance_to_site": -2.5}).get(name, 0) for name in CUES], "f4")
+    mean, units = np.zeros(len(CUES) + 2, "f4"), np.zeros(UNITS, "f4")
+    return Weights(
+        mean, mean + 1, linear, np.outer(mean, units), units, units, 1.0, np.r_[3.0, 0, 0]
+    )
 
 
-def examples(pool: Samples, weights: Weights) -> tuple[np.ndarray, float]:
-    """Rows of cues, transit log-odds, the share of true pairs and a weight; and the pool's F1."""
-    state = adaptation.add_batch(
-        adaptation.init(), pool.features, pool.cameras, tracks=pool.tracks, times=pool.times
-    ).self_linking()
-    site, rng = site_of(state, state.people), np.random.default_rng(0)
-    people, rows = codes(pool.identities)[site.samples], [np.zeros((0, len(CUES) + 3))]
-    truth = np.eye(people.max() + 1, dtype=np.float32)[people]
-
-    def observe(groups: np.ndarray, pairs: np.ndarray, cues: np.ndarray, found: Evidence) -> None:
-        # Pairs that are far from being linked are many, and say little, so few of them are drawn.
-        appeal = 0.02 + np.exp(found.log_odds.clip(max=0) / 2)
-        chances = (_PAIRS_PER_PASS * appeal / appeal.sum()).clip(max=1)
-        drawn = rng.random(len(pairs)) < chances
-        shares = group_sums(truth, groups) / np.bincount(groups)[:, None]
-        same = np.sum(shares[pairs[drawn, 0]] * shares[pairs[drawn, 1]], axis=1)
-        stakes = np.bincount(groups)[pairs].prod(axis=1).clip(max=400) ** 0.5
-        weight = appeal / chances * stakes
-        rows.append(np.c_[cues[drawn], found.transit[drawn], same, weight[drawn]])
-
-    *_, (links, _) = itertools.islice(rounds(state, site, Links(), weights, observe), ROUNDS)
-    table = np.vstack(rows)
-    table[:, -1] *= len(people) ** 0.5 / max(table[:, -1].sum(), 1e-9)
-    groups = site.tracks.constraints.groups(links, MIN_PROBABILITY)
-    return table, evaluate_identities(groups, people).f1
+def link_all(weights: Weights, sites: list[Labelled], rng: Random) -> list[list]:
+    """The examples of pairs, newcomers and members."""
+    found = [link_pool(weights, *site, rng) for _, *site in progress_bar(sites, "Linking pools")]
+    by_label = collections.defaultdict(list)
+    for (label, *_), (f1, *_) in zip(sites, found, strict=True):
+        by_label[label].append(f1)
+    show("Mean F1", {label: round(np.mean(f1), 2) for label, f1 in sorted(by_label.items())})
+    return [list(itertools.chain(*column)) for column in list(zip(*found, strict=True))[1:]]
 
 
-def link_all(pools: list[Samples], weights: Weights) -> list[tuple[np.ndarray, float]]:
-    return [examples(pool, weights) for pool in progress_bar(pools, "Linking the pools")]
-
-
-def fitted_weights(table: np.ndarray) -> Weights:
-    rng, width = np.random.default_rng(0), len(CUES)
-    batches = rng.choice(len(table), (STEPS, BATCH), p=table[:, -1] / table[:, -1].sum())
-    shapes = ((width,), (width, HIDDEN), (HIDDEN,))
-    weights = Weights._make(rng.normal(0, 0.2, shape).astype(np.float32) for shape in shapes)
-    optimiser, rows = optax.adam(optax.cosine_decay_schedule(0.02, STEPS)), jax.numpy.asarray(table)
-
-    def loss(weights: Weights, batch: jax.Array) -> jax.Array:
-        odds = appearance_log_odds(batch[:, :width], weights) + batch[:, width]
-        penalty = _PENALTY * ((weights.hidden**2).sum() + (weights.output**2).sum())
-        return optax.losses.sigmoid_binary_cross_entropy(odds, batch[:, -2]).mean() + penalty
-
-    def step(carry: tuple, batch: jax.Array) -> tuple:
-        changes, state = optimiser.update(jax.grad(loss)(carry[0], rows[batch]), carry[1])
-        return (optax.apply_updates(carry[0], changes), state), None
-
-    (weights, _), _ = jax.lax.scan(step, (weights, optimiser.init(weights)), batches)
-    return jax.device_get(weights)
-
-
-def fit(pools: list[tuple[str, Samples]]) -> tuple[Weights, dict[str, list[float]]]:
-    """Also returns each source's mean F1, under the weights with which each turn began."""
-    weights, tables, history = first_weights(), [], collections.defaultdict(list)
+def fit(sources: dict[str, Source], pools: int, seed: int) -> Weights:
+    rng, weights, pairs, newcomers = np.random.default_rng(seed), first_weights(), [], []
     for turn in range(TURNS):
-        found = link_all([pool for _, pool in pools], weights)
-        sources = np.array([name.split(",")[0] for name, _ in pools])
-        for source in np.unique(sources).tolist():
-            history[source].append(
-                float(np.array([f1 for _, f1 in found])[sources == source].mean())
-            )
-        show(f"Turn {turn + 1}", {name: f1[-1] for name, f1 in history.items()})
-        # Earlier turns still count, so that what they got wrong is not forgotten.
-        for source, (table, _) in zip(sources, found, strict=True):
-            table[:, -1] *= _GAUSSIAN_WEIGHT if source == "Gaussian" else 1
-            tables.append(table)
-        weights = fitted_weights(np.vstack(tables))
-    return weights, history
+        # The rough rule's examples only give a start. Later turns add up.
+        sites = random_sites(sources, pools if turn else pools // 4, rng)
+        more_pairs, more_newcomers, _ = link_all(weights, sites, rng)
+        pairs, newcomers = pairs * (turn > 1) + more_pairs, newcomers * (turn > 1) + more_newcomers
+        weights = fit_weights(*Examples.joined(pairs), *Examples.joined(newcomers), rng)
+    return fit_member(weights, link_all(weights, random_sites(sources, pools // 3, rng), rng)[2])
 
 
-def save(weights: Weights, names: list[str]) -> None:
-    record = {
-        "command": "python -m experiments.persistent_ids.link_weights "
-        "--market MARKET --data_root DATA",
-        "features": "lomo",
-        "market_people": f"the first {link_pools.MARKET_PEOPLE} training identities",
-        "pools": collections.Counter(name.split(",")[0] for name in names),
-        "cues": CUES,
-    }
-    arrays = {name: x.astype(float).round(3).tolist() for name, x in weights._asdict().items()}
-    output("link_weights.json").write_text(json.dumps(record | arrays) + "\n")
+def save(name: str, arrays: Any, kind: str) -> None:
+    np.savez(output(name), **{key: np.asarray(x, kind) for key, x in arrays._asdict().items()})
 
 
 def run() -> None:
     if not MARKET.value:
         raise InputError("Pass --market, the folder of Market-1501.")
-    pools = list(link_pools.training_pools(link_pools.market_training(MARKET.value)))
-    weights, history = fit(pools)
-    save(weights, [name for name, _ in pools])
-    curves = {name: (range(1, TURNS + 1), scores) for name, scores in history.items()}
-    labels = {"xlabel": "Turn", "ylabel": "Mean pairwise F1", "title": "The training pools"}
-    plot_curves(output("link_weights.png"), curves, **labels)
+    projections, sources = fit_sources(MARKET.value)
+    for name, projection in projections.items():
+        save(f"{name}_projection.npz", projection, "f2")
+    save("weights.npz", fit(sources, POOLS.value, SEED.value), "f4")
 
 
 if __name__ == "__main__":

@@ -2,21 +2,20 @@
 
 import itertools
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from tma_jax.data.crops import write_crops
 
-from experiments.persistent_ids.video import overlaps
 from tma_jax.benchmark.made_tracks import with_short_tracks
 from tma_jax.data import Samples, draw_scene, read_samples
 from tma_jax.data.tables import write_table
 from tma_jax.data.tracks import frames_in_order
 
+# Market-1501's further training people are left for choosing settings.
+FITTED_PEOPLE = 650
 _MARKET_START, _MARKET_RATE = 1.4e9, 25
 
 
@@ -33,13 +32,7 @@ Site = list[Track]
 
 
 def write_delivery(tracks: Site, path: Path) -> Path:
-    """A manifest; or for the output of `tma crops`, a folder that grows with each delivery."""
-    if (boxes := tracks[0].files[0].parents[1] / "boxes.txt").exists():
-        folder = path.with_name("crops") / tracks[0].camera
-        for track in tracks:
-            shutil.copytree(track.files[0].parent, folder / track.name)
-        shutil.copy(boxes, folder)
-        return folder.parent
+    """As a manifest."""
     width = 0 if tracks[0].vectors is None else tracks[0].vectors.shape[1]
     rows = (
         [file, track.camera, track.name]
@@ -132,21 +125,6 @@ def ward_days(folder: Path, seed: int = 7919) -> tuple[Site, Site]:
             day = days[person in newcomers or rng.random() < 0.15]
             day.append(Track(f"cam{camera}", str(next(names)), person, frames[start:end][:6]))
     return days
-
-
-def mot(sequence: Path, tracker_file: Path, scratch: Path) -> Site:
-    """A track's person is the one whom most of its boxes cover. Without one, it is its own."""
-    write_crops(sequence, tracker_file, scratch / "cam")
-    truth, found = (np.loadtxt(f, delimiter=",") for f in (sequence / "gt/gt.txt", tracker_file))
-    site = []
-    for folder in sorted(scratch.glob("cam/*/"), key=lambda folder: int(folder.name)):
-        boxes = found[found[:, 1] == int(folder.name)]
-        near = truth[np.isin(truth[:, 0], boxes[:, 0])]
-        covers = (overlaps(boxes, near) > 0.5) & (boxes[:, :1] == near[:, 0])
-        votes = np.bincount(near[:, 1].astype(int), covers.sum(axis=0), 1)
-        person = str(votes.argmax()) if votes.max() > len(boxes) / 3 else f"track {folder.name}"
-        site.append(Track("cam", folder.name, person, sorted(folder.iterdir())))
-    return site
 
 
 def _pictures(folder: Path, images: np.ndarray) -> list[Path]:

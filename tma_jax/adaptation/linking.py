@@ -60,11 +60,6 @@ def _fixed_people(state: State, described: Described, since: int) -> People:
     return people.with_log(log.take(~guessed | stays | (ends < since).all(axis=1)))
 
 
-def _among(pairs: Pairs, place: np.ndarray) -> Pairs:
-    """By their places, and without those that have none."""
-    return Pairs(place[pairs.pairs], pairs.values).take((place[pairs.pairs] >= 0).all(axis=1))
-
-
 def _places(labels: np.ndarray, firsts: np.ndarray) -> np.ndarray:
     """For each sample, the place in `firsts` of one with its label, or -1."""
     place = np.full(len(labels), -1)
@@ -86,8 +81,8 @@ def site_of(state: State, fixed: People, described: Described) -> tuple[Site, np
     return Site(
         Tracklets.of(vectors, tracklet, cameras, deliveries, (starts + ends) / 2),
         Scatter.within(vectors, tracklet),
-        _among(Pairs(apart, np.ones(len(apart))), _places(fixed.person, firsts)),
-        _among(continuity, _places(track, firsts)),
+        Pairs(apart, np.ones(len(apart))).among(_places(fixed.person, firsts)),
+        continuity.among(_places(track, firsts)),
         traits[firsts],
         pretrained,
     ), firsts
@@ -97,7 +92,7 @@ def _current_links(people: People, firsts: np.ndarray) -> Links:
     """Without those that the latest answers contradict."""
     log, groups = people.log.by(Source.GUESS, Source.REPORTED), people.believing(LEAST_LINK).person
     links = Pairs(np.c_[log[:2]], log.weight).take(groups[log.first] == groups[log.second])
-    return Links(_among(links, _places(people.track, firsts)))
+    return Links(links.among(_places(people.track, firsts)))
 
 
 def _tempered(state: State, samples: np.ndarray, chances: np.ndarray) -> np.ndarray:

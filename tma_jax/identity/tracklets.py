@@ -66,6 +66,10 @@ class Pairs(NamedTuple):
     def take(self, index: np.ndarray) -> "Pairs":
         return Pairs(self.pairs[index], self.values[index])
 
+    def among(self, place: np.ndarray) -> "Pairs":
+        """Numbered by each tracklet's `place`, and without those whose place is -1."""
+        return Pairs(place[self.pairs], self.values).take((place[self.pairs] >= 0).all(axis=1))
+
     def between(self, groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """For pairs of groups, the sum of the values between their tracklets."""
         keys, index = np.unique(pair_keys(*groups[self.pairs.T]), return_inverse=True)
