@@ -16,8 +16,7 @@ def read_rows(file: Path) -> np.ndarray:
 
 def read_truth(sequence: Path) -> np.ndarray:
     truth = read_rows(sequence / "gt" / "gt.txt")
-    if sequence.name.startswith("MOT16"):
-        truth = truth[(truth[:, 6] == 1) & (truth[:, 7] == 1)]
+    truth = truth[(truth[:, 6] == 1) & ((truth[:, 7] == 1) | ("MOT16" not in sequence.name))]
     if sequence.name == "PETS09-S2L1":
         truth[:, 1] = [_PETS_RETURNS.get(number, number) for number in truth[:, 1]]
     return truth

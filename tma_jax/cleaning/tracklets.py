@@ -81,7 +81,7 @@ def thinned_path(path: np.ndarray, most: int) -> np.ndarray:
 
 
 def hidden_shares(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """For one frame's boxes: how much of each lies outside, or under the one that covers it most."""
+    """For one frame's boxes: how much of each is outside, or under the one that covers it most."""
     low, high = boxes[:, :2].clip(0, size), (boxes[:, :2] + boxes[:, 2:]).clip(0, size)
     shared = (np.minimum(high[:, None], high) - np.maximum(low[:, None], low)).clip(0).prod(axis=2)
     visible = shared.diagonal() - (shared - np.diag(shared.diagonal())).max(axis=1, initial=0)
