@@ -17,8 +17,8 @@ class NoDataError(InputError):
     """A folder or a manifest holds no samples."""
 
 
-class InUseError(InputError):
-    """Another program is at work on the workspace."""
+class FullError(InputError):
+    """A workspace would hold more tracks than its limit."""
 
 
 class StaleError(InputError):

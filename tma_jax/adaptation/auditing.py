@@ -4,13 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.adaptation.gallery import gallery_of
-from tma_jax.adaptation.state import State
+from tma_jax.adaptation.known import Known, rankings
 from tma_jax.evaluation import audit
 from tma_jax.identity import Identities, People
-from tma_jax.identity.evidence import shipped_weights
 from tma_jax.identity.log import pair_keys
-from tma_jax.identity.search import match_probabilities
 
 _LINKED_SHARE, _MOST_IDS = 0.65, 400
 
@@ -22,23 +19,20 @@ class Candidates(NamedTuple):
     probabilities: np.ndarray  # 0 where there is none
 
 
-def candidates(state: State, found: Identities, rng: np.random.Generator) -> Candidates:
+def candidates(
+    people: People, found: Identities, known: Known, rng: np.random.Generator
+) -> Candidates:
     """Only larger IDs count, so that a person with n IDs has n − 1 that repeat them."""
-    ids, tracks = found.identity, np.unique(found.track[state.memory.numbers])
-    gallery, weights = gallery_of(state, ids)[1], shipped_weights()
+    ids, tracks = found.identity, np.unique(found.track)
     typical = tracks[np.argsort(-found.probability[tracks], kind="stable")]
     everyone, first, sizes = np.unique(ids[typical], return_index=True, return_counts=True)
     leader = dict(zip(everyone.tolist(), typical[first].tolist(), strict=True))
     rank = dict(zip(everyone.tolist(), zip(sizes.tolist(), -everyone, strict=True), strict=True))
-    groups, entries = state.people.believing(state.selection.min_probability), gallery.entries
-    pairs, chances = [], []
+    groups, pairs, chances = people.believing(np.inf), [], []
     for person in rng.permutation(everyone)[:_MOST_IDS].tolist():
-        own = entries.people == person
-        asking = entries._replace(people=np.where(own, -1, entries.people))
-        matches = match_probabilities(asking, gallery.scales, weights, own[:, None])
-        larger = [
-            (chance, leader[other]) for chance, _, other in matches if rank[other] > rank[person]
-        ]
+        asking = known._replace(people=np.where(known.people == person, -1, known.people))
+        ranking = next(iter(rankings(asking)), {})
+        larger = [(p, leader[n]) for n, p in ranking.items() if rank.get(n, ()) > rank[person]]
         others = np.array([sample for _, sample in larger], int)
         ruled_out = groups.evidence(np.full(len(others), leader[person]), others).closed
         chance, other = next(

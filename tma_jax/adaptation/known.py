@@ -78,3 +78,10 @@ def rankings(known: Known, apart: Pairs = _NONE, continuity: Pairs = _NONE) -> l
         order = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances)]
         found.append(dict(zip(candidates[order].tolist(), chances[order].tolist(), strict=True)))
     return found
+
+
+def warm_up() -> None:
+    """Compiles the scoring, so that the first real question does not wait for that."""
+    numbers = np.arange(2)
+    tracklets = Tracklets.of(np.eye(2, dtype="f4"), numbers, [0, 0], [0, 0], [np.nan] * 2)
+    rankings(fit_known(numbers, numbers - 1, tracklets, Scatter(np.eye(2, dtype="f4"), 1), False))

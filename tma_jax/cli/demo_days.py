@@ -10,7 +10,7 @@ from tma_jax.data.scene import draw_look_alikes
 from tma_jax.data.tables import write_table
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.progress import progress_bar
-from tma_jax.storage.store import Answer
+from tma_jax.storage.rows import Answer
 from tma_jax.workspace import Workspace, open_workspace
 
 PEOPLE, NEWCOMERS, RETURNING, OUTFITS, FRAMES, ANSWERS = 60, 6, 6, 44, 2, 40
@@ -34,11 +34,10 @@ def _write_day(folder: Path, day: int, people: range, seed: int) -> None:
 
 
 def _answer(workspace: Workspace) -> None:
-    session = workspace.session
     for action in map(str, range(ANSWERS)):
-        for first, second in session.propose(1):
+        for first, second in workspace.questions.propose(1):
             vote = 1 if first.track == second.track else -1
-            session.add_answers([Answer(action, action, first.id, second.id, vote)])
+            workspace.answer([Answer(action, action, first.id, second.id, vote)])
 
 
 def run_days(folder: Path, seed: int) -> list[dict]:
@@ -66,7 +65,7 @@ def run_days(folder: Path, seed: int) -> list[dict]:
             workspace.add(scratch / "monday/monday.csv")
             identify(workspace, "With the transit times that it learns")
             _answer(workspace)
-            identify(workspace, f"After {len(workspace.session.answers)} simulated answers")
+            identify(workspace, f"After {len(workspace.holdings().answers)} simulated answers")
             workspace.add(scratch / "tuesday/tuesday.csv")
             identify(workspace, f"Tuesday, with {NEWCOMERS} newcomers", folder / "ids.csv")
     return steps

@@ -1,50 +1,116 @@
-"""Adds tracks to a workspace, and writes a persistent ID for each. It needs no answers."""
+"""Adds a video or tracks to a workspace, and writes persistent IDs. It needs no answers."""
 
 import collections
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
-from tma_jax.cli import options, workspaces
-from tma_jax.errors import InputError
-from tma_jax.workspace import Erased
-from tma_jax.workspace.deliveries import track_key
-from tma_jax.workspace.erasing import duration
-from tma_jax.workspace.visits import delivery_counts
-from tma_jax.workspace.workspace import checked_table
+from tma_jax.cli import crops, options, workspaces
+from tma_jax.data.box_settings import BoxSettings
+from tma_jax.errors import FullError, InputError
+from tma_jax.workspace import Erased, Track, Workspace, rendering, visits
+from tma_jax.workspace.ages import duration
+from tma_jax.workspace.holdings import track_key
+from tma_jax.workspace.writing import checked_table
 
 _DELIVERIES_SHOWN = 14
+_OF_A_VIDEO = ("start", "fps", "frames_per_track", *options.described_fields(BoxSettings))
 
 
 def define_flags(values: flags.FlagValues) -> None:
     options.require(values, "workspace", "The folder that remembers people. It is made if need be.")
-    options.require(
-        values, "out", "The CSV file of IDs. A report, a picture and MOT files go beside it."
-    )
+    options.require(values, "out", "The CSV file of IDs. The visits and a report go beside it.")
+    crops.define_video(values, lambda name, text: options.define(values, name, str, text))
+    options.define(values, "render", str, "An .mp4 file for the --video with its IDs drawn in.")
+    text = "The absence that begins a new visit: a number with s, m, h, d or w."
+    options.define(values, "visit_gap", visits.VISIT_GAP, text)
     text = "Erase people unseen for this long: days, or a number with s, m, h, d or w."
     options.define(values, "forget_after", str, text)
     workspaces.define_intake(values)
 
 
-def run(values: flags.FlagValues) -> None:
-    out, forgets = checked_table(values.out), values.forget_after and duration(values.forget_after)
-    if out.resolve() == Path(values.data or "").resolve():
-        raise InputError(f"--out would overwrite the data, {out}.")
+def _check(values: flags.FlagValues) -> None:
+    """So that a mistake costs no time, and creates no workspace."""
+    out, inputs = checked_table(values.out), [values.data, values.video, values.boxes]
+    written = [out, out.with_name(f"{out.stem}.{values.camera}.txt")]
+    for file in written:
+        if file.resolve() in (Path(name).resolve() for name in inputs if name):
+            raise InputError(f"--out would overwrite the data, {file}.")
+    if values.forget_after:
+        duration(values.forget_after)
+    if values.video:
+        if values.data or not (values.boxes and values.camera):
+            raise InputError(
+                "--video goes with --boxes and --camera, and takes the place of --data."
+            )
+        for name in (values.video, values.boxes):
+            if not Path(name).expanduser().exists():
+                raise InputError(f"{name} does not exist.")
+        if values.render:
+            rendering.check_target(Path(values.render), Path(values.video))
+    elif given := [x for x in ("boxes", "camera", "render", *_OF_A_VIDEO) if values[x].present]:
+        raise InputError(f"--{given[0]} goes with --video.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    with workspaces.opened(values, may_be_empty=bool(forgets)) as workspace:
-        erased = workspace.forget(values.forget_after) if forgets else Erased()
-        if erased.people:
-            print(f"Forgot {erased.people} people who were not seen for {values.forget_after}")
-        tracks = workspace.identify(out)
-    for name, people, new in delivery_counts(workspace.session)[-_DELIVERIES_SHOWN:]:
+
+
+def _add(workspace: Workspace, add: Callable[[], int], forget_after: str | None) -> list[Erased]:
+    """Forgetting comes last, as the new tracks say who is still around; unless room is lacking."""
+    try:
+        workspaces.print_holdings(workspace, add())
+        return []
+    except FullError:
+        if not forget_after:
+            raise
+    erased = workspace.forget(forget_after)
+    workspaces.print_holdings(workspace, add())
+    return [erased]
+
+
+def _print_results(workspace: Workspace, tracks: Sequence[Track], visit_gap: float) -> None:
+    held = workspace.holdings()
+    for name, people, new in visits.delivery_counts(held)[-_DELIVERIES_SHOWN:]:
         print(f"{name or 'Earlier data'}: {people} people, {new} new and {people - new} returning")
     counts = collections.Counter(track.status for track in tracks)
     statuses = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    print(f"{len({track.identity for track in tracks})} IDs for {len(tracks)} tracks: {statuses}")
-    if cuts := len(tracks) - len(set(map(track_key, workspace.session.images))):
-        print(f"Tracks were cut in {cuts} places where they switch person; each part has a row.")
+    print(f"{len(held.members) - len(held.not_people)} IDs for {len(tracks)} tracks: {statuses}")
+    if cuts := len(tracks) - len(set(map(track_key, held.images))):
+        print(
+            f"Tracks were cut in {cuts} places where they may switch person; each part has a row."
+        )
     if changes := collections.Counter(change.change for change in workspace.changes):
         moved, merged = changes["moved"], changes["merged"]
         print(f"Of the earlier tracks, {moved} moved to another ID and {merged} were merged.")
+    print(f"In all: {visits.headline(visits.all_visits(held, visit_gap))}")
     print(f"Wrote {', '.join(map(str, workspace.last_written))}")
-    workspaces.print_consequences(erased, frozenset(map(Path.resolve, workspace.last_written)))
+
+
+def run(values: flags.FlagValues) -> None:
+    visit_gap = duration(values.visit_gap, "visit_gap", "s")
+    _check(values)
+    samples = workspaces.delivery(values, may_be_empty=bool(values.forget_after))
+    workspace, erased = (
+        workspaces.opened(values, create=bool(values.video) or samples is not None),
+        [],
+    )
+    if values.video:
+        settings: dict[str, Any] = {
+            name: values[name].value for name in ("camera", "time_format", *_OF_A_VIDEO)
+        }
+        add = functools.partial(workspace.add_video, values.video, values.boxes, **settings)
+        erased = _add(workspace, add, values.forget_after)
+    elif samples is not None:
+        add = functools.partial(workspace.add_samples, samples, values.data)
+        erased = _add(workspace, add, values.forget_after)
+    if values.forget_after:
+        erased.append(workspace.forget(values.forget_after))
+    if people := sum(one.people for one in erased):
+        print(f"Forgot {people} people who were not seen for {values.forget_after}")
+    tracks = workspace.identify(values.out, visit_gap=values.visit_gap, render=values.render)
+    _print_results(workspace, tracks, visit_gap)
+    rewritten = set(map(Path.resolve, workspace.last_written))
+    outputs = dict.fromkeys(file for one in erased for file in one.outputs if file not in rewritten)
+    for line in Erased(outputs=list(outputs), tuning=any(one.tuning for one in erased)).advice:
+        print(line)

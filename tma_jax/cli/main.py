@@ -16,7 +16,7 @@ from tma_jax.errors import InputError
 _COMMANDS = {
     "inspect": "Show what is understood of some data, without fitting.",
     "crops": "Cut a tracker's boxes out of a video.",
-    "identify": "Give each track a persistent ID, with or without answers.",
+    "identify": "From a video or tracks to persistent IDs and visits.",
     "tune": "Adapt the network itself to a workspace.",
     "demo": "Show IDs and adaptation on generated pedestrians.",
     "benchmark": "Split the identities of labelled data, train and evaluate.",

@@ -14,7 +14,6 @@ from tma_jax.learners.matcher import Matcher
 from tma_jax.progress import progress_bar
 from tma_jax.storage import load_model
 from tma_jax.workspace import open_workspace
-from tma_jax.workspace.models import current_model
 
 
 def define_model(values: flags.FlagValues) -> None:
@@ -40,9 +39,10 @@ def read_model(values: flags.FlagValues) -> Matcher:
     workspace = open_workspace(values.model, create=False, progress=progress_bar, note=options.note)
     try:
         matcher = workspace.model()
-    except InputError as error:  # The page may be running, or the pictures may be gone.
-        if not (matcher := current_model(workspace.session.store)):
+    except InputError as error:  # The pictures may be gone.
+        if not workspace.model_file:
             raise
+        matcher = load_model(workspace.model_file)
         options.note(f"Using the workspace's last model, as it cannot fit a new one: {error}")
     if not matcher:
         raise InputError(f"The workspace {values.model} has no model yet; it needs a first match.")

@@ -3,7 +3,6 @@
 import collections
 from pathlib import Path
 
-import numpy as np
 from absl import flags
 
 from tma_jax.cli import options
@@ -11,8 +10,7 @@ from tma_jax.errors import InputError
 from tma_jax.evaluation.matches import finding
 from tma_jax.progress import progress_bar
 from tma_jax.workspace import open_workspace
-from tma_jax.workspace.search import Search
-from tma_jax.workspace.search_report import sightings, title, write_search
+from tma_jax.workspace.search_report import sightings, title
 
 _FOR_SAMPLES = (
     *("one_to_one", "false_match_rate", "gallery_layout", "gallery_pattern", "gallery_embeddings"),
@@ -32,13 +30,7 @@ def rank_people(values: flags.FlagValues) -> None:
     workspace = open_workspace(
         values.gallery, create=False, progress=progress_bar, note=options.note
     )
-    search = Search(workspace.session)
-    rows = search.features(queries)
-    results = [
-        search.people(np.asarray(rows[n : n + 1], np.float32)[0], queries.cameras[n])[: values.top]
-        for n in progress_bar(range(len(queries)), "Searching")
-    ]
-    write_search(workspace.session, queries, results, folder)
+    results = workspace.write_search(queries, folder, values.top)
     counts = collections.Counter(people[0].status if people else "absent" for people in results)
     if len(results) == 1 and results[0]:
         best = results[0][0]

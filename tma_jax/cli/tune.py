@@ -31,13 +31,12 @@ def run(values: flags.FlagValues) -> None:
             "first pass over the images."
         )
     print(tuned.verdict, flush=True)
-    store = workspace.session.store
     if tuned.verdict.people >= MIN_PEOPLE:
         scores = {"Old model": tuned.verdict.before, "Tuned model": tuned.verdict.after}
-        plot_bars(store.folder / "tuning.png", scores, "Score on held-out people (mAP, %)")
-        print(f"Wrote {store.folder / 'tuning.png'}")
+        plot_bars(workspace.folder / "tuning.png", scores, "Score on held-out people (mAP, %)")
+        print(f"Wrote {workspace.folder / 'tuning.png'}")
     if tuned.verdict.better:
-        before = store.book.model
+        before = workspace.holdings().book.model
         workspaces.print_model(workspace)
         print("Run `tma identify` for the IDs that follow.")
         if before:

@@ -18,6 +18,7 @@ from tma_jax.cli import options, workspaces
 from tma_jax.cli.status import print_status
 from tma_jax.errors import InputError, require_choice
 from tma_jax.workspace import Workspace, audits
+from tma_jax.workspace.erasing import UNKNOWN_OUTPUTS
 
 TAKES_WORDS = True
 
@@ -51,7 +52,7 @@ def _audit(workspace: Workspace, values: flags.FlagValues) -> None:
     if values.out and (written := workspace.write_audit(values.out, count)):
         print(f"Wrote {written} questions to {values.out}; answer all, and import the file.")
     else:
-        print(audits.summary(workspace.session))
+        print(audits.summary(workspace.holdings()))
 
 
 def _import(workspace: Workspace, values: flags.FlagValues) -> None:
@@ -59,14 +60,15 @@ def _import(workspace: Workspace, values: flags.FlagValues) -> None:
     print(
         f"Imported {new} new answers; {known} were already known, and {blank} are blank", flush=True
     )
-    if workspace.session.store.book.audit:
-        print(audits.summary(workspace.session), flush=True)
+    workspace.link()
+    if workspace.holdings().book.audit:
+        print(audits.summary(workspace.holdings()), flush=True)
     workspaces.print_model(workspace)
 
 
 def _rollback(workspace: Workspace, values: flags.FlagValues) -> None:
     workspace.roll_back(_needed(values, "model"))
-    print(f"Current model: {workspace.session.store.current_model()}")
+    print(f"Current model: {workspace.model_file}")
 
 
 def _name(workspace: Workspace, values: flags.FlagValues) -> None:
@@ -81,9 +83,7 @@ def _erase(workspace: Workspace, values: flags.FlagValues) -> None:
         print("All that came from these files is gone. The files are yours to delete:")
         print(*(f"  {file}" for file in erased.files), sep="\n")
         print("Other frames of their tracks were never taken in, and may lie beside these.")
-    workspaces.print_consequences(erased)
-    if not erased.outputs:
-        print("Any ids.csv, ids.html or export that was written earlier may still show them.")
+    print(*erased.advice or [UNKNOWN_OUTPUTS], sep="\n")
 
 
 _WRITING = {
@@ -105,5 +105,4 @@ def run(values: flags.FlagValues, *words: str) -> None:
         workspaces.existing(values).export(_needed(values, "out"))
         print(f"Wrote identities.csv and answers.csv to {values.out}")
     else:
-        with workspaces.opened(values, create=action == "questions") as workspace:
-            _WRITING[action](workspace, values)
+        _WRITING[action](workspaces.with_data(values, create=action == "questions"), values)

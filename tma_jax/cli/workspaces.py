@@ -1,7 +1,5 @@
 """What the commands that work on a workspace share."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 from absl import flags
@@ -10,10 +8,10 @@ from tma_jax.cli import options
 from tma_jax.data import Samples
 from tma_jax.errors import InputError, NoDataError
 from tma_jax.progress import progress_bar
-from tma_jax.workspace import Erased, Workspace, open_workspace
-from tma_jax.workspace.deliveries import track_key
-from tma_jax.workspace.options import Options, feature_name
-from tma_jax.workspace.workspace import read_delivery
+from tma_jax.workspace import Workspace, open_workspace
+from tma_jax.workspace.holdings import track_key
+from tma_jax.workspace.intake import read_delivery
+from tma_jax.workspace.options import Options
 
 
 def define_intake(values: flags.FlagValues) -> None:
@@ -25,7 +23,7 @@ def define_intake(values: flags.FlagValues) -> None:
     options.define_network(values)
 
 
-def _delivery(values: flags.FlagValues, may_be_empty: bool) -> Samples | None:
+def delivery(values: flags.FlagValues, *, may_be_empty: bool = False) -> Samples | None:
     if not values.data:
         if values.embeddings:
             raise InputError("--embeddings go with the --data that they describe.")
@@ -43,22 +41,21 @@ def _delivery(values: flags.FlagValues, may_be_empty: bool) -> Samples | None:
     return samples
 
 
-@contextlib.contextmanager
-def opened(
-    values: flags.FlagValues, *, create: bool = True, may_be_empty: bool = False
-) -> Iterator[Workspace]:
-    """The workspace with the flags' options and data, locked until the command ends.
-
-    --data is read first, so that a mistake there creates no workspace.
-    """
-    samples, features = _delivery(values, may_be_empty), options.descriptor(values, download=False)
+def opened(values: flags.FlagValues, *, create: bool) -> Workspace:
+    """The workspace with the flags' options."""
+    features = options.descriptor(values, download=False)
     names = [name for name in options.described_fields(Options) if values[name].present]
     given = {name: features if name == "features" else values[name].value for name in names}
-    workspace = existing(values, create=create and samples is not None, **given)
-    with workspace.session.writing():
-        if samples is not None:
-            print_holdings(workspace, workspace.add_samples(samples, values.data))
-        yield workspace
+    return existing(values, create=create, **given)
+
+
+def with_data(values: flags.FlagValues, *, create: bool = True) -> Workspace:
+    """--data is read first, so that a mistake there creates no workspace."""
+    samples = delivery(values)
+    workspace = opened(values, create=create and samples is not None)
+    if samples is not None:
+        print_holdings(workspace, workspace.add_samples(samples, values.data))
+    return workspace
 
 
 def existing(values: flags.FlagValues, *, create: bool = False, **given: Any) -> Workspace:
@@ -68,27 +65,19 @@ def existing(values: flags.FlagValues, *, create: bool = False, **given: Any) ->
 
 
 def print_holdings(workspace: Workspace, added: int = 0) -> None:
-    store = workspace.session.store
-    images = store.images()
+    held = workspace.holdings()
+    images = held.images
     identities = {image.identity for image in images} - {""}
     cameras = {image.camera for image in images} - {""}
     print(
         f"Data: {len(images)} images ({added} new), {len(identities)} identities, "
         f"{len(cameras)} cameras, {len(set(map(track_key, images)))} tracks; "
-        f"{feature_name(store)} features"
+        f"{held.feature_name} features"
     )
 
 
 def print_model(workspace: Workspace) -> None:
     if workspace.model():
-        print(f"Current model: {workspace.session.store.current_model()}")
+        print(f"Current model: {workspace.model_file}")
     else:
         print("No new model: it takes two images of one person, and one of another.")
-
-
-def print_consequences(erased: Erased, rewritten: frozenset = frozenset()) -> None:
-    if erased.tuning:
-        print("The tuned weights learned from these pictures, so they are gone too.")
-    if outputs := [str(file) for file in erased.outputs if file not in rewritten]:
-        print(f"These earlier outputs may still show names or pictures: {', '.join(outputs)}")
-        print("Delete them, or write them again with `tma identify`.")

@@ -90,15 +90,19 @@ def _picture(number: int, file: str | Path) -> str:
     return f'<symbol id="p{number}"><image width="100%" height="100%" href="{source}"/></symbol>'
 
 
-def _head(title: str, about: Mapping[str, str], script: str) -> str:
+def _head(title: str, about: Mapping[str, str], script: str, overview: Row | None) -> str:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
     policy += f"script-src 'sha256-{digest}'"
     facts = "".join(f"<dt>{term}</dt><dd>{_text(text)}</dd>" for term, text in about.items())
+    opening = (
+        overview
+        and f"<h2>{_text(*overview.finding)}</h2>{''.join(map(_timeline, overview.timelines))}"
+    )
     return f"""<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
-<style>{_static("report.css")}</style><h1>{title}</h1><dl>{facts}</dl>"""
+<style>{_static("report.css")}</style><h1>{title}</h1>{opening or ""}<dl>{facts}</dl>"""
 
 
 def _static(name: str) -> str:
@@ -126,8 +130,9 @@ def write_report(
     rows: Sequence[Row],
     progress: Progress,
     plots: Mapping[str, bytes] | None = None,
+    overview: Row | None = None,
 ) -> None:
-    """`about` and the PNG `plots`, by their captions, head the page.
+    """The `overview`, `about` and the PNG `plots`, by their captions, head the page.
 
     Each file's picture is embedded once, however often it is shown.
     """
@@ -137,7 +142,7 @@ def write_report(
         shown.append(row)
         for file in filter(None, (figure.file for figure in row.figures)):
             numbers.setdefault(file, len(numbers))
-    parts = [_head(title, about, script)]
+    parts = [_head(title, about, script, overview)]
     for caption, png in (plots or {}).items():
         source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
         parts.append(f'<p>{_text(caption)}</p><img class="plot" alt="" src="{source}">')

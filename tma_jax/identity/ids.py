@@ -46,6 +46,15 @@ class Ledger(NamedTuple):
         in_use, anchors = set(self.ids.tolist()), sorted(self.anchors.items())
         return {old: int(self.ids[sample]) for old, sample in anchors if old not in in_use}
 
+    def reanchored(self, times: np.ndarray) -> "Ledger":
+        """An ID whose anchor has gone stays with the earliest of its samples."""
+        order = np.argsort(times, kind="stable")
+        ids, firsts = np.unique(self.ids[order], return_index=True)
+        earliest = dict(zip(ids.tolist(), order[firsts].tolist(), strict=True))
+        held = {old for old, sample in self.anchors.items() if self.ids[sample] == old}
+        lost = {old: sample for old, sample in earliest.items() if old >= 0 and old not in held}
+        return self._replace(anchors={**self.anchors, **lost})
+
 
 def held(people: People, least: float) -> tuple[People, np.ndarray]:
     """Each sample's group by answers, names and links, and the people with those links reported."""
@@ -88,12 +97,14 @@ def assign_ids(
     anchors |= {old: sample for old, sample in named.items() if old >= 0}
     sizes = collections.Counter(ids[np.unique(people.track)].tolist())
     chosen: dict[int, int] = {}
-    for old in sorted(anchors, key=lambda n: (not sizes[n], n not in named, -sizes[n] * by_size, n)):
+    for old in sorted(
+        anchors, key=lambda n: (not sizes[n], n not in named, -sizes[n] * by_size, n)
+    ):
         chosen.setdefault(int(groups[anchors[old]]), old)
     order = np.arange(len(groups)) if times is None else np.argsort(times, kind="stable")
     for sample in order[np.sort(np.unique(groups[order], return_index=True)[1])].tolist():
         if (group := int(groups[sample])) not in chosen:
-            numbers = itertools.count(sample if next_id is None else next_id)
+            numbers = itertools.count(next_id or int(ledger.numbers[sample]))
             chosen[group] = new = next(number for number in numbers if number not in anchors)
             anchors[new], next_id = int(people.track[sample]), next_id and new + 1
     return ledger._replace(ids=np.array([chosen[n] for n in groups.tolist()], int), anchors=anchors)
@@ -109,4 +120,6 @@ def identities(people: People, ledger: Ledger) -> Identities:
     confirmed |= np.isin(person, person[people.log.by(Source.GIVEN).first])
     cases = [confirmed, tracks > 1, ledger.probabilities < _SURELY_NEW]
     status = np.select(cases, ["confirmed", "match", "unsure"], "new")
-    return Identities(ledger.ids, people.track, status, np.where(confirmed, 1, ledger.probabilities))
+    return Identities(
+        ledger.ids, people.track, status, np.where(confirmed, 1, ledger.probabilities)
+    )

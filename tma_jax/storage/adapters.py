@@ -22,6 +22,7 @@ from tma_jax.progress import Progress, silent
 from tma_jax.selection import SelectorSettings, Shortlist
 from tma_jax.selection.best_first import Experience
 from tma_jax.storage.archive import read_archive, write_archive
+from tma_jax.storage.earlier_ids import RULES_BEFORE_VERSION_3, probabilities_of_links
 from tma_jax.storage.models import (
     built,
     content_of,
@@ -35,9 +36,8 @@ from tma_jax.storage.models import (
 )
 from tma_jax.storage.settings import learner_settings_from, settings_content, with_code
 
-_KIND, _VERSION = "tma_jax adapter", 3
-# Earlier adapters and workspaces keep the rules that gave their IDs, so that the IDs stay.
-RULES_BEFORE_VERSION_3: dict[str, Any] = {"keep_ids": True, "min_probability": 0.6}
+_KIND, _VERSION = "tma_jax adapter", 4
+_CONTINUES = 6  # Before version 4, the log held box continuity under this source.
 _MEMORY = {"ids": "numbers"} | same_names("coordinates batch_size")
 _SETTINGS = ("learner", "selection")
 _VARIATION = same_names("scatter matches")
@@ -45,7 +45,7 @@ _LOG = same_names("first second vote source weight")
 _SHORTLIST = same_names("first second scores")
 _EXPERIENCE = same_names("keys cues earlier")
 _COUNTS = same_names("updates merges_at_update answers_at_shortlist retired_answers batch_limit")
-_LINKED = same_names("samples in_full descriptor answers checksum min_probability")
+_LINKED = same_names("samples in_full descriptor answers min_probability")
 _SIGHTINGS = same_names("tracks parts deliveries times boxes")
 
 
@@ -78,7 +78,8 @@ def save_adapter(adapter: Adapter, path: str | Path) -> None:
         "linked": content_of(state.linked, _LINKED),
         "sightings": content_of(state.sightings, _SIGHTINGS),
         "ids": state.ledger.ids,
-        "issued": np.array(list(state.ledger.issued.items()), int).reshape(-1, 2),
+        "probabilities": state.ledger.probabilities,
+        "issued": np.array(list(state.ledger.anchors.items()), int).reshape(-1, 2),
     }
     write_archive(Path(path), _KIND, _VERSION, content)
 
@@ -87,7 +88,7 @@ def _settings_and_memory(content: dict[str, Any]) -> State:
     memory = content["memory"]
     state = init(
         learner_settings_from(content["learner"]),
-        SelectorSettings(**RULES_BEFORE_VERSION_3 | content["selection"]),
+        SelectorSettings(**content["selection"]),
         StreamSettings(**content["stream"]),
         descriptor=descriptor_from(content["descriptor"], content.get("network")),
         seed=content["seed"],
@@ -112,33 +113,50 @@ def _log_and_models(content: dict[str, Any]) -> State:
     )
 
 
-def _read_version_3(content: dict[str, Any]) -> State:
+def _read_version_4(content: dict[str, Any]) -> State:
     state = _log_and_models(content)
-    issued = dict(content["issued"].tolist())
+    numbers, anchors = np.arange(len(state.people)), dict(content["issued"].tolist())
     return state.replace(
         linked=built(Linked, content["linked"], _LINKED),
         sightings=built(Sightings, content["sightings"], _SIGHTINGS),
-        ledger=Ledger(np.arange(len(state.people)), content["ids"], issued),
+        ledger=Ledger(numbers, content["ids"], content["probabilities"], anchors),
     )
+
+
+def _with_settings_of_version_4(content: dict[str, Any], **rules: Any) -> dict[str, Any]:
+    selection = {key: value for key, value in content["selection"].items() if key != "link_fits"}
+    return content | {"selection": rules | selection}
+
+
+def _with_ledger_of_version_4(state: State) -> State:
+    log = state.people.log
+    people = state.people.with_log(log.take(log.source != _CONTINUES))
+    chances = probabilities_of_links(people, state.selection.min_probability)
+    return state.replace(people=people, ledger=state.ledger._replace(probabilities=chances))
+
+
+def _read_version_3(content: dict[str, Any]) -> State:
+    content = _with_settings_of_version_4(content) | {"probabilities": None}
+    return _with_ledger_of_version_4(_read_version_4(content))
 
 
 def _with_tracks_of_the_log(state: State) -> State:
     """Before version 3, times were not kept, and IDs followed from the log alone."""
-    size = len(state.people)
-    return state.replace(
-        sightings=Sightings.unknown(state.people.track), ledger=Ledger().plus(np.arange(size))
+    seen, ledger = (
+        Sightings.unknown(state.people.track),
+        Ledger().plus(np.arange(len(state.people))),
     )
+    return _with_ledger_of_version_4(state.replace(sightings=seen, ledger=ledger))
 
 
 def _read_version_2(content: dict[str, Any]) -> State:
-    state, answers = (
-        _with_tracks_of_the_log(_log_and_models(content)),
-        content["counts"]["linked_at"],
-    )
-    if answers is None:
+    content = _with_settings_of_version_4(content, **RULES_BEFORE_VERSION_3)
+    state = _with_tracks_of_the_log(_log_and_models(content))
+    if (answers := content["counts"]["linked_at"]) is None:
         return state
-    size, checksum = len(state.people), state.checksum if answers == state.answers else None
-    return state.replace(linked=Linked(size, size, state.descriptor, max(answers, 0), checksum))
+    size, least = len(state.people), state.selection.min_probability
+    linked = Linked(size, size, state.descriptor, max(answers, 0), least, answers != state.answers)
+    return state.replace(linked=linked)
 
 
 def _guessed_in_version_1(rows: np.ndarray, selector: str, answers: int) -> np.ndarray:
@@ -157,6 +175,7 @@ def _guessed_in_version_1(rows: np.ndarray, selector: str, answers: int) -> np.n
 
 def _read_version_1(content: dict[str, Any]) -> State:
     """It spoke of samples by their places in the replay set, and kept K and P apart."""
+    content = _with_settings_of_version_4(content, **RULES_BEFORE_VERSION_3)
     state, known, counts = _settings_and_memory(content), content["knowledge"], content["counts"]
     numbers, rows, cameras = state.memory.numbers, known["answers"], np.full(counts["samples"], -1)
     cameras[numbers] = known["cameras"]
@@ -208,7 +227,7 @@ def load_adapter(
         return reader(content | with_code({key: content[key] for key in _SETTINGS}, list(code)))
 
     adapter = Adapter(progress=progress)
-    readers = {1: _read_version_1, 2: _read_version_2, 3: _read_version_3}
+    readers = {1: _read_version_1, 2: _read_version_2, 3: _read_version_3, 4: _read_version_4}
     readers = {version: functools.partial(read, reader) for version, reader in readers.items()}
     adapter.state = read_archive(Path(path), _KIND, readers)
     return adapter

@@ -12,23 +12,24 @@ from tma_jax.storage.models import subspace_content, subspace_from
 _KIND, _VERSION = "tma_jax basis", 2
 
 
-def save_coordinates(file: Path, memory: Memory, image_ids: np.ndarray, features: str) -> None:
+def save_coordinates(file: Path, memory: Memory, features: str) -> None:
+    """The memory's numbers are those of the images."""
     content = {
         "features": features,
         "span": subspace_content(memory.subspace, np.float16),
-        "ids": image_ids[memory.numbers],
+        "ids": memory.numbers,
         "coordinates": memory.coordinates,
     }
     write_archive(file, _KIND, _VERSION, content)
 
 
-def load_coordinates(file: Path, image_ids: np.ndarray, features: str) -> Memory | None:
-    """None if the file is missing or damaged, or is of other features or other images."""
+def load_coordinates(file: Path, features: str) -> Memory | None:
+    """None if the file is missing or damaged, or is of other features."""
     try:
         stored = read_archive(file, _KIND, {_VERSION: dict})
     except InputError:
         return None
-    if stored["features"] != features or not np.isin(stored["ids"], image_ids).all():
+    if stored["features"] != features:
         return None
-    numbers = np.searchsorted(image_ids, stored["ids"])
-    return Memory(subspace_from(stored["span"]), numbers, stored["coordinates"], len(numbers))
+    subspace, numbers = subspace_from(stored["span"]), stored["ids"]
+    return Memory(subspace, numbers, stored["coordinates"], len(numbers))

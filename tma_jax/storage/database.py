@@ -1,13 +1,12 @@
-"""The workspace's SQLite file: its schema, its version, and the lock of whoever changes it."""
+"""The workspace's SQLite file: its schema, its version and its transactions."""
 
 import contextlib
 import sqlite3
-import tempfile
+import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 
-from tma_jax.errors import InputError, InUseError
-from tma_jax.files import atomic_write
+from tma_jax.errors import InputError
 
 _VERSION_1 = """
 CREATE TABLE images (
@@ -82,49 +81,110 @@ ALTER TABLE erased ADD expired_time REAL;  -- the date for which it was forgotte
 ALTER TABLE models ADD subspace_of TEXT;  -- models of one descriptor share a PCA subspace
 INSERT INTO settings SELECT 'made_before_repair', 'true' FROM images LIMIT 1;
 """
+# Stores who is who by tracklet, with a log of changes. `workspace.migration` completes this step.
+_VERSION_4 = """
+CREATE TABLE tracklets (  -- a stretch of one track that shows one person
+    id INTEGER PRIMARY KEY,  -- that of its first image
+    person INTEGER,  -- the N of person_N; unset until it has been linked
+    probability REAL NOT NULL DEFAULT 1,
+    kind TEXT NOT NULL DEFAULT '',  -- or 'object', or 'photo' for an enrolled one
+    start REAL,  -- this and the next two are set where all its boxes are known
+    end REAL,
+    path BLOB,  -- rows of seconds, left, top, width and height, as little-endian float64
+    in_view_until REAL NOT NULL DEFAULT 0  -- seconds since 1970; a live stream renews it
+);
+CREATE INDEX tracklets_by_person ON tracklets (person);
+CREATE TEMP TABLE firsts (image INTEGER PRIMARY KEY, first INTEGER);
+INSERT INTO firsts SELECT id, iif(track = '', id, min(id) OVER (
+    PARTITION BY delivery, camera, track, part)) FROM images;
+ALTER TABLE images RENAME part TO tracklet;
+UPDATE images SET tracklet = (SELECT first FROM firsts WHERE image = id);
+INSERT INTO tracklets (id, person, kind)
+    SELECT id, person, iif(identity != '' AND camera || track = '' AND time IS NULL, 'photo', '')
+    FROM images WHERE id = tracklet;
+UPDATE images SET person = NULL;  -- no longer used
+CREATE INDEX images_by_tracklet ON images (tracklet);
+CREATE INDEX answers_by_first ON answers (first);
+CREATE INDEX answers_by_second ON answers (second);
+CREATE TABLE descriptions (  -- what the linker compares
+    image INTEGER PRIMARY KEY REFERENCES images ON DELETE CASCADE,
+    features TEXT NOT NULL,  -- a digest of the descriptor's name
+    vector BLOB NOT NULL  -- little-endian float32
+);
+CREATE TABLE changes (  -- every transaction appends to it
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    tracklet INTEGER,  -- unset for a change to something else
+    before INTEGER  -- its ID until then, if that is what changed
+);
+INSERT INTO settings SELECT 'migrating', 'true' FROM images LIMIT 1;
+"""
 # Each script leads from the version before it. A released script never changes.
-_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
+WAIT = 60.0  # for another program's transaction, in seconds
 
 
 @contextlib.contextmanager
-def transaction(file: Path) -> Iterator[sqlite3.Connection]:
-    """All or nothing, and on disk when the block ends."""
-    with contextlib.closing(sqlite3.connect(file, timeout=30)) as connection:
+def transaction(
+    file: Path, kind: str = "DEFERRED", wait: float = WAIT, *, mode: str = "rw"
+) -> Iterator[sqlite3.Connection]:
+    """All or nothing, and on disk when the block ends. `kind` is that of SQLite's BEGIN.
+
+    A write-ahead log would keep erased rows, so this uses the rollback journal.
+    """
+    address = f"file:{urllib.parse.quote(str(file))}?mode={mode}"
+    with contextlib.closing(sqlite3.connect(address, wait, uri=True)) as connection:
         connection.executescript(
             "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;"
-            "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
+            f"PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; BEGIN {kind};"
         )
         with connection:
             yield connection
 
 
-def create(file: Path) -> None:
-    """The file appears whole, so an empty one can only be damage."""
-    with tempfile.TemporaryDirectory() as folder:
-        with transaction(fresh := Path(folder, file.name)) as connection:
-            connection.executescript(
-                f"BEGIN; {''.join(_MIGRATIONS)} PRAGMA user_version = {len(_MIGRATIONS)}; COMMIT;"
-            )
-        with atomic_write(file) as stream:
-            stream.write(fresh.read_bytes())
+def is_busy(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    """Statement by statement, since `executescript` would end the transaction."""
+    statement = ""
+    for line in "".join(_MIGRATIONS[_version(connection) :]).splitlines(keepends=True):
+        if sqlite3.complete_statement(statement := statement + line):
+            connection.execute(statement)
+            statement = ""
+    connection.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")
+
+
+def _checked_version(file: Path, being_made: Path) -> int:
+    with transaction(file, mode="rwc") as connection:
+        version, (page_size,) = (
+            _version(connection),
+            connection.execute("PRAGMA page_size").fetchone(),
+        )
+        (finding,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
+        if file.stat().st_size % page_size:  # SQLite would fill the gap with zeros.
+            finding = "its end is missing"
+        if not version and not being_made.exists():
+            finding = "it is empty"
+    if finding != "ok":
+        raise sqlite3.DatabaseError(finding)
+    return version
 
 
 def prepare(file: Path) -> None:
-    """Checks a database, and brings it to the newest version, all or nothing."""
+    """Makes or checks a database, and brings it to the newest version, all or nothing."""
+    being_made = file.with_name(".new")  # Without it, an empty file can only be damage.
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        being_made.touch()
     try:
-        with transaction(file) as connection:
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-            (finding,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
-            (page_size,) = connection.execute("PRAGMA page_size").fetchone()
-            if file.stat().st_size % page_size:  # SQLite would fill the gap with zeros.
-                finding = "its end is missing"
-            if finding != "ok" or not version:
-                raise sqlite3.DatabaseError(finding if version else "it is empty")
-            if version < len(_MIGRATIONS):
-                scripts = "".join(_MIGRATIONS[version:])
-                connection.executescript(
-                    f"BEGIN IMMEDIATE; {scripts} PRAGMA user_version = {len(_MIGRATIONS)}; COMMIT;"
-                )
+        if (version := _checked_version(file, being_made)) < len(_MIGRATIONS):
+            with transaction(file, "IMMEDIATE") as connection:
+                _migrate(connection)
     except sqlite3.OperationalError as error:
         raise InputError(f"Cannot open {file}: {error}.") from error
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
@@ -133,17 +193,5 @@ def prepare(file: Path) -> None:
         ) from error
     if version > len(_MIGRATIONS):
         raise InputError(f"{file} has format version {version}; upgrade tma_jax to open it.")
-
-
-def lock(folder: Path, wait: float = 1) -> sqlite3.Connection:
-    """Held until it is closed. SQLite's lock is portable, and ends with the process."""
-    file = folder / "lock"
-    if file.is_file() and file.stat().st_size:  # Locking writes nothing, so this is damage.
-        file.write_bytes(b"")
-    connection = sqlite3.connect(file, timeout=wait, check_same_thread=False)
-    try:
-        connection.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE;")
-    except sqlite3.OperationalError as error:
-        connection.close()
-        raise InUseError(f"{folder} is in use by another tma command ({error}).") from error
-    return connection
+    if being_made.exists():
+        being_made.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ from tma_jax.evaluation.audit import Estimate
 from tma_jax.workspace.audits import Audit
 from tma_jax.workspace.erasing import Erased
 from tma_jax.workspace.exchange import Imported
-from tma_jax.workspace.live import Live
+from tma_jax.workspace.live import InView, Live
 from tma_jax.workspace.outputs import Change, Track
 from tma_jax.workspace.search import Found
 from tma_jax.workspace.workspace import Workspace, open_workspace
@@ -16,6 +16,7 @@ __all__ = [
     "Estimate",
     "Found",
     "Imported",
+    "InView",
     "Live",
     "Track",
     "Workspace",

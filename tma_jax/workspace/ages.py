@@ -4,16 +4,31 @@ A track is at least as old as its arrival. Its date can make it older, measured 
 clock, which is the newest date that can be trusted. A doubtful date is not used at all.
 """
 
+import re
+import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.data.tracks import DAY, is_date
+from tma_jax.data.tracks import DAY, date_text, frames_in_order, is_date, spans
+from tma_jax.errors import InputError
+from tma_jax.workspace.holdings import Holdings
 
 # Dates that lie this far apart suggest a wrong year.
 WRONG_YEAR = 300 * DAY
 # After a gap in the dates, a smaller share of a delivery's tracks suggests a slip of the hand.
 _STRAY_SHARE = 0.05
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
+_DOUBTS_NAMED = 5
+
+
+def duration(text: object, flag: str = "forget_after", unit: str = "d") -> float:
+    """In seconds. A number alone is in `unit`."""
+    found = re.fullmatch(r"(\d+\.?\d*)\s*([smhdw]?)", str(text).strip().lower())
+    if not found or not float(found[1]):
+        raise InputError(f"--{flag} takes a time above 0, like 30d, 12h or 10m, not {text!r}.")
+    return float(found[1]) * _SECONDS[found[2] or unit]
 
 
 class Dates(NamedTuple):
@@ -41,8 +56,9 @@ def site_clock(dates: Dates, patience: float) -> tuple[float, np.ndarray]:
     dated = is_date(first) | is_date(last)
     doubtful = dated & ((last - first > DAY) | (last > arrived + DAY))
     clock = -np.inf
-    for moment in np.unique(arrived[dated & ~doubtful]):
-        batch = np.flatnonzero(dated & ~doubtful & (arrived == moment))
+    trusted = np.flatnonzero(dated & ~doubtful)
+    for run in frames_in_order(arrived[trusted], trusted) if len(trusted) else []:
+        batch = trusted[run]
         doubtful[batch] = _strays(last[batch], max(patience, DAY))
         batch = batch[~doubtful[batch]]
         newest = {c: last[batch][cameras[batch] == c].max() for c in np.unique(cameras[batch])}
@@ -61,3 +77,31 @@ def track_ages(dates: Dates, patience: float, now: float) -> tuple[np.ndarray, n
     clock, doubtful = site_clock(dates, patience)
     by_date = np.where(is_date(dates.last) & ~doubtful, clock - dates.last, 0)
     return np.maximum(now - dates.arrived, by_date), doubtful
+
+
+def _doubts(held: Holdings, tracklets: np.ndarray) -> str:
+    dated = is_date(held.times)
+    offsets = np.where(dated, np.abs(held.times - np.median(held.times[dated])), -1)
+    oddest = [np.argmax(np.where(held.track == n, offsets, -1)) for n in tracklets[-_DOUBTS_NAMED:]]
+    named = (
+        f"{image.name} ({date_text(image.time or 0)}, camera {image.camera or 'unknown'})"
+        for image in (held.images[place] for place in oddest)
+    )
+    return (
+        f"{len(tracklets)} tracks have a doubtful date, so they age from their arrival: "
+        f"{', '.join(named)}. Correct the dates and deliver them again."
+    )
+
+
+def expired_people(held: Holdings, patience: float, note: Callable[[str], None]) -> set[int]:
+    """The IDs whose last track is over `patience` seconds old. Doubtful dates are named."""
+    if not held.images:
+        return set()
+    now, (_, first, last) = time.time(), spans(held.track, held.times)
+    arrived = spans(held.track, np.array([image.arrived for image in held.images]))[2]
+    cameras = np.unique([held.images[n].camera for n in held.firsts], return_inverse=True)[1]
+    ages, doubtful = track_ages(Dates(first, last, arrived, cameras), patience, now)
+    recent = (ages <= patience) | np.isin(held.numbers[held.firsts], held.in_view(now))
+    if (doubtful & recent).any():  # Those that have reached the limit anyway need no remark.
+        note(_doubts(held, held.firsts[doubtful & recent]))
+    return held.members.keys() - set(held.ids[held.firsts[recent]].tolist())

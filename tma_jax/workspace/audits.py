@@ -9,8 +9,9 @@ from tma_jax.adaptation import auditing
 from tma_jax.data.tracks import date_text
 from tma_jax.errors import InputError
 from tma_jax.evaluation.audit import Estimate
-from tma_jax.storage.store import Image, StoredAudit
-from tma_jax.workspace.session import Session
+from tma_jax.storage.rows import Image, StoredAudit
+from tma_jax.workspace.holdings import Holdings, OpenStore
+from tma_jax.workspace.known_people import KnownPeople
 
 QUESTIONS, _FEWEST_QUESTIONS, _MOST_QUESTIONS = 60, 20, 600
 LIMITS = (
@@ -48,67 +49,83 @@ class Audit(NamedTuple):
         )
 
 
-def start(session: Session, count: int = QUESTIONS) -> None:
-    """Draws new questions about the IDs as they are now, in place of any earlier audit."""
+def start(store: OpenStore, count: int) -> None:
+    """Draws new questions about the people as they are now. The last result stays until then."""
     if not _FEWEST_QUESTIONS <= count <= _MOST_QUESTIONS:
         raise InputError(f"An audit has {_FEWEST_QUESTIONS} to {_MOST_QUESTIONS} questions.")
-    session.prepare()
-    if not session.state.selection.self_link:
-        raise InputError("An audit is of the model's links, so start `tma label` with --self_link.")
-    session.update_links()
-    with session.lock:
-        found, state = session.current_ids().identities, session.state
-    rng = np.random.default_rng(session.store.book.writes)
-    plan = auditing.plan(found, auditing.candidates(state, found, rng), count, rng)
+    everyone = store.holdings()
+    with store.reading() as records:
+        held = Holdings(store, records, everyone.members.keys() - everyone.not_people.keys())
+        gallery = KnownPeople(store, records)
+    if not (known := gallery.fit()) or not held.images:
+        raise InputError("An audit needs some tracks; pass --data.")
+    rng, found = np.random.default_rng(held.last_change), held.identities
+    plan = auditing.plan(
+        found, auditing.candidates(held.state.people, found, known, rng), count, rng
+    )
     stored = StoredAudit(
         tracks=plan.tracks,
         ids=plan.ids,
         linked_pairs=plan.linked_pairs,
-        linked=state.ledger.numbers[plan.linked].tolist(),
-        candidates=state.ledger.numbers[plan.candidates].tolist(),
+        linked=held.numbers[plan.linked].tolist(),
+        candidates=held.numbers[plan.candidates].tolist(),
         probabilities=plan.probabilities.round(5).tolist(),
         date=date_text(time.time())[:10],
     )
-    session.store.note(audit=stored)
+    book = everyone.book
+    earlier = book.audit if _result(everyone, book.audit) else book.earlier_audit
+    with store.writing() as records:
+        records.note(audit=stored, earlier_audit=earlier)
 
 
-def _votes(session: Session, pairs: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
-    """A pair that has been erased, or cannot be shown, counts as unsure."""
-    places = np.array([[session.places.get(n, -1) for n in pair] for pair in pairs], int)
-    places = places.reshape(-1, 2)
-    votes, is_open = auditing.votes(session.state.people, places)
+def _votes(held: Holdings, pairs: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """A pair that has been erased counts as unsure."""
+    places = np.array([[held.places.get(n, -1) for n in pair] for pair in pairs], int).reshape(
+        -1, 2
+    )
+    votes, is_open = auditing.votes(held.state.people, places)
     present = (places >= 0).all(axis=1)
-    return votes * present, is_open & present & ~np.isin(places, session.state.hidden).any(axis=1)
+    return votes * present, is_open & present
 
 
-def open_questions(session: Session) -> list[tuple[Image, Image]]:
+def open_questions(held: Holdings) -> list[tuple[Image, Image]]:
     """In an order that does not tell which pairs the model has linked."""
-    session.load()
-    if not (stored := session.store.book.audit) or not session.images:
+    if not (stored := held.book.audit) or not held.images:
         return []
     pairs = stored["linked"] + stored["candidates"]
-    is_open, order = _votes(session, pairs)[1], np.random.default_rng(0).permutation(len(pairs))
+    is_open, order = _votes(held, pairs)[1], np.random.default_rng(0).permutation(len(pairs))
     unique = {frozenset(pairs[n]): pairs[n] for n in order if is_open[n]}
-    return [(session.image(first), session.image(second)) for first, second in unique.values()]
+    return [(held.image(first), held.image(second)) for first, second in unique.values()]
 
 
-def result(session: Session) -> Audit | None:
-    """None until every question has an answer, since the easy ones may have been taken first."""
-    if open_questions(session) or not (stored := session.store.book.audit) or not session.images:
+def _result(held: Holdings, stored: StoredAudit | None) -> Audit | None:
+    """None until every question has an answer, since the easy ones may have been taken first.
+    Nor is there one if every answer was "unsure"."""
+    if not stored or not held.images:
         return None
-    linked, repeated = (
-        _votes(session, pairs)[0] for pairs in (stored["linked"], stored["candidates"])
+    (linked, open_links), (repeated, open_repeats) = (
+        _votes(held, stored[x]) for x in ("linked", "candidates")
     )
+    answers = int(np.count_nonzero(np.r_[linked, repeated]))
+    if open_links.any() or open_repeats.any() or not answers or (len(linked) and not linked.any()):
+        return None
     sizes, nothing = (stored["tracks"], stored["ids"]), np.zeros((0, 2), int)
     chances = np.array(stored["probabilities"])
     plan = auditing.Plan(*sizes, stored["linked_pairs"], nothing, nothing, chances)
-    answers = int(np.count_nonzero(np.r_[linked, repeated]))
     return Audit(*auditing.estimates(plan, linked, repeated), *sizes, answers, stored["date"])
 
 
-def summary(session: Session) -> str:
-    if found := result(session):
-        return f"{found} {LIMITS}"
-    if left := len(open_questions(session)):
-        return f"The audit needs {left} more answer{'s' * (left > 1)}."
-    return "There has been no audit, so the precision of these IDs is unknown."
+def result(held: Holdings) -> Audit | None:
+    """Of the last audit that has one."""
+    return _result(held, held.book.audit) or _result(held, held.book.earlier_audit)
+
+
+def summary(held: Holdings) -> str:
+    found, left = result(held), len(open_questions(held))
+    sentences = [f"The audit needs {left} more answer{'s' * (left > 1)}."] if left else []
+    if held.book.audit and not left and not _result(held, held.book.audit):
+        sentences = ["The latest audit gives no figure, as none of its links was judged."]
+    sentences += [f"{found} {LIMITS}"] if found else []
+    return (
+        " ".join(sentences) or "There has been no audit, so the precision of these IDs is unknown."
+    )

@@ -1,14 +1,12 @@
 """What a track is called, and when it was seen, on the page and in the reports."""
 
+import collections
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from tma_jax.data.tracks import spans
 from tma_jax.evaluation.timeline import Sighting, Timeline, span_text, timelines
-from tma_jax.storage.store import Image
-from tma_jax.workspace.session import Session
+from tma_jax.storage.rows import Image
+from tma_jax.workspace.holdings import Holdings, track_key
 
 
 class Caption(NamedTuple):
@@ -27,31 +25,26 @@ def track_terms(images: Iterable[Image]) -> list[str]:
 class Captions:
     """A track is given by the place of any of its images."""
 
-    def __init__(self, session: Session):
-        state = session.state
-        self._images, self._track = session.images, state.people.track
-        self._firsts, self._starts, self._ends = spans(self._track, state.sightings.times)
-        self._uncut = state.sightings.tracks[self._firsts]
-        several = len(np.unique(state.sightings.deliveries)) > 1
-        self._deliveries = session.store.deliveries() if several else {}
-
-    def _row(self, place: int) -> int:
-        return int(np.searchsorted(self._firsts, self._track[place]))
+    def __init__(self, held: Holdings):
+        self._held, self._images = held, held.images
+        self._parts = collections.defaultdict(list)
+        for place in self.in_order(held.firsts.tolist()):
+            self._parts[track_key(held.images[place])].append(place)
+        several = len({image.delivery for image in held.images}) > 1
+        self._deliveries = held.deliveries if several else {}
 
     def _title(self, place: int) -> str:
-        image, row = self._images[place], self._row(place)
+        image, parts = self._images[place], self._parts[track_key(self._images[place])]
         if not image.track:
             return image.name
-        parts = np.flatnonzero(self._uncut == self._uncut[row])
         if len(parts) == 1:
             return f"track {image.track}"
-        in_order = parts[np.argsort(self._starts[parts], kind="stable")].tolist()
-        return f"track {image.track}, part {in_order.index(row) + 1} of {len(parts)}"
+        return (
+            f"track {image.track}, part {parts.index(self._held.track[place]) + 1} of {len(parts)}"
+        )
 
     def _span(self, place: int) -> tuple[float, float] | None:
-        row = self._row(place)
-        start, end = float(self._starts[row]), float(self._ends[row])
-        return None if np.isnan(start) else (start, end)
+        return self._held.spans.get(int(self._held.track[place]))
 
     def of(self, place: int) -> Caption:
         image, span = self._images[place], self._span(place)

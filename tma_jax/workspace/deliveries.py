@@ -1,105 +1,43 @@
-"""How a delivery of images or tracks enters a workspace: wholly, once, or not at all."""
+"""How a delivery of images or tracks enters a workspace: wholly, once, or not at all.
+
+A track is known by its pictures and never by its name, which a tracker uses again.
+"""
 
 import collections
 import itertools
-import math
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from tma_jax.data.images import open_image
-from tma_jax.data.layouts import printable
-from tma_jax.data.samples import Samples, codes, identity_column, text_column
-from tma_jax.data.tracks import (
-    box_rows,
-    evenly_spread,
-    frames_in_order,
-    require_one_identity,
-    seen_at_once,
-)
-from tma_jax.errors import InputError
-from tma_jax.features.cache import is_cached
-from tma_jax.files import content_digest, relative_path
-from tma_jax.progress import Progress, silent
-from tma_jax.storage.store import Image, Store
-from tma_jax.workspace.options import stored_options
+from tma_jax.errors import FullError, InputError
+from tma_jax.files import content_digest
+from tma_jax.storage.records import Records
+from tma_jax.storage.rows import Image
+from tma_jax.storage.store import Store
+from tma_jax.workspace.arrivals import Arrival, Frame, described
+from tma_jax.workspace.descriptions import Descriptor, forget_unheld
+from tma_jax.workspace.holdings import OpenStore, track_key
+from tma_jax.workspace.options import change_options, stored_options
+from tma_jax.workspace.own_crops import put_crop
 
 MAX_TRACKS = 60_000
+Pair = tuple[Frame, Image | None]  # a frame, and its stored image if it has one
 
 
-def track_key(image: Image) -> tuple:
-    """The same for all images of a track, whatever cuts it has."""
-    return (image.delivery, image.camera, image.track) if image.track else (image.id,)
-
-
-def _check_count(tracks: int, store: Store) -> None:
+def require_room(store: Store, tracks: int) -> None:
     if tracks > MAX_TRACKS:
-        raise InputError(
+        raise FullError(
             f"{store.folder} would hold {tracks:,} tracks, over the limit of {MAX_TRACKS:,}. "
             "Start another workspace, or drop old ones with --forget_after."
         )
 
 
-def _relative(store: Store, file: Path) -> str:
-    path = relative_path(file.parent.resolve() / file.name, store.folder)
-    if (shown := printable(path)) != path:
-        raise InputError(
-            f"The path {shown} is not UTF-8, so a workspace cannot hold it; rename it."
-        )
-    return path
-
-
-def _own_vectors(store: Store, samples: Samples, known: list[Image]) -> dict[str, np.ndarray]:
-    """By path. The first delivery decides whether a workspace has them."""
-    widths = store.vector_width(), 0 if samples.features is None else samples.features.shape[1]
-    if known and widths[0] != widths[1]:
-        held, given = (f"vectors of {width} values" if width else "no vectors" for width in widths)
+def require_width(records: Records, width: int) -> None:
+    """The first delivery decides whether a workspace has the user's own vectors."""
+    if records.last_image() and (widths := (records.vector_width(), width))[0] != width:
+        held, given = (f"vectors of {n} values" if n else "no vectors" for n in widths)
         raise InputError(
             f"This workspace's pictures came with {held}, and these come with {given}."
         )
-    if samples.features is None or samples.paths is None:
-        return {}
-    paths = (_relative(store, Path(file)) for file in samples.paths)
-    return dict(zip(paths, samples.features, strict=True))
-
-
-class _Track(NamedTuple):
-    frames: list[Image]  # a few, in order
-    files: list[str]  # of all its frames
-
-
-def _arriving(store: Store, samples: Samples, progress: Progress) -> list[_Track]:
-    if samples.paths is None:
-        raise InputError("A workspace needs images to look at, and this data holds only features.")
-    numbers, size, now = samples.track_numbers(), len(samples), time.time()
-    _check_count(len(np.unique(numbers)), store)
-    times = np.full(size, np.nan) if samples.times is None else samples.times
-    seen_at_once(numbers, codes(samples.cameras), times)  # It refuses senseless times.
-    identities = identity_column(samples.identities, size)
-    names = text_column(samples.tracks, size, "track")
-    require_one_identity(numbers, identities)
-    boxes, tracks = box_rows(samples.boxes, size), []
-    for rows in progress(frames_in_order(numbers, times), "Checking images"):
-        frames = [
-            Image(
-                id=0,
-                name=str(samples.names[row]),
-                path=_relative(store, Path(samples.paths[row])),
-                digest=content_digest(samples.paths[row]),
-                camera=str(samples.cameras[row]),
-                identity=str(identities[row]),
-                track=str(names[row]),
-                time=None if math.isnan(times[row]) else float(times[row]),
-                box=" ".join(f"{x:g}" for x in boxes[row]) if np.isfinite(boxes[row]).all() else "",
-                arrived=now,
-            )
-            for row in evenly_spread(rows)
-        ]
-        tracks.append(_Track(frames, samples.paths[rows].tolist()))
-    return tracks
 
 
 def _refuse_twins(tracks: list[list[Image]]) -> None:
@@ -114,30 +52,27 @@ def _refuse_twins(tracks: list[list[Image]]) -> None:
             )
 
 
-def _all_digests(track: _Track) -> set[str]:
+def _all_digests(arrival: Arrival) -> set[str]:
     """A track that has grown is sampled at other frames than before."""
-    if len(track.files) == len(track.frames):
-        return {frame.digest for frame in track.frames}
-    return set(map(content_digest, track.files))
+    if len(arrival.files) == len(arrival.frames):
+        return {frame.image.digest for frame in arrival.frames}
+    return set(map(content_digest, arrival.files))
 
 
-def _unerased(track: _Track, erased: Mapping[str, float | None]) -> list[Image]:
+def _is_erased(image: Image, erased: Mapping[str, float | None]) -> bool:
     """A frame that expired under a wrong date is accepted again with another."""
-    return [
-        frame
-        for frame in track.frames
-        if frame.digest not in erased or erased[frame.digest] not in (None, frame.time)
-    ]
+    return image.digest in erased and erased[image.digest] in (None, image.time)
 
 
-def _is_delivered_again(store: Store, new: _Track, old: list[Image]) -> bool:
+def _is_delivered_again(store: Store, new: Arrival, old: list[Image]) -> bool:
     """For tracks with a picture in common, which may be only a black frame."""
-    first, before = new.frames[0], old[0]
+    images = [frame.image for frame in new.frames]
+    first, before = images[0], old[0]
     same_name = bool(first.track) and (first.track, first.camera) == (before.track, before.camera)
-    in_place = not {frame.path for frame in new.frames}.isdisjoint(image.path for image in old)
+    in_place = not {image.path for image in images}.isdisjoint(image.path for image in old)
     if not (same_name or in_place) and all(map(store.is_intact, old)):
         return False
-    stored, digests = {image.digest for image in old}, {frame.digest for frame in new.frames}
+    stored, digests = {image.digest for image in old}, {image.digest for image in images}
     digests = digests if stored <= digests else _all_digests(new)
     shared = len(stored & digests)
     if shared == 1 and not (same_name or in_place):
@@ -145,80 +80,151 @@ def _is_delivered_again(store: Store, new: _Track, old: list[Image]) -> bool:
     return 2 * shared > len(stored) or shared == len(digests)
 
 
-def _corrected(old: list[Image], frames: list[Image]) -> tuple[list[Image], list[Image]]:
-    """The stored frames with their new places, labels and times; and the frames not yet stored."""
-    unseen, updated = list(frames), []
-    for image in old:
-        copies = [frame for frame in unseen if frame.digest == image.digest]
-        if new := next((frame for frame in copies if frame.path == image.path), None) or next(
-            iter(copies), None
-        ):
-            unseen.remove(new)
-            image = image._replace(
-                path=new.path,
-                camera=new.camera or image.camera,
-                identity=new.identity or image.identity,
-                time=image.time if new.time is None else new.time,
-            )
-        updated.append(image)
-    return updated, unseen
+def _paired(frames: Sequence[Frame], old: list[Image]) -> list[Pair]:
+    """The frames that are stored, and those by which the track has grown since."""
+    unseen, last = list(old), max(image.time or 0 for image in old)
+    pairs: list[Pair] = []
+    for frame in frames:
+        copies = [image for image in unseen if image.digest == frame.image.digest]
+        if stored := min(copies, key=lambda image: image.path != frame.image.path, default=None):
+            unseen.remove(stored)
+        if stored or (old[0].track and (frame.image.time or 0) > last):
+            pairs.append((frame, stored))
+    return pairs
 
 
-def _uniquely_named(images: list[Image], names: set[str]) -> Iterator[Image]:
-    for image in images:
-        copies = (f"{image.name} ({copy})" for copy in itertools.count(2))
-        name = next(name for name in itertools.chain([image.name], copies) if name not in names)
-        names.add(name)
-        yield image._replace(name=name)
-
-
-def add_images(
-    store: Store, samples: Samples, delivery_name: str = "", progress: Progress = silent
-) -> int:
-    """Adds new images, follows moved ones by their content, and returns how many are new.
-
-    A track is known by its pictures and never by its name, which a tracker uses again.
-    """
-    arriving, known, erased = _arriving(store, samples, progress), store.images(), store.erased()
-    tracks, holders = collections.defaultdict(list), collections.defaultdict(list)
-    for image in known:
+def _plan(
+    store: Store, records: Records, arrivals: Sequence[Arrival]
+) -> list[tuple[list[Image], list[Pair]]]:
+    """For each arrival, the stored track that it repeats if any, and the frames to take."""
+    erased, tracks, holders = (
+        records.erased(),
+        collections.defaultdict(list),
+        collections.defaultdict(list),
+    )
+    for image in records.images():
         tracks[track_key(image)].append(image)
         holders[image.digest].append(image)
-    changed, grown, fresh, recognised = [], [], [], set()
-    for track in arriving:
-        frames = _unerased(track, erased)
-        copies = [(old.path != new.path, old) for new in frames for old in holders[new.digest]]
+    plan = []
+    for arrival in arrivals:
+        frames = [frame for frame in arrival.frames if not _is_erased(frame.image, erased)]
+        copies = [
+            (old.path != new.image.path, old) for new in frames for old in holders[new.image.digest]
+        ]
         keys = dict.fromkeys(track_key(old) for _, old in sorted(copies, key=lambda x: x[0]))
         again = (
-            k for k in keys if k not in recognised and _is_delivered_again(store, track, tracks[k])
+            key
+            for key in keys
+            if key in tracks and _is_delivered_again(store, arrival, tracks[key])
         )
-        whole = len(frames) == len(track.frames)
-        if (key := next(again, None)) is None:
+        old, whole = tracks.pop(next(again, ()), []), len(frames) == len(arrival.frames)
+        if old:
+            plan.append((old, [pair for pair in _paired(frames, old) if whole or pair[1]]))
+        else:
             # One erased picture among others may be a black frame. Two show the erased person.
-            fresh += frames if whole or len(_all_digests(track) & erased.keys()) < 2 else []
-            continue
-        recognised.add(key)
-        updated, unseen = _corrected(tracks[key], frames)
-        changed += [now for now, old in zip(updated, tracks[key], strict=True) if now != old]
-        last = max(updated, key=lambda image: (image.time or 0, image.id))
-        grown += [
-            new._replace(delivery=last.delivery, track=last.track, part=last.part)
-            for new in unseen
-            if whole and last.track and (new.time or 0) > (last.time or 0)
-        ]
-    others = [frames for key, frames in tracks.items() if key not in recognised]
-    _refuse_twins([*others, *(track.frames for track in arriving)])
-    # New tracks beside known ones share their clock, unless a name has been used again.
-    beside = max((tracks[key][0].delivery for key in recognised), default=0)
-    reused = any((beside, image.camera, image.track) in tracks for image in fresh)
-    delivery = beside if beside and not reused else max(store.deliveries()) + 1
-    fresh = [image._replace(delivery=delivery) for image in fresh]
-    named = {track_key(image) for image in fresh if image.track}
-    _check_count(len(tracks) + len(named) + sum(not image.track for image in fresh), store)
-    added = list(_uniquely_named(grown + fresh, {image.name for image in known}))
-    descriptor = stored_options(store).features
-    for image in progress(added, "Opening images"):
-        if not is_cached(image.digest, descriptor):  # Otherwise it has been opened before.
-            open_image(store.file(image))
-    store.put_images([*changed, *added], delivery_name, _own_vectors(store, samples, known))
-    return len(added)
+            wanted = whole or len(_all_digests(arrival) & erased.keys()) < 2
+            plan.append((old, [(frame, None) for frame in frames if wanted]))
+    _refuse_twins([*tracks.values(), *([frame.image for frame in x.frames] for x in arrivals)])
+    return plan
+
+
+def _corrected(stored: Image, new: Image, *, moved: bool) -> Image:
+    return stored._replace(
+        path=new.path if moved else stored.path,
+        camera=new.camera or stored.camera,
+        identity=new.identity or stored.identity,
+        time=stored.time if new.time is None else new.time,
+    )
+
+
+class _Intake:
+    """Writes one delivery, in one transaction. With `copy`, the workspace keeps the pictures."""
+
+    def __init__(self, store: Store, records: Records, descriptor: Descriptor, copy: bool):
+        self._store, self._records, self._descriptor, self._copy = store, records, descriptor, copy
+        self._names = {image.name for image in records.images()}
+        self.added = 0
+
+    def _add(self, frame: Frame, image: Image) -> Image:
+        copies = (f"{image.name} ({copy})" for copy in itertools.count(2))
+        name = next(x for x in itertools.chain([image.name], copies) if x not in self._names)
+        self._names.add(name)
+        if self._copy:
+            image = image._replace(
+                path=put_crop(self._store, self._store.file(image).read_bytes())[0]
+            )
+        image = self._records.add_image(image._replace(name=name), frame.own_vector)
+        if frame.description:
+            self._records.put_descriptions({image.id: frame.description}, self._descriptor.key)
+        self._records.note("revision")
+        self.added += 1
+        return image
+
+    def take(self, arrival: Arrival, old: list[Image], pairs: list[Pair], delivery: int) -> None:
+        records, numbers = self._records, dict[int, int]()
+        if old and not arrival.tracklet(0).path:  # Frames that it has grown by continue its end.
+            numbers[0] = max(old, key=lambda image: (image.time or 0, image.id)).tracklet
+        labels = (
+            {"delivery": old[0].delivery, "track": old[0].track} if old else {"delivery": delivery}
+        )
+        changed, tracklets = {}, dict.fromkeys((frame.image.path for frame in arrival.frames), 0)
+        for frame, stored in pairs:
+            if not stored:
+                image = self._add(
+                    frame, frame.image._replace(**labels, tracklet=numbers.get(frame.part, 0))
+                )
+            elif (image := _corrected(stored, frame.image, moved=not self._copy)) != stored:
+                records.put_images([image])
+                records.note(
+                    "revision", *["evidence"] * (image._replace(path=stored.path) != stored)
+                )
+            numbers[frame.part] = tracklets[frame.image.path] = image.tracklet
+            if image != stored:
+                changed[image.tracklet] = frame.part
+        for number, part in changed.items():
+            if (tracklet := arrival.tracklet(part)).path or not old:
+                records.put_tracklet(tracklet._replace(id=number))
+        if arrival.recording:
+            by_frame = {int(Path(path).stem): number for path, number in tracklets.items()}
+            arrival.recording.tracklets[arrival.frames[0].image.track] = by_frame
+
+
+def add_arrivals(
+    store: OpenStore, arrivals: list[Arrival], name: str, *, copy: bool = False
+) -> int:
+    """Adds new images, follows moved ones by their content, and returns how many are new."""
+    first = arrivals[0].frames[0]
+    width, tracked = (
+        len(first.own_vector or b"") // 4,
+        any(x.frames[0].image.track for x in arrivals),
+    )
+    with store.reading() as records:
+        require_width(records, width)
+        options, plan = stored_options(store, records.book), _plan(store, records, arrivals)
+        fresh = [n for n, (old, pairs) in enumerate(plan) if pairs and not old]
+        require_room(store, records.tracklet_count() * bool(fresh) + len(fresh))
+    if options.one_to_one and not all(arrival.frames[0].image.camera for arrival in arrivals):
+        raise InputError("--one_to_one needs a camera for every image; nothing was added.")
+    descriptor, arrivals = Descriptor(options.features, width), list(arrivals)
+    if fresh:
+        for n, done in zip(
+            fresh, described(store, descriptor, [arrivals[n] for n in fresh]), strict=True
+        ):
+            arrivals[n] = done
+    with store.writing() as records:
+        require_width(records, width)
+        plan, intake = _plan(store, records, arrivals), _Intake(store, records, descriptor, copy)
+        new = {(x[0][0].image.camera, x[0][0].image.track) for old, x in plan if x and not old}
+        # New tracks beside known ones share their clock, unless a name has been used again.
+        delivery = max((old[0].delivery for old, _ in plan if old), default=0)
+        beside = {
+            (x.camera, x.track) for x in records.images_with("delivery", [delivery]) if x.track
+        }
+        if new and (not delivery or new & beside):
+            delivery = records.add_delivery(name)
+        for arrival, (old, pairs) in zip(arrivals, plan, strict=True):
+            intake.take(arrival, old, pairs, delivery)
+        if tracked and options.selection().adaptive:
+            change_options(store, records, self_link=True)
+    forget_unheld(store, (frame.image.digest for n in fresh for frame in arrivals[n].frames))
+    return intake.added

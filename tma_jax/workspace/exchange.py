@@ -10,9 +10,9 @@ from typing import NamedTuple
 from tma_jax.data.tables import NUMBER, read_table, write_table
 from tma_jax.errors import InputError
 from tma_jax.files import relative_path
-from tma_jax.storage.store import Answer, Image, Store
-from tma_jax.workspace.directory import people
-from tma_jax.workspace.session import Session
+from tma_jax.storage.rows import Answer, Image
+from tma_jax.storage.store import Store
+from tma_jax.workspace.holdings import Holdings, OpenStore, grouped, person_id
 
 VOTES = {"same": 1, "different": -1, "unsure": 0}
 WORDS = {vote: word for word, vote in VOTES.items()}
@@ -42,24 +42,27 @@ def write_questions(store: Store, pairs: Sequence[tuple[Image, Image]], path: Pa
     write_table(path, ["first", "second", "answer", "first_path", "second_path", "id"], rows)
 
 
-def write_answers(store: Store, path: Path) -> None:
-    names = {image.id: image.name for image in store.images()}
-    rows = [[names[a.first], names[a.second], WORDS[a.vote], a.token] for a in store.answers()]
+def write_answers(held: Holdings, path: Path) -> None:
+    names = {image.id: image.name for image in held.images}
+    rows = [[names[a.first], names[a.second], WORDS[a.vote], a.token] for a in held.answers]
     write_table(path, ["first", "second", "answer", "id"], rows)
 
 
-def write_identities(session: Session, path: Path) -> None:
+def write_identities(store: OpenStore, held: Holdings, path: Path) -> None:
     """A manifest that every command reads. An image with no match is a person of its own."""
-    store, rows, left_out = session.store, [], []
-    for person, images in people(session).items():
-        for image in images:
+    rows, left_out, people = [], [], grouped(held.images, held.ids)
+    for number in sorted(people, key=lambda number: number not in held.names):
+        person = held.names.get(number) or person_id(number)
+        while number not in held.names and person in held.names.values():
+            person += "_"
+        for image in people[number]:
             if store.is_intact(image):
                 rows.append([_link(store, image, path), person, image.camera, image.name])
             else:
                 left_out.append(image)
     write_table(path, ["path", "identity", "camera", "name"], rows)
     if left_out:
-        session.note(
+        store.note(
             f"Left out {len(left_out)} missing or changed images, such as {left_out[0].name}"
         )
 
@@ -72,9 +75,8 @@ class Imported(NamedTuple):
     blank: int
 
 
-def _images_by_name(store: Store) -> dict[str, Image]:
+def _images_by_name(images: Sequence[Image]) -> dict[str, Image]:
     """Also without the spaces around a name, where that leaves no doubt."""
-    images = store.images()
     bare = collections.Counter(image.name.strip() for image in images)
     by_name = {image.name.strip(): image for image in images if bare[image.name.strip()] == 1}
     return by_name | {image.name: image for image in images}
@@ -96,10 +98,11 @@ def _row_answer(images: dict[str, Image], names: list[str], word: str) -> tuple[
     return first, second, vote
 
 
-def import_answers(session: Session, path: Path) -> Imported:
-    store, needed = session.store, ("first", "second", "answer")
+def read_answers(store: OpenStore, path: Path) -> tuple[list[Answer], Imported]:
+    """Those that are new. If any line is refused, it raises."""
+    held, needed = store.holdings(), ("first", "second", "answer")
     table = read_table(path, lambda row: set(needed) <= set(row), "first, second and answer")
-    images, known = _images_by_name(store), {_plain(a.token): a for a in store.answers()}
+    images, known = _images_by_name(held.images), {_plain(a.token): a for a in held.answers}
     given = {(frozenset((a.first, a.second)), a.vote) for a in known.values()}
     tokens = table.column("id") or [""] * len(table.rows)
     columns = [table.column(name) or [] for name in needed]
@@ -132,12 +135,9 @@ def import_answers(session: Session, path: Path) -> Imported:
     counts = Imported(len(answers), len(table.rows) - blank - len(answers) - len(refusals), blank)
     if refusals:
         for refusal in refusals[1:]:
-            session.note(refusal)
+            store.note(refusal)
         raise InputError(
             f"{refusals[0]} Nothing was imported: {len(refusals)} lines are refused, {counts.new} "
             f"are new, {counts.known} were already known, and {blank} are blank."
         )
-    if answers:
-        session.invalidate()
-        store.add_answers(answers)
-    return counts
+    return answers, counts

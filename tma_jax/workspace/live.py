@@ -1,84 +1,107 @@
 """One camera's live stream: frames and a tracker's boxes in, persistent IDs out."""
 
+import math
+import sqlite3
+import threading
 import time as clock
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from tma_jax.adaptation import live
-from tma_jax.adaptation.known import UNDECIDED
-from tma_jax.data.images import jpeg
-from tma_jax.data.tracks import FRAMES_PER_TRACK
+from tma_jax.adaptation.known import warm_up
+from tma_jax.data.detections import read_detections, resolution_note
+from tma_jax.data.samples import checked_features
+from tma_jax.data.times import read_time
+from tma_jax.data.tracks import DAY, date_text
 from tma_jax.errors import InputError
-from tma_jax.storage.spool import Spooled, write_track
-from tma_jax.workspace.streams import Streams
+from tma_jax.features.extractors import describe_crops
+from tma_jax.progress import Item
+from tma_jax.storage import database
+from tma_jax.workspace import erasing, linking
+from tma_jax.workspace.holdings import Holdings, OpenStore, person_id
+from tma_jax.workspace.intake import rgb_pixels
+from tma_jax.workspace.known_people import KnownPeople
+from tma_jax.workspace.live_tracks import LEASE, UNDECIDED, LiveTrack
+from tma_jax.workspace.stream import LiveFrame, Stream
+from tma_jax.workspace.visits import visits_of
 
-MAX_BOXES, _LONGEST_CROP = 1000, 384
+RELINK_SECONDS, _TICK, _LONGEST_JUMP = 60.0, 1.0, 30 * DAY
+_STILL_HERE = 5.0  # After a shorter absence, a person's time in view goes on.
+_BOXES_JUDGED = 20
 
 
-class _Crop(NamedTuple):
-    time: float
-    box: np.ndarray
-    pixels: np.ndarray
+class InView(NamedTuple):
+    """One box of the latest frame.
 
-    def image(self) -> Image.Image:
-        image = Image.fromarray(self.pixels)
-        return image.reduce(max(image.size) // _LONGEST_CROP + 1)
+    Attributes:
+        identity: `person_N`, or "" while the box has no ID.
+        name: the person's, or "".
+        probability: that the ID is right.
+        seconds: how long they have been in view of this camera.
+        returning: whether they have paid an earlier visit.
+    """
+
+    identity: str = ""
+    name: str = ""
+    probability: float = 0.0
+    seconds: float = 0.0
+    returning: bool = False
 
 
-def _numbers(values: Any, name: str) -> np.ndarray:
+class _ClosedError(Exception):
+    """Ends the work in the background."""
+
+
+def delivery_name() -> str:
+    return f"live {date_text(clock.time())} {uuid.uuid4().hex[:4]}"
+
+
+def _checked_features(
+    features: Any, boxes: int, usable: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A row that is not finite costs only its box."""
     try:
-        return np.asarray([] if values is None else values, float)
+        rows = np.asarray(features, np.float32)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of numbers ({error}).") from error
-
-
-def _checked(frame: Any, boxes: Any, tracker_ids: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    pixels = np.asarray(frame)
-    if pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size or pixels.dtype != np.uint8:
-        raise InputError(
-            f"A frame is (height, width, 3) RGB of uint8, not {pixels.shape} of {pixels.dtype}."
-        )
-    corners, numbers = _numbers(boxes, "boxes"), _numbers(tracker_ids, "tracker_ids")
-    corners = corners if corners.size else corners.reshape(0, 4)
-    if corners.ndim != 2 or corners.shape[1] != 4 or not np.isfinite(corners).all():
-        raise InputError(
-            f"Boxes are (n, 4) finite numbers: left, top, right, bottom. These are {corners.shape}."
-        )
-    if numbers.shape != (len(corners),):
-        raise InputError(f"There are {len(corners)} boxes, but tracker_ids is {numbers.shape}.")
-    if len(corners) > MAX_BOXES:
-        raise InputError(f"{len(corners)} boxes in a frame are over the limit of {MAX_BOXES}.")
-    if (corners[:, 2:] < corners[:, :2]).any():
-        raise InputError("A box ends before it begins. Boxes are left, top, right and bottom.")
-    if len(corners) and corners.max() < 2:
-        raise InputError("The boxes seem to be fractions of the frame; give them in pixels.")
-    numbers = np.nan_to_num(numbers, nan=-1)
-    tracked = numbers[numbers >= 0]
-    if (tracked % 1).any() or (tracked > 2**53).any() or len(np.unique(tracked)) < len(tracked):
-        raise InputError("tracker_ids are whole numbers, and each occurs once in a frame.")
-    return pixels, corners, numbers.clip(-1).astype(int)
-
-
-def _thinned(crops: list[_Crop]) -> list[_Crop]:
-    """Leaves room for the last crop, by dropping the one whose neighbours are closest in time."""
-    if len(crops) < FRAMES_PER_TRACK:
-        return crops
-    times = np.array([crop.time for crop in crops])
-    dropped = 1 + int(np.argmin(times[2:] - times[:-2]))
-    return [*crops[:dropped], *crops[dropped + 1 :]]
+        raise InputError(f"features must be an array of numbers ({error}).") from error
+    if rows.ndim != 2 or len(rows) != boxes:
+        raise InputError(f"features needs a row for each of the {boxes} boxes, not {rows.shape}.")
+    usable = usable[np.isfinite(rows[usable]).all(axis=1)]
+    return checked_features(rows[usable], "features") if len(usable) else rows[:0], usable
 
 
 class Live:
-    """One camera's stream, from `Workspace.live`. Closing it stores the tracks still in view."""
+    """One camera's stream, from `Workspace.live`. Closing it ends the tracks still in view."""
 
-    def __init__(self, streams: Streams, camera: str, on_close: Callable[[], None]):
-        self.camera, self._streams, self._on_close = camera, streams, on_close
-        self._looks: dict[live.Key, list[_Crop]] = {}
-        self._latest: dict[live.Key, _Crop] = {}
-        self._is_open = True
+    def __init__(
+        self,
+        store: OpenStore,
+        camera: str,
+        delivery: str,
+        patience: float | None,
+        visit_gap: float,
+        bgr: bool,
+        on_close: Callable[[], object],
+    ):
+        self.camera, self._store, self._on_close = camera, store, on_close
+        self._patience, self._visit_gap, self._bgr = patience, visit_gap, bgr
+        self._stream = Stream(store, camera, delivery, self._note_once)
+        self._lock, self._closed, self._noted = threading.RLock(), threading.Event(), set[str]()
+        self._time, self._refused_time, self._fed_at = -math.inf, math.nan, clock.monotonic()
+        self._boxes: list[LiveTrack | None] = []
+        self._unjudged = np.zeros((0, 4))
+        self._stays: dict[int, tuple[float, float]] = {}
+        self._held: Holdings | None = None  # of the people in view
+        known = self._stream.known
+        if not known.descriptor.own_width:  # So that the first frames do not wait for the compiler.
+            describe_crops([Image.new("RGB", (8, 16))], known.descriptor.name)
+        known.fit()
+        warm_up()
+        self._upkeep = threading.Thread(target=self._keep_up, daemon=True)
+        self._upkeep.start()
 
     def __enter__(self) -> "Live":
         return self
@@ -86,81 +109,175 @@ class Live:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _checked_time(self, time: Any) -> float:
-        latest = self._streams.clocks.get(self.camera, -np.inf)
-        if time is None:
-            return max(clock.time(), latest)
-        seconds = _numbers(time, "time")
-        if seconds.shape or not np.isfinite(seconds):
-            raise InputError(f"time is one number of seconds, not {time!r}.")
-        if seconds < latest:
-            raise InputError(
-                f"Time runs backwards in camera {self.camera}: {time} comes after {latest}."
-            )
-        return float(seconds)
+    def _note_once(self, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            self._store.note(f"Camera {self.camera}: {text}")
 
-    def _end(self, keys: Sequence[live.Key]) -> None:
-        streams = self._streams
-        for key in keys:
-            track, last = streams.state.open[key], self._latest[key]
-            crops = [*(c for c in self._looks.get(key, []) if c.time < last.time), last]
-            files = [np.frombuffer(jpeg(crop.image(), 95), np.uint8) for crop in crops]
-            times, boxes = np.array([c.time for c in crops]), np.array([c.box for c in crops])
-            shown = track.person, track.probability
-            spooled = Spooled(streams.delivery, *key, *shown, times, boxes, files)
-            write_track(streams.session.store.folder, spooled)
-            streams.commit(*live.close(streams.state, [key]))
-            del self._latest[key]
-            self._looks.pop(key, None)
+    def _checked_time(self, time: Any) -> float:
+        """A time that runs backwards or leaps ahead is refused. The next frame may bear it out."""
+        now = max(clock.time(), self._time) if time is None else read_time(time)
+        refused, self._refused_time = self._refused_time, math.nan
+        if 0 <= now - self._time < _LONGEST_JUMP or math.isinf(self._time):
+            return now
+        if not 0 < now - refused < LEASE:
+            self._refused_time = now
+            fault = "runs backwards" if now < self._time else "leaps ahead"
+            raise InputError(
+                f"Time {fault} in camera {self.camera}: {time} comes after {self._time}."
+            )
+        self._end_all()
+        # The new clock's times cannot be compared with the old one's.
+        self._stream = Stream(self._store, self.camera, delivery_name(), self._note_once)
+        return now
+
+    def _judge_resolution(self, corners: np.ndarray, size: tuple[int, int]) -> None:
+        self._unjudged = np.vstack([self._unjudged, corners])
+        if len(self._unjudged) >= _BOXES_JUDGED:
+            note, self._unjudged = resolution_note(self._unjudged, size), corners[:0]
+            if note and "resolution" not in self._noted:
+                self._noted.add("resolution")
+                self._note_once(f"{note} Give them in the pixels of these frames.")
+
+    def _shown(self) -> np.ndarray:
+        """Of two boxes on one person, the older track shows the ID."""
+        people, taken = np.full(len(self._boxes), UNDECIDED), set()
+        for _, n, track in sorted((x.tracklet.start, n, x) for n, x in enumerate(self._boxes) if x):
+            if track.person not in taken:
+                people[n] = track.person
+                taken.add(track.person)
+        return people
 
     def update(
-        self, frame: Any, boxes: Any, tracker_ids: Any, time: float | None = None
+        self,
+        frame: Any,
+        boxes: Any,
+        tracker_ids: Any,
+        time: Any = None,
+        *,
+        features: Any = None,
+        bgr: bool | None = None,
     ) -> np.ndarray:
         """Takes one frame. After an `InputError`, the stream carries on as if it had not come.
 
         Args:
-            frame: (height, width, 3) RGB pixels of uint8.
+            frame: (height, width, 3) pixels of uint8.
             boxes: (n, 4) left, top, right and bottom, in pixels.
-            tracker_ids: (n,) the tracker's numbers. A negative one is a box in no track.
-            time: in seconds, best since 1970. Unset, it is the present.
+            tracker_ids: (n,) the tracker's numbers, or None. A negative one is a box in no track.
+            time: a date, or seconds, best since 1970. Unset, it is the present.
+            features: (n, width) your tracker's embeddings, to use in place of the descriptor.
+            bgr: the frame has blue first, as OpenCV gives it. Unset, as the stream was opened.
 
         Returns:
-            For each box the N of person_N, or -1 while it is undecided. No two are the same person.
+            For each box the N of person_N, or -1 while it has no ID. No two are the same person.
         """
-        if not self._is_open:
-            raise InputError(f"The stream of camera {self.camera} is closed.")
-        (pixels, corners, numbers), streams = _checked(frame, boxes, tracker_ids), self._streams
-        inside = corners.clip(0, pixels.shape[1::-1] * 2).round().astype(int)
-        usable = np.flatnonzero((numbers >= 0) & ((inside[:, 2:] - inside[:, :2]).min(axis=1) >= 2))
-        keys = [(self.camera, number) for number in numbers[usable].tolist()]
-        places = np.c_[corners[:, :2], corners[:, 2:] - corners[:, :2]][usable]
-        with streams.lock:
+        pixels = rgb_pixels(frame, "A frame is", bgr=self._bgr if bgr is None else bgr)
+        corners, numbers, notes = read_detections(boxes, tracker_ids, size := pixels.shape[1::-1])
+        usable = np.flatnonzero(numbers >= 0)
+        if features is not None and len(usable):
+            features, usable = _checked_features(features, len(corners), usable)
+        names = list(map(str, numbers[usable].tolist()))
+        with self._lock:
+            if self._closed.is_set():
+                raise InputError(f"The stream of camera {self.camera} is closed.")
             now = self._checked_time(time)
-            streams.keep_up()
-            self._end(
-                [key for key in live.missing(streams.state, self.camera, now) if key not in keys]
-            )
-            # The caller may draw on the frame, or read the next one into it.
-            crops = {
-                key: _Crop(now, place, pixels[top:bottom, left:right].copy())
-                for key, place, (left, top, right, bottom) in zip(
-                    keys, places, inside[usable], strict=True
+            self._stream.take(LiveFrame(now, pixels, corners[usable], names, features))
+            self._time, self._fed_at = now, clock.monotonic()
+            for note in notes:
+                self._note_once(note)
+            self._judge_resolution(corners, size)
+            tracks = dict(zip(usable.tolist(), map(self._stream.tracks.get, names), strict=True))
+            self._boxes = [tracks.get(n) for n in range(len(corners))]
+            stays = {n: stay for n, stay in self._stays.items() if 0 <= now - stay[1] < _STILL_HERE}
+            for track in filter(None, self._boxes):
+                if track.number:
+                    stays[track.person] = (
+                        min(track.tracklet.start, *stays.get(track.person, [now])),
+                        now,
+                    )
+            self._stays = stays
+            return self._shown()
+
+    def _in_view(self, held: Holdings, track: LiveTrack | None, person: int) -> InView:
+        if not track:
+            return InView()
+        seconds = self._time - self._stays.get(person, [track.tracklet.start])[0]
+        if person == UNDECIDED:
+            return InView(seconds=seconds)
+        name, returning = (
+            held.names.get(person, ""),
+            len(visits_of(held, person, self._visit_gap)) > 1,
+        )
+        return InView(person_id(person), name, track.probability, seconds, returning)
+
+    @property
+    def people(self) -> list[InView]:
+        """Who is in each box of the last frame, with what any program has changed since."""
+        with self._lock, self._stream.in_step() as records:
+            shown, held = self._shown().tolist(), self._held
+            if (
+                not held
+                or held.last_change != records.last_change
+                or set(shown) - {UNDECIDED} - held.members.keys()
+            ):
+                held = self._held = Holdings(self._store, records, shown)
+            return [self._in_view(held, *one) for one in zip(self._boxes, shown, strict=True)]
+
+    def _until_closed(self, items: Iterable[Item], description: str) -> Iterator[Item]:
+        for item in items:
+            if self._closed.is_set():
+                raise _ClosedError
+            yield item
+
+    def _keep_up(self) -> None:
+        """In the background: follows the log while no frames come, links, and forgets."""
+        linked_at, forgot_at, forgot_time = clock.time(), -math.inf, -math.inf
+        while not self._closed.wait(_TICK):
+            try:
+                with self._lock:
+                    if clock.monotonic() - self._fed_at > LEASE:
+                        self._stream.end(list(self._stream.tracks))
+                    self._stream.keep_up()
+                elapsed = max(clock.monotonic() - forgot_at, self._time - forgot_time)
+                if self._patience and elapsed >= min(self._patience / 10, 3600):
+                    forgot_at, forgot_time = clock.monotonic(), self._time
+                    erasing.forget(self._store, self._patience)
+                if clock.time() - max(linked_at, self._store.book().linked_at) >= RELINK_SECONDS:
+                    linked_at = clock.time()
+                    linking.link(self._store, self._until_closed)
+                self._refit()
+            except _ClosedError:
+                return
+            except (InputError, OSError, sqlite3.Error) as error:
+                self._note_once(
+                    f"Its work in the background failed, and will be tried again: {error}"
                 )
-            }
-            state, due = live.advance(streams.state, keys, places, now)
-            state = live.observe(state, due, streams.describe([crops[key].image() for key in due]))
-            streams.state, streams.clocks[self.camera] = state, now
-            self._latest |= crops
-            for key in due:
-                self._looks[key] = _thinned([*self._looks.get(key, []), crops[key]])
-        people = np.full(len(numbers), UNDECIDED)
-        people[usable] = [state.open[key].person for key in keys]
-        return people
+
+    def _refit(self) -> None:
+        stream = self._stream
+        with self._store.reading() as records:
+            if not stream.known.is_outdated(records.book):
+                return
+            known = KnownPeople(self._store, records)
+        known.fit()
+        with self._lock, stream.in_step() as records:
+            known.follow(records)
+            stream.known = known
+
+    def _end_all(self) -> None:
+        self._stream.end(list(self._stream.tracks))
+        self._stream.keep_up(database.WAIT)
 
     def close(self) -> None:
-        """Stores the tracks that are still open. Closing twice does no harm."""
-        if self._is_open:
-            with self._streams.lock:
-                self._end(list(self._latest))
-            self._is_open = False
+        """Closing twice does no harm."""
+        with self._lock:
+            if self._closed.is_set():
+                return
+            self._closed.set()
+        try:
+            self._upkeep.join()
+            self._end_all()
+            if self._patience:
+                erasing.forget(self._store, self._patience)
+        finally:
             self._on_close()

@@ -1,58 +1,155 @@
-"""How the tracks of live streams enter a workspace, with the IDs that they were shown with."""
+"""The tracks that one camera has in view: who they are, and how they are stored.
 
-import hashlib
-import itertools
-from collections.abc import Callable, Iterator
-from pathlib import Path
+A track is stored as soon as it has an ID, so that it can be named and erased like any other.
+"""
 
-from tma_jax.errors import InputError
-from tma_jax.storage import spool
-from tma_jax.storage.store import Image, Shown, Store
+import dataclasses
+import time
+import uuid
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image as Picture
+
+from tma_jax.adaptation.known import Ranking
+from tma_jax.cleaning.background import Background, is_object, still_patch
+from tma_jax.cleaning.tracklets import Tracklet, clearest
+from tma_jax.data.images import jpeg
+from tma_jax.data.tracks import FRAMES_PER_TRACK
+from tma_jax.identity.ids import LEAST_LINK
+from tma_jax.storage.records import Records
+from tma_jax.storage.rows import OBJECT, Image, StoredTracklet
+from tma_jax.storage.store import Store
+from tma_jax.workspace.arrivals import box_text
+from tma_jax.workspace.deliveries import require_room
+from tma_jax.workspace.descriptions import as_bytes
+from tma_jax.workspace.own_crops import put_crop
+from tma_jax.workspace.recordings import stored_path
+
+UNDECIDED = -1
+# A first look decides only a clear case. On this frame of a track, the likelier side wins.
+_CLEAR_MATCH, _CLEAR_STRANGER, LAST_UNDECIDED_FRAME = 0.8, 0.05, 3
+LEASE = 30.0  # For this many seconds after its last storing, a track counts as in view.
+_EARLY_CROPS = 4
 
 
-def _images(store: Store, file: Path, track: spool.Spooled) -> Iterator[Image]:
-    """Unpacks the crops. Their folder is named after the file, so this can be repeated."""
-    folder = spool.live_folder(store.folder) / file.stem[:5] / file.stem
-    folder.mkdir(parents=True, exist_ok=True)
-    arrived = file.stat().st_mtime
-    for number, (crop, time, box) in enumerate(
-        zip(track.crops, track.times, track.boxes, strict=True)
+@dataclasses.dataclass
+class LiveTrack:
+    """The latest tracklet of one of the tracker's tracks."""
+
+    name: str
+    tracklet: Tracklet = dataclasses.field(default_factory=Tracklet)
+    frames: int = 0
+    looks: int = 0
+    next_decision: int = 1  # at this many looks
+    number: int = 0  # in the workspace
+    person: int = UNDECIDED
+    probability: float = 0.0
+    stored_looks: set[float] = dataclasses.field(default_factory=set)  # their times
+    own_vectors: dict[float, bytes] = dataclasses.field(default_factory=dict)
+    dropped: bool = False  # Its person was erased, so nothing more is kept of it.
+
+    def drop(self) -> None:
+        self.tracklet, self.own_vectors = Tracklet(self.tracklet.path[-1:]), {}
+        self.number, self.person, self.probability, self.dropped = 0, UNDECIDED, 0.0, True
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self.tracklet.looks) and self.looks >= self.next_decision
+
+
+class Camera(NamedTuple):
+    """What a stream's tracks have in common."""
+
+    store: Store
+    name: str
+    delivery: int
+    features: str  # the key of the descriptor
+    background: Background
+
+
+def store_track(camera: Camera, records: Records, track: LiveTrack, *, ended: bool) -> None:
+    """Adds crops too: the first at once, a few more as they settle, and the rest at the end."""
+    looks, stored = track.tracklet.looks, track.stored_looks
+    # An ID switch may yet hand the last looks to another tracklet.
+    unstored = [look for look in (looks if ended else looks[:-2]) if look.time not in stored]
+    room = FRAMES_PER_TRACK - len(stored) if ended else int(len(stored) < _EARLY_CROPS)
+    chosen = clearest(unstored, room) if room and (stored or ended) else looks[: not stored]
+    for look in chosen:
+        crop: Picture.Image = look.crop
+        image = Image(
+            0, f"live/{uuid.uuid4().hex[:16]}", *put_crop(camera.store, jpeg(crop, 95)), camera.name
+        )
+        image = image._replace(delivery=camera.delivery, track=track.name, tracklet=track.number)
+        image = image._replace(time=look.time, box=box_text(look.box), arrived=time.time())
+        image = records.add_image(image, track.own_vectors.get(look.time))
+        records.put_descriptions({image.id: as_bytes(look.vector)}, camera.features)
+        records.note("revision")
+        track.number = image.tracklet
+        stored.add(look.time)
+    path, lease = np.array(track.tracklet.path), 0 if ended else time.time() + LEASE
+    kind = OBJECT if looks and is_object(still_patch(track.tracklet), camera.background) else ""
+    extent = path[0, 0], path[-1, 0], stored_path(path)
+    records.put_tracklet(StoredTracklet(track.number, None, 1, kind, *extent, lease))
+
+
+def _is_settled(records: Records, track: LiveTrack) -> bool:
+    """A person has said who it is, or other tracks have their ID from it."""
+    leads = (
+        track.person in records.anchored_at(track.number)
+        and len(records.tracklets_of([track.person])) > 1
+    )
+    named = any(image.identity for image in records.images([track.number]))
+    return leads or named or records.is_answered(track.number)
+
+
+def _choice(
+    track: LiveTrack, ranking: Ranking, least: float, alone: bool, last: bool
+) -> int | None:
+    """An ID, None for someone new, or UNDECIDED."""
+    best, chance = next(iter(ranking.items()), (None, 0.0))
+    if chance >= max(least, 0 if last else _CLEAR_MATCH):
+        return best
+    if track.number:
+        return track.person if alone or ranking.get(track.person, 0) >= LEAST_LINK else None
+    return None if last or chance < min(_CLEAR_STRANGER, least) else UNDECIDED
+
+
+def decide_tracks(
+    camera: Camera,
+    records: Records,
+    tracks: Sequence[LiveTrack],
+    rankings: Sequence[Ranking],
+    least: float,
+    *,
+    ended: bool,
+) -> None:
+    """The surest goes first, and takes its ID away from the others. A decision is made again each
+    time that the looks have doubled."""
+    taken: set[int] = set()
+    for track, ranking in sorted(
+        zip(tracks, rankings, strict=True), key=lambda x: -max(x[1].values(), default=0)
     ):
-        (picture := folder / f"{number}.jpg").write_bytes(crop.tobytes())
-        path, digest = picture.relative_to(store.folder).as_posix(), hashlib.sha256(crop.tobytes())
-        image = Image(0, path, path, digest.hexdigest(), track.camera, "", time=float(time))
-        yield image._replace(box=" ".join(f"{x:g}" for x in box), arrived=arrived)
-
-
-def take_in_live_tracks(store: Store, note: Callable[[str], None]) -> bool:
-    """Returns whether there were any. The caller holds the lock."""
-    if not (files := list(spool.waiting_files(store.folder))):
-        return False
-    known, deliveries = store.images(), {name: n for n, name in store.deliveries().items()}
-    paths, names = {i.path for i in known}, {(i.delivery, i.camera, i.track) for i in known}
-    arriving: dict[str, tuple[list[Image], dict[str, Shown]]] = {}
-    for file in list(files):
-        try:
-            track = spool.read_track(file)
-        except InputError as error:
-            note(f"A live track was left out: {error}")
-            files.remove(file)
+        ranking = {person: chance for person, chance in ranking.items() if person not in taken}
+        alone = bool(track.number) and len(records.tracklets_of([track.person])) == 1
+        last = ended or bool(track.number) or track.frames >= LAST_UNDECIDED_FRAME
+        person = _choice(track, ranking, least, alone, last)
+        if person == UNDECIDED:
+            track.next_decision = track.looks + 1
             continue
-        frames = list(_images(store, file, track))
-        if frames[0].path in paths:
-            continue
-        delivery = deliveries.setdefault(track.delivery, max(deliveries.values()) + 1)
-        # A tracker may use a number again.
-        again = (f"{track.number} ({count})" for count in itertools.count(2))
-        keys = ((delivery, track.camera, n) for n in itertools.chain([str(track.number)], again))
-        names.add(key := next(key for key in keys if key not in names))
-        images, shown = arriving.setdefault(track.delivery, ([], {}))
-        images += [frame._replace(delivery=delivery, track=key[2]) for frame in frames]
-        if track.person >= 0:
-            shown |= {frame.path: Shown(track.person, None) for frame in frames}
-            shown[frames[0].path] = Shown(track.person, track.probability)
-    for name, (images, shown) in arriving.items():
-        store.put_images(images, name, shown=shown)
-    for file in files:
-        file.unlink()
-    return bool(arriving)
+        if not track.number:
+            require_room(camera.store, records.tracklet_count() + 1)
+        elif person != track.person and _is_settled(records, track):
+            person = track.person
+        store_track(camera, records, track, ended=ended)
+        anchors = {}
+        if person is None:  # It may have had an ID of its own before.
+            person = min(records.anchored_at(track.number), default=records.next_id())
+            anchors, alone = {person: track.number}, True
+        if person != track.person:
+            records.drop_guesses(track.number)
+        chance = ranking.get(person, (1 - sum(ranking.values())) * alone)
+        records.assign([(track.number, person, chance)], anchors)
+        track.person, track.probability, track.next_decision = person, chance, 2 * track.looks
+        taken.add(person)

@@ -1,6 +1,7 @@
 """The options that a workspace remembers, and the networks that they name."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,8 @@ from tma_jax.features.tuned import is_tuned
 from tma_jax.files import atomic_write
 from tma_jax.learners.methods import METHODS, LearnerSettings
 from tma_jax.selection import SelectorSettings, settings
-from tma_jax.storage.adapters import RULES_BEFORE_VERSION_3
+from tma_jax.storage.records import Records
+from tma_jax.storage.rows import Bookkeeping
 from tma_jax.storage.store import Store
 
 
@@ -31,12 +33,13 @@ class Options:
     self_link: Annotated[
         bool, "Learn from the model's own links too. Tracks and `tma identify` turn this on."
     ] = False
-    method: Annotated[str, f"The learner: {', '.join(METHODS)}."] = LearnerSettings().name
+    method: Annotated[str, f"The learner of the stored model: {', '.join(METHODS)}."] = (
+        LearnerSettings().name
+    )
     min_probability: Annotated[float, settings.MIN_PROBABILITY_HELP] = (
         SelectorSettings.min_probability
     )
     keep_ids: Annotated[bool, settings.KEEP_IDS_HELP] = False
-    link_fits: Annotated[bool, settings.LINK_FITS_HELP] = False
 
     def __post_init__(self) -> None:
         extractors(self.features)
@@ -54,7 +57,6 @@ class Options:
             self_link=self.self_link,
             min_probability=self.min_probability,
             keep_ids=self.keep_ids,
-            link_fits=self.link_fits,
         )
 
 
@@ -64,39 +66,30 @@ def network_file(store: Store, features: str) -> Path:
 
 
 def store_network(store: Store, features: str) -> None:
-    if isinstance(features, Network):
+    if isinstance(features, Network) and not network_file(store, features).exists():
         with atomic_write(network_file(store, features)) as stream:
             stream.write(features.content)
 
 
-def _stored_values(store: Store) -> dict[str, Any]:
-    earlier = RULES_BEFORE_VERSION_3 if store.book.made_before_repair else {}
-    return vars(Options()) | earlier | store.book.options
+@functools.lru_cache(maxsize=1)
+def _stored_network(name: str, file: Path) -> Network:
+    return with_content(name, file.read_bytes())
 
 
-def stored_options(store: Store, **changes: Any) -> Options:
-    values = _stored_values(store) | changes
-    name = resolved(values["features"], held=_stored_values(store)["features"])
+def stored_options(store: Store, book: Bookkeeping, **changes: Any) -> Options:
+    stored = vars(Options()) | book.options
+    values = stored | changes
+    name = resolved(values["features"], held=stored["features"])
     if is_network(name) and not isinstance(name, Network):
-        name = with_content(name, network_file(store, name).read_bytes())
+        name = _stored_network(name, network_file(store, name))
     values["features"] = name
     return Options(**values)
 
 
-def change_options(store: Store, **changes: Any) -> bool:
-    """Returns whether any of them is new."""
-    options = stored_options(store, **changes)
-    if changes.get("one_to_one") and not all(image.camera for image in store.images()):
+def change_options(store: Store, records: Records, **changes: Any) -> None:
+    options = stored_options(store, records.book, **changes)
+    if changes.get("one_to_one") and records.images_with("camera", [""]):
         raise InputError("--one_to_one needs a camera for every image; pass --noone_to_one.")
-    if "features" in changes:
+    if vars(options) != vars(Options()) | records.book.options:
         store_network(store, options.features)
-    values = vars(options)
-    if changed := values != _stored_values(store):
-        store.note(revises=True, options=values)
-    return changed
-
-
-def feature_name(store: Store) -> str:
-    """For a person to read."""
-    name = store.book.options.get("features", Options.features)
-    return "ready-made" if store.vector_width() else name.split()[0]
+        records.note("revision", "evidence", options=vars(options))

@@ -1,16 +1,12 @@
 """What `identify` gives: a record for each track, and for each ID that changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from tma_jax.data.tables import write_table
 from tma_jax.data.tracks import date_cell
-from tma_jax.identity.ids import Assignment
-from tma_jax.workspace.directory import alias_ids, grouped, names, person_id
-from tma_jax.workspace.session import Session
+from tma_jax.workspace.holdings import Holdings, person_id
 
 
 class Track(NamedTuple):
@@ -20,9 +16,9 @@ class Track(NamedTuple):
         camera: its name.
         track: the tracker's name for it.
         identity: the person's persistent ID, `person_N`.
-        status: confirmed, match, unsure or new.
-        probability: that it belongs with the rest of its ID. For an unlinked track, that its
-            nearest candidate is a different person.
+        status: confirmed, match, unsure or new; or fragment or object if it is not counted.
+        probability: that it belongs with the rest of its ID. For an unlinked track, that it
+            shows someone new.
         name: the person's, or "".
         aliases: the IDs that were merged into this one, with spaces between them.
         delivery: the name of the data that it came with.
@@ -56,6 +52,7 @@ class Change(NamedTuple):
         before: its earlier ID.
         identity: its ID now.
         change: "merged" if the earlier ID is now an alias, or "moved" if other tracks keep it.
+        start: as in `Track`. It tells the parts of a track apart.
     """
 
     camera: str
@@ -64,56 +61,42 @@ class Change(NamedTuple):
     before: str
     identity: str
     change: str
+    start: float | None
 
 
-def track_records(session: Session, assignment: Assignment) -> list[Track]:
-    found, _, ledger = assignment
-    deliveries, named = session.store.deliveries(), names(session.images, found)
-    aliases = alias_ids(ledger)
-    tracks = []
-    for place, frames in grouped(session.images, found.track).items():
-        first, person = frames[0], int(found.identity[place])
-        times = [frame.time for frame in frames if frame.time is not None]
-        start, end = min(times, default=None), max(times, default=None)
-        tracks.append(
-            Track(
-                camera=first.camera,
-                track=first.track or first.name,
-                identity=person_id(person),
-                status=str(found.status[place]),
-                probability=round(float(found.probability[place]), 3),
-                name=named.get(person, ""),
-                aliases=" ".join(aliases.get(person, [])),
-                delivery=deliveries[first.delivery],
-                start=start,
-                end=end,
-                start_date=date_cell(start),
-                end_date=date_cell(end),
-            )
-        )
-    return tracks
+def track_record(held: Holdings, place: int) -> Track:
+    image, person, found = held.images[place], int(held.ids[place]), held.identities
+    start, end = held.spans.get(place, (None, None))
+    return Track(
+        camera=image.camera,
+        track=image.track or image.name,
+        identity=person_id(person),
+        status=str(found.status[place]),
+        probability=round(float(found.probability[place]), 3),
+        name=held.names.get(person, ""),
+        aliases=" ".join(held.aliases.get(person, [])),
+        delivery=held.deliveries[image.delivery],
+        start=start,
+        end=end,
+        start_date=date_cell(start),
+        end_date=date_cell(end),
+    )
 
 
-def write_tracks(tracks: Sequence[Track], path: Path) -> None:
-    def cell(value: object) -> object:
-        return f"{value:.15g}" if isinstance(value, float) else value
+def changes(held: Holdings, earlier: Mapping[int, int]) -> list[Change]:
+    """`earlier` has the IDs that some tracklets had before."""
+    found = []
+    for number in sorted(earlier.keys() & held.tracklets.keys()):
+        track, old = track_record(held, held.places[number]), earlier[number]
+        if person_id(old) != track.identity:
+            kind = "moved" if old in held.members else "merged"
+            where = track.camera, track.track, track.delivery
+            found.append(Change(*where, person_id(old), track.identity, kind, track.start))
+    return found
 
-    rows = ([*track[:8], *map(cell, track[8:])] for track in tracks)
-    write_table(path, Track._fields, rows)
 
+def write_records(kind: type[Track | Change], records: Sequence[tuple], path: Path) -> None:
+    def cell(field: str, value: object) -> object:
+        return f"{value:.15g}" if field in ("start", "end") and value is not None else value
 
-def changes(tracks: Sequence[Track], earlier: np.ndarray, assignment: Assignment) -> list[Change]:
-    """`earlier` is each sample's ID before this assignment."""
-    firsts, in_use = np.unique(assignment.identities.track), set(assignment.ledger.ids.tolist())
-    return [
-        Change(
-            t.camera,
-            t.track,
-            t.delivery,
-            person_id(old),
-            t.identity,
-            "moved" if old in in_use else "merged",
-        )
-        for t, old in zip(tracks, earlier[firsts].tolist(), strict=True)
-        if old >= 0 and person_id(old) != t.identity
-    ]
+    write_table(path, kind._fields, (list(map(cell, kind._fields, row)) for row in records))

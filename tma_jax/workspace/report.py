@@ -1,62 +1,77 @@
 """The picture and the report that `identify` writes."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from tma_jax.adaptation.rounds import track_moments
-from tma_jax.data.tracks import is_date
+from tma_jax.data.tracks import date_cell, is_date, plausible_times, spans
 from tma_jax.evaluation.plots import Curve, small_multiples
 from tma_jax.evaluation.report import Figure, Row, without_folders, write_report
 from tma_jax.evaluation.sheet import write_sheet
-from tma_jax.identity import Identities
-from tma_jax.identity.ids import Assignment
+from tma_jax.evaluation.timeline import Sighting, Timeline, span_text, timelines
+from tma_jax.identity.tracklets import Tracklets
 from tma_jax.identity.transit import transit_curves
+from tma_jax.progress import Progress
 from tma_jax.workspace import audits
 from tma_jax.workspace.captions import Captions, track_terms
-from tma_jax.workspace.directory import grouped, person_id
-from tma_jax.workspace.options import feature_name
+from tma_jax.workspace.holdings import Holdings, person_id
 from tma_jax.workspace.outputs import Change
 from tma_jax.workspace.review import DOUBTFUL, Person, review
-from tma_jax.workspace.session import Session
+from tma_jax.workspace.visits import Visit, headline
 
-_ROUTES_SHOWN = 12
+_ROUTES_SHOWN, _LANES_SHOWN = 12, 100
+Visits = Mapping[int, list[Visit]]
 
 
-def track_pictures(session: Session, found: Identities) -> dict[int, Path]:
+def track_pictures(held: Holdings) -> dict[int, Path]:
     """For each track, the frame nearest its middle that is still on disk."""
     pictures = {}
-    for track, frames in grouped(session.images, found.track).items():
+    for track, frames in held.frames.items():
         from_middle = [*frames[len(frames) // 2 :], *reversed(frames[: len(frames) // 2])]
-        if shown := next(filter(session.store.is_intact, from_middle), None):
-            pictures[track] = session.store.file(shown)
+        if shown := next(filter(held.store.is_intact, from_middle), None):
+            pictures[track] = held.store.file(shown)
     return pictures
 
 
-def write_picture(found: Identities, pictures: dict[int, Path], path: Path) -> None:
+def write_picture(held: Holdings, pictures: dict[int, Path], path: Path) -> None:
     rows: dict[str, list[Path]] = {}
     for track, file in pictures.items():
-        rows.setdefault(person_id(found.identity[track]), []).append(file)
+        if (person := int(held.ids[track])) not in held.not_people:
+            rows.setdefault(person_id(person), []).append(file)
     write_sheet(path, rows, "people, one picture per track")
 
 
-def _transit_plots(session: Session, found: Identities) -> dict[str, bytes]:
-    state = session.state
-    if not np.isfinite(state.sightings.times).any():
+def _who_was_there(held: Holdings, visits: Visits) -> list[Timeline]:
+    """A lane for each of the latest people."""
+    sightings = []
+    for person in list(visits)[-_LANES_SHOWN:]:
+        for stay in (
+            stay for visit in visits[person] for stay in visit if not np.isnan(stay.start)
+        ):
+            who, text = (
+                held.names.get(person, person_id(person)),
+                f"{stay.camera}, {span_text(*stay[:2])}",
+            )
+            sightings.append(Sighting(who, *stay[:2], held.deliveries[stay.delivery], text, False))
+    return timelines(sorted(sightings, key=lambda one: (bool(date_cell(one.start)), one.start)))
+
+
+def _transit_plots(held: Holdings) -> dict[str, bytes]:
+    if not held.spans:
         return {}
-    firsts, track = np.unique(found.track, return_inverse=True)
-    moments = track_moments(state, np.arange(len(track)), track)
-    groups = np.unique(found.identity[firsts], return_inverse=True)[1]
-    cameras = dict(
-        zip(moments.cameras.tolist(), (session.images[n].camera for n in firsts), strict=True)
-    )
+    firsts, track = [held.images[n] for n in held.firsts], held.firsts.searchsorted(held.track)
+    names, cameras = np.unique([image.camera for image in firsts], return_inverse=True)
+    _, starts, ends = spans(track, plausible_times(track, held.times))
+    deliveries, no_looks = [image.delivery for image in firsts], np.zeros((len(track), 1), "f4")
+    tracklets = Tracklets.of(no_looks, track, cameras, deliveries, (starts + ends) / 2)
+    groups = np.unique(held.ids[held.firsts], return_inverse=True)[1]
     curves: dict[str, Curve] = {
-        f"{cameras[first]} to {cameras[second]}": curve
-        for (first, second), curve in transit_curves(moments, groups, _ROUTES_SHOWN).items()
+        f"{names[first]} to {names[second]}": curve
+        for (first, second), curve in transit_curves(tracklets, groups, _ROUTES_SHOWN).items()
     }
-    unit = "seconds" if is_date(state.sightings.times).any() else "the data's unit of time"
+    unit = "seconds" if is_date(held.times).any() else "the data's unit of time"
     caption = (
         "Transit times, learned from the links. Each curve shows how many times likelier a gap is "
         f"for one person than for two. Gaps are in {unit}, and negative in the other direction."
@@ -75,15 +90,15 @@ def _changes_text(changes: Sequence[Change]) -> str:
 
 
 def write_people_report(
-    session: Session,
-    assignment: Assignment,
+    held: Holdings,
+    visits: Visits,
     pictures: dict[int, Path],
     changes: Sequence[Change],
     path: Path,
+    progress: Progress,
 ) -> None:
     """Each person with a picture of each track, and the doubtful ones first."""
-    store, captions = session.store, Captions(session)
-    found, arrivals = assignment.identities, collections.defaultdict(list)
+    found, captions, arrivals = held.identities, Captions(held), collections.defaultdict(list)
     for change in changes:
         arrivals[change.identity].append(
             f" {change.camera} track {without_folders(change.track)} was {change.before}."
@@ -97,7 +112,7 @@ def write_people_report(
     def row(person: Person) -> Row:
         tracks, news = captions.in_order(person.tracks), arrivals[person.identity]
         labels = {"doubtful": person.advice, "changed": news}
-        own = [session.images[track] for track in tracks]
+        own = [held.images[track] for track in tracks]
         return Row(
             title=" ".join(filter(None, [person.identity, person.name])),
             finding=[person.finding, f" {person.advice}".rstrip(), *news],
@@ -108,14 +123,14 @@ def write_people_report(
             timelines=captions.timelines(tracks, person.doubtful),
         )
 
-    rows = list(map(row, review(session, assignment)))
-    least = session.state.selection.min_probability
+    rows = list(map(row, review(held)))
+    least, uncounted = held.options.min_probability, len(held.not_people)
     about = {
-        "Data": f"{store.folder.name}: {len(set(found.track))} tracks, {len(rows)} people",
-        "Model": f"Clustering on {feature_name(store)} features, with "
-        f"{len(session.answers)} answers",
+        "Data": f"{held.store.folder.name}: {len(held.firsts)} tracks"
+        + f"; {uncounted} fragments and objects are not counted" * bool(uncounted),
+        "Model": f"Clustering on {held.feature_name} features, with {len(held.answers)} answers",
         "Rule": f"Tracks are linked from a probability of {least:.0%}. Answers outrank links.",
-        "Audit": audits.summary(session),
+        "Audit": audits.summary(held),
         "Changes": _changes_text(changes),
         "Legend": "One picture per track, with the probability that it belongs to this person. "
         f"Dashed: the least sure of a group, if under {DOUBTFUL:.0%}. Likely mixed groups come "
@@ -123,4 +138,8 @@ def write_people_report(
         "To correct": "Run tma label on this workspace, open People, and search for the ID. "
         "The buttons that this report names are there.",
     }
-    write_report(path, "People", about, rows, session.progress, _transit_plots(session, found))
+    shown = f" The timeline shows the latest {_LANES_SHOWN}." * (len(visits) > _LANES_SHOWN)
+    overview = Row(
+        "", [f"{headline(visits)}.{shown}"], [], [], timelines=_who_was_there(held, visits)
+    )
+    write_report(path, "People", about, rows, progress, _transit_plots(held), overview)

@@ -1,25 +1,21 @@
 """Who is in this photo? The workspace's people, with their probabilities and sightings."""
 
-import collections
-import dataclasses
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from tma_jax.adaptation.finding import finder
 from tma_jax.data import Samples
 from tma_jax.data.images import open_image
+from tma_jax.data.samples import normal_name
 from tma_jax.errors import InputError
-from tma_jax.features import describe_images, sample_features
-from tma_jax.features.cache import Rows
+from tma_jax.features.compact import compact
+from tma_jax.features.extractors import describe_crops
 from tma_jax.identity.decision import MATCH
-from tma_jax.storage.spool import waiting_files
-from tma_jax.workspace.directory import person_id
-from tma_jax.workspace.options import change_options, stored_options
-from tma_jax.workspace.outputs import Track, track_records
-from tma_jax.workspace.session import Session
+from tma_jax.workspace.descriptions import describe_all
+from tma_jax.workspace.holdings import Holdings, OpenStore
+from tma_jax.workspace.known_people import KnownPeople, Query
+from tma_jax.workspace.outputs import Track, track_record
 
 ABSENT_BELOW = 0.05
 
@@ -44,66 +40,37 @@ class Found(NamedTuple):
 
 
 class Search:
-    """Prepares the gallery once, and again whenever the workspace has changed."""
+    """The people as they were at one moment. It stores nothing, and caches no photo's features."""
 
-    def __init__(self, session: Session):
-        self._session, self._writes = session, -1
-        self._people: Callable[[np.ndarray, str], list[Found]] = lambda *_: []
+    def __init__(self, store: OpenStore):
+        describe_all(store, store.progress)
+        with store.reading() as records:
+            self.held, self._gallery = Holdings(store, records), KnownPeople(store, records)
+        if not self._gallery.fit():
+            raise InputError("A search needs a workspace with some pictures.")
 
-    def photo_features(self, photo: Any) -> np.ndarray:
-        store = self._session.store
-        if store.vector_width():
-            raise InputError(
-                "This workspace holds your own vectors, so it cannot describe a photo. Use "
-                "`tma rank` with --query_embeddings."
-            )
-        pixels = np.asarray(open_image(photo) if isinstance(photo, str | Path) else photo)
-        if pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size or pixels.dtype != np.uint8:
-            raise InputError(
-                "A photo is a file, or (height, width, 3) RGB of uint8, not "
-                f"{pixels.shape} of {pixels.dtype}."
-            )
-        self._session.refresh()
-        return describe_images([pixels], stored_options(store).features)[0]
+    def _found(self, person: int, chance: float) -> Found:
+        tracks = [track_record(self.held, place) for place in self.held.members[person]]
+        status = "match" if chance >= MATCH else "absent" if chance < ABSENT_BELOW else "unsure"
+        return Found(tracks[0].identity, tracks[0].name, chance, status, tracks)
 
-    def features(self, queries: Samples) -> Rows:
-        store = self._session.store
-        given = 0 if queries.features is None else queries.features.shape[1]
-        if (width := store.vector_width()) and given != width:
+    def people(
+        self, photo: Image.Image | None, vector: np.ndarray | None, camera: str, top: int
+    ) -> list[Found]:
+        """Takes the user's own vector if the workspace holds such, and otherwise the photo."""
+        name, width = self._gallery.descriptor
+        if width and (vector is None or vector.shape != (width,)):
             raise InputError(
                 f"This workspace holds your own vectors of {width} values, so each query needs "
-                "one too. Pass them to `tma rank` with --query_embeddings."
+                "one too. Pass it as `features`, or to `tma rank` with --query_embeddings."
             )
-        if not width and queries.paths is None:
+        if not width and not photo:
             raise InputError("This workspace describes pictures, and the queries hold none.")
-        queries = queries if width else dataclasses.replace(queries, features=None)
-        return sample_features(queries, stored_options(store).features, self._session.progress)
+        rows = describe_crops([photo], name) if photo and not width else np.array([vector])
+        (ranking,) = self._gallery.rankings([Query(compact(rows), normal_name(camera))])
+        return [self._found(*one) for one in list(ranking.items())[:top]]
 
-    def _prepare(self) -> None:
-        session = self._session
-        with session.writing():
-            if change_options(session.store, self_link=True):
-                session.invalidate()
-            session.describe()
-            if not session.state.kept:
-                raise InputError("A search needs a workspace with two or more pictures.")
-            assignment = session.identify()
-            rank = finder(session.state, assignment.identities.identity)
-            tracks = collections.defaultdict(list)
-            for track in track_records(session, assignment):
-                tracks[track.identity].append(track)
-
-        def found(person: int, chance: float) -> Found:
-            own = tracks[person_id(person)]
-            status = "match" if chance >= MATCH else "absent" if chance < ABSENT_BELOW else "unsure"
-            return Found(own[0].identity, own[0].name, chance, status, own)
-
-        self._people = lambda features, camera: [found(*one) for one in rank(features, camera)]
-        self._writes = session.store.book.writes
-
-    def people(self, features: np.ndarray, camera: str) -> list[Found]:
-        store = self._session.store
-        self._session.refresh()
-        if self._writes != store.book.writes or any(waiting_files(store.folder)):
-            self._prepare()
-        return self._people(features, camera)
+    def for_sample(self, queries: Samples, n: int, top: int) -> list[Found]:
+        photo = None if queries.paths is None else open_image(queries.paths[n])
+        vector = None if queries.features is None else queries.features[n]
+        return self.people(photo, vector, queries.cameras[n], top)

@@ -12,12 +12,13 @@ from tma_jax.evaluation.matches import DECISIONS, DECISIONS_HEADER, finding
 from tma_jax.evaluation.report import Figure, Row, write_report
 from tma_jax.files import written_together
 from tma_jax.identity.decision import MATCH
-from tma_jax.workspace.directory import person_id
+from tma_jax.progress import Progress
+from tma_jax.workspace.holdings import Holdings, person_id
 from tma_jax.workspace.outputs import Track
 from tma_jax.workspace.report import track_pictures
 from tma_jax.workspace.search import ABSENT_BELOW, Found
-from tma_jax.workspace.session import Session
 
+FILES = ("matches.csv", "decisions.csv", "report.html")
 _PICTURES_OF_THE_BEST = 4
 _NOBODY = Found("", "", 0.0, "absent", [])
 
@@ -65,22 +66,23 @@ def _row(name: str, file: str | None, people: Sequence[Found], pictures: Mapping
 
 
 def write_search(
-    session: Session, queries: Samples, results: Sequence[Sequence[Found]], folder: Path
+    held: Holdings,
+    queries: Samples,
+    results: Sequence[Sequence[Found]],
+    folder: Path,
+    progress: Progress,
 ) -> None:
-    found = session.current_ids().identities
-    pictures: dict[str, list[Path | None]] = {}
-    files = track_pictures(session, found)
-    for track in dict.fromkeys(found.track.tolist()):
-        pictures.setdefault(person_id(found.identity[track]), []).append(files.get(track))
+    files = track_pictures(held)
+    pictures = {person_id(n): list(map(files.get, tracks)) for n, tracks in held.members.items()}
     paths = [None] * len(queries) if queries.paths is None else queries.paths.tolist()
     rows = [_row(*one, pictures) for one in zip(queries.names, paths, results, strict=True)]
     about = {
         "Queries": queries.summary(),
-        "Gallery": f"{session.store.folder.name}: {len(pictures)} people",
+        "Gallery": f"{held.store.folder.name}: {len(pictures)} people",
         "Rule": f"A match takes a probability of {MATCH:.0%}. "
         f"Under {ABSENT_BELOW:.0%}, the person counts as absent.",
         "Legend": "Black frame: the query. Blue: the match. Dashed: the likeliest, but unsure.",
     }
-    with written_together(folder, "matches.csv", "decisions.csv", "report.html") as staging:
+    with written_together(folder, *FILES) as staging:
         _write_tables(staging, dict(zip(queries.names.tolist(), results, strict=True)))
-        write_report(staging / "report.html", "Search by photo", about, rows, session.progress)
+        write_report(staging / "report.html", "Search by photo", about, rows, progress)

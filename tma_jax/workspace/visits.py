@@ -1,53 +1,116 @@
-"""Who was where, and when: a row for each person, and a count for each delivery."""
+"""Who came, when, and for how long."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from tma_jax.data.tables import write_table
-from tma_jax.data.tracks import date_cell, is_date, spans
-from tma_jax.identity import Identities
-from tma_jax.storage.store import Image
-from tma_jax.workspace.deliveries import track_key
-from tma_jax.workspace.directory import grouped, names, person_id
-from tma_jax.workspace.session import Session
+from tma_jax.data.tracks import date_cell
+from tma_jax.storage.rows import PHOTO
+from tma_jax.workspace.holdings import Holdings, person_id
 
-VISIT_GAP = 1800  # seconds without a sighting, after which a new visit begins
-_COLUMNS = (
+VISIT_GAP = "30m"
+_PEOPLE = (
     *("identity", "name", "first_seen", "last_seen", "first_delivery", "last_delivery"),
     *("cameras", "tracks", "visits", "status"),
 )
+_VISITS = ("identity", "name", "camera", "start", "end", "seconds", "delivery")
 
 
-def _visits(images: Sequence[Image]) -> int:
-    """Without dates, each delivery counts as one."""
-    times = np.array([image.time for image in images], float)
-    numbers: dict[tuple, int] = {}
-    tracks = np.array([numbers.setdefault(track_key(image), len(numbers)) for image in images])
-    firsts, starts, ends = spans(tracks, times)
-    dated, deliveries = is_date(starts), np.array([images[n].delivery for n in firsts])
-    order = np.flatnonzero(dated)[np.argsort(starts[dated])]
-    gaps = starts[order] - np.r_[-np.inf, np.maximum.accumulate(ends[order])[:-1]]
-    return int(np.sum(gaps > VISIT_GAP)) + len(np.setdiff1d(deliveries, deliveries[dated]))
+class Stay(NamedTuple):
+    """The time from a first sighting to a last one, in one camera. NaN is unknown."""
+
+    start: float
+    end: float
+    in_seconds: bool  # otherwise they may be frame numbers
+    camera: str
+    delivery: int
 
 
-def write_people(session: Session, found: Identities, path: Path) -> None:
-    deliveries, named, rows = session.store.deliveries(), names(session.images, found), []
-    tracks = np.bincount(found.identity[np.unique(found.track)])
-    for person, images in sorted(grouped(session.images, found.identity).items()):
-        dates = sorted(filter(None, (date_cell(image.time) for image in images))) or [""]
-        came, visits = sorted(image.delivery for image in images), _visits(images)
-        cameras = sorted({image.camera for image in images} - {""})
-        rows.append(
-            [
-                *(person_id(person), named.get(person, ""), dates[0], dates[-1]),
-                *(deliveries[came[0]], deliveries[came[-1]], " | ".join(cameras)),
-                *(int(tracks[person]), visits, "returning" if visits > 1 else "new"),
-            ]
-        )
-    write_table(path, _COLUMNS, rows)
+Visit = list[Stay]  # one for each camera
+
+
+def _stay(held: Holdings, place: int) -> Stay:
+    image, path = held.images[place], held.paths.get(place)
+    start, end = (
+        held.spans.get(place, [math.nan] * 2) if path is None else path[[0, -1], 0].tolist()
+    )
+    return Stay(
+        start, end, path is not None or bool(date_cell(start)), image.camera, image.delivery
+    )
+
+
+def visits_of(held: Holdings, person: int, gap: float) -> list[Visit]:
+    """Dates share one clock. Without them, each delivery begins a new visit."""
+    stays = [_stay(held, n) for n in held.members[person] if held.kind(n) != PHOTO]
+    dated = {stay.delivery for stay in stays if date_cell(stay.start)}
+    visits: list[dict[str, Stay]] = []
+    latest: dict[int, float] = {}
+    for stay in sorted(
+        stays, key=lambda x: (x.delivery * (x.delivery not in dated), not x.in_seconds, x)
+    ):
+        clock = -1 if stay.delivery in dated else stay.delivery
+        if clock not in latest or (stay.in_seconds and stay.start - latest[clock] > gap):
+            visits.append({})
+        latest[clock] = np.fmax(latest.get(clock, -math.inf), stay.end)
+        first = visits[-1].setdefault(stay.camera, stay)
+        if stay.in_seconds == first.in_seconds:
+            visits[-1][stay.camera] = first._replace(end=float(np.fmax(first.end, stay.end)))
+    return [list(visit.values()) for visit in visits]
+
+
+def all_visits(held: Holdings, gap: float) -> dict[int, list[Visit]]:
+    """Of the IDs that count as people."""
+    return {
+        n: visits_of(held, n, gap) for n in sorted(held.members.keys() - held.not_people.keys())
+    }
+
+
+def headline(visits: Mapping[int, list[Visit]]) -> str:
+    counts = [len(own) for own in visits.values() if own]
+    returning = sum(count > 1 for count in counts)
+    return f"{len(counts)} people, {returning} of them returning, in {sum(counts)} visits"
+
+
+def _time_cell(time: float) -> str:
+    return "" if math.isnan(time) else date_cell(time) or f"{round(time, 2):.15g}"
+
+
+def write_visits(held: Holdings, visits: Mapping[int, list[Visit]], path: Path) -> None:
+    rows = [
+        [
+            *(
+                person_id(person),
+                held.names.get(person, ""),
+                camera,
+                _time_cell(start),
+                _time_cell(end),
+            ),
+            *(round(end - start, 2) if in_seconds else "", held.deliveries[delivery]),
+        ]
+        for person, own in visits.items()
+        for visit in own
+        for start, end, in_seconds, camera, delivery in visit
+    ]
+    write_table(path, _VISITS, rows)
+
+
+def _person_row(held: Holdings, person: int, visits: Sequence[Visit]) -> list:
+    stays = [stay for visit in visits for stay in visit]
+    dates = sorted(filter(None, (date_cell(time) for stay in stays for time in stay[:2]))) or [""]
+    tracks = [held.images[n] for n in held.members[person] if held.kind(n) != PHOTO]
+    came = [held.deliveries[n] for n in sorted(image.delivery for image in tracks)] or [""]
+    cameras = " | ".join(sorted({stay.camera for stay in stays} - {""}))
+    status = ("enrolled", "new", "returning")[min(len(visits), 2)]
+    who = person_id(person), held.names.get(person, "")
+    return [*who, dates[0], dates[-1], came[0], came[-1], cameras, len(tracks), len(visits), status]
+
+
+def write_people(held: Holdings, visits: Mapping[int, list[Visit]], path: Path) -> None:
+    write_table(path, _PEOPLE, (_person_row(held, *one) for one in visits.items()))
 
 
 class Count(NamedTuple):
@@ -56,12 +119,13 @@ class Count(NamedTuple):
     new: int  # those who are in no earlier delivery
 
 
-def delivery_counts(session: Session) -> list[Count]:
-    titles, ids = session.store.deliveries(), session.state.ledger.ids
-    counts: list[Count] = []
-    earlier: set[int] = set()
-    for number in np.unique(deliveries := session.state.sightings.deliveries).tolist():
-        people = set(ids[deliveries == number].tolist())
-        counts.append(Count(titles[number], len(people), len(people - earlier)))
+def delivery_counts(held: Holdings) -> list[Count]:
+    present: dict[int, set[int]] = {}
+    for place in held.firsts.tolist():
+        if held.kind(place) != PHOTO and (person := int(held.ids[place])) not in held.not_people:
+            present.setdefault(held.images[place].delivery, set()).add(person)
+    counts, earlier = [], set[int]()
+    for number, people in sorted(present.items()):
+        counts.append(Count(held.deliveries[number], len(people), len(people - earlier)))
         earlier |= people
     return counts

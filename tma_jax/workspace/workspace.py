@@ -1,81 +1,76 @@
-"""The public face of a workspace. Each method is one job, and holds the lock while it runs."""
+"""The public face of a workspace. The commands, the page and the notebook work through it."""
 
 import dataclasses
-import hashlib
 import logging
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tma_jax.data import Samples, read_samples
-from tma_jax.data.tables import write_table
-from tma_jax.errors import InputError, InUseError, require_positive
-from tma_jax.files import is_on_a_network, relative_path
-from tma_jax.identity.ids import Assignment
+from tma_jax.data import Samples
+from tma_jax.data.samples import checked_features, normal_name
+from tma_jax.errors import InputError, require_positive
+from tma_jax.features.extractors import resolved
+from tma_jax.files import is_on_a_network
 from tma_jax.learners.matcher import Matcher
 from tma_jax.progress import Progress, silent
-from tma_jax.storage.store import Answer, Store
+from tma_jax.storage.rows import Answer
+from tma_jax.storage.store import Store
 from tma_jax.tuning import Tuned, TuningSettings
-from tma_jax.workspace import audits, directory, erasing, exchange, models, outputs, report
+from tma_jax.workspace import (
+    audits,
+    edits,
+    erasing,
+    exchange,
+    intake,
+    linking,
+    migration,
+    models,
+    outputs,
+    rendering,
+    search_report,
+    writing,
+)
+from tma_jax.workspace.ages import WRONG_YEAR, duration, expired_people
 from tma_jax.workspace.audits import Audit
-from tma_jax.workspace.deliveries import add_images
+from tma_jax.workspace.descriptions import describe_all
 from tma_jax.workspace.erasing import Erased
 from tma_jax.workspace.exchange import Imported
-from tma_jax.workspace.live import Live
-from tma_jax.workspace.options import Options, change_options, stored_options
+from tma_jax.workspace.holdings import Holdings, OpenStore, person_id
+from tma_jax.workspace.live import Live, delivery_name
+from tma_jax.workspace.options import Options, change_options
 from tma_jax.workspace.outputs import Change, Track
+from tma_jax.workspace.questions import Questions
+from tma_jax.workspace.recordings import Recording
 from tma_jax.workspace.search import Found, Search
-from tma_jax.workspace.session import Session
-from tma_jax.workspace.streams import Streams
-from tma_jax.workspace.tracker_files import write_tracker_files
 from tma_jax.workspace.tuning import tune_network
-from tma_jax.workspace.visits import write_people
+from tma_jax.workspace.visits import VISIT_GAP
 
-_OUTPUTS_REMEMBERED = 100
 _log_warning = logging.getLogger("tma_jax").warning
-
-
-def read_delivery(
-    source: str | Path, *, use_identities: bool = False, pattern: str | None = None, **reading: Any
-) -> Samples:
-    """`read_samples` for a workspace, where a number in a path is a track and not a person."""
-    reading |= {"keep_junk": not use_identities, "expect_tracks": not use_identities}
-    samples = read_samples(source, pattern=pattern, **reading)
-    if use_identities or pattern or not Path(source).expanduser().is_dir():
-        return samples
-    unused = ["identities in paths unused without --use_identities"] * any(samples.identities)
-    return dataclasses.replace(samples, identities=np.full(len(samples), "")).noting(*unused)
-
-
-def checked_table(out: str | Path) -> Path:
-    if (table := Path(out)).is_dir() or table.suffix.lower() in (".png", ".html"):
-        raise InputError(f"The IDs need a CSV file, and {table} is not free for that.")
-    return table
 
 
 class Workspace:
     """Tracks, answers, names, IDs and models in one folder. `open_workspace` makes one.
 
-    Several programs can have it open. Each call first takes in what the others have written, and
-    raises `InputError` while another is at work.
+    Any number of threads and programs can use it side by side.
 
     Attributes:
-        changes: the tracks whose ID the latest `identify` changed.
+        folder: where it is.
+        changes: the tracks whose ID the latest `identify` found changed since the one before.
         last_written: the files that it wrote.
     """
 
-    def __init__(self, session: Session):
-        self.session = session
+    def __init__(self, store: OpenStore):
+        self._store, self.folder, self.questions = store, store.folder, Questions(store)
         self.changes: list[Change] = []
         self.last_written: list[Path] = []
-        self._deliveries: list[Path] = []
+        self._recordings: dict[str, Recording] = {}  # the latest of each camera
         self._live: dict[str, Live] = {}
-        self._opening = threading.RLock()
-        self._search = Search(session)
+        self._live_delivery, self._opening = "", threading.Lock()
+        self._search: Search | None = None
 
     def __enter__(self) -> "Workspace":
         return self
@@ -83,111 +78,179 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         for stream in list(self._live.values()):
             stream.close()
-        self.session.invalidate()
 
     def add(self, data: str | Path, **reading: Any) -> int:
-        """Adds one delivery, and returns how many images are new. Adding it twice does no harm.
+        """Adds one delivery, links it, and returns how many images are new. It can be repeated.
 
         Args:
             data: a folder of tracks or images, or a CSV manifest.
-            reading: `layout`, `pattern`, `embeddings` and `use_identities`, as the flags.
+            reading: `layout`, `pattern`, `time_format`, `embeddings` and `use_identities`, as the
+                flags.
         """
-        return self.add_samples(read_delivery(data, **reading), data)
+        return self.add_samples(intake.read_delivery(data, **reading), data)
 
     def add_samples(self, samples: Samples, source: str | Path) -> int:
         """`add` for samples that have been read already. `source` names the delivery."""
-        session, store, source = self.session, self.session.store, Path(source).expanduser()
-        with session.writing():
-            options = stored_options(store)
-            if options.one_to_one and not all(samples.cameras):
-                raise InputError("--one_to_one needs a camera for every image; nothing was added.")
-            session.invalidate()
-            added = add_images(store, samples, source.resolve().name, session.progress)
-            if samples.tracks is not None and options.selection().adaptive:
-                change_options(store, self_link=True)
-            self._deliveries.append(source.resolve())
-            if added:
-                session.describe()
-                erasing.note_doubtful_dates(session)
-            return added
+        name = Path(source).expanduser().resolve().name
+        return self._link_added(*intake.add_samples(self._store, samples, name))
 
-    def _start_clustering(self) -> None:
-        if change_options(self.session.store, self_link=True):
-            self.session.invalidate()
-
-    def identify(self, out: str | Path | None = None) -> list[Track]:
-        """Gives each track a persistent ID, and returns a record for each.
+    def add_video(
+        self, video: str | Path, boxes: str | Path, *, camera: str, **settings: Any
+    ) -> int:
+        """`add` for a video. The workspace keeps a few crops of each track.
 
         Args:
-            out: a CSV file for the records. Beside it go a table of people, a report, a picture,
-                the changes, and the tracker's file of each camera that `tma crops` made.
+            video: a file, or a folder of numbered frames.
+            boxes: the tracker's file.
+            camera: its name, the same on every day.
+            settings: the other flags of `tma crops`, such as `start` and `fps`.
         """
-        session, table = self.session, out and checked_table(out)
-        with session.writing():
-            self._start_clustering()
-            session.load()
-            earlier = session.state.ledger.ids
-            assignment = session.identify() if session.images else session.current_ids()
-            tracks = outputs.track_records(session, assignment)
-            self.changes = outputs.changes(tracks, earlier, assignment)
-            if table:
-                self._write_ids(tracks, assignment, Path(table))
-            return tracks
+        files = Path(video).expanduser(), Path(boxes).expanduser()
+        return self._link_added(*intake.add_video(self._store, *files, camera, **settings))
 
-    def _write_ids(self, tracks: list[Track], assignment: Assignment, table: Path) -> None:
-        session, store, found = self.session, self.session.store, assignment.identities
-        picture, page, changes, people = (
-            table.with_suffix(end) for end in (".png", ".html", ".changes.csv", ".people.csv")
-        )
-        pictures = report.track_pictures(session, found)
-        outputs.write_tracks(tracks, table)
-        write_table(changes, Change._fields, self.changes)
-        write_people(session, found, people)
-        report.write_picture(found, pictures, picture)
-        report.write_people_report(session, assignment, pictures, self.changes, page)
-        self.last_written = [table, people, picture, page, changes]
-        for data in dict.fromkeys(self._deliveries):
-            self.last_written += write_tracker_files(session, found, data, table)
-        # Erasing will say where a person may still be shown.
-        names = [relative_path(file.resolve(), store.folder) for file in self.last_written]
-        store.note(
-            outputs=list(dict.fromkeys([*store.book.outputs, *names]))[-_OUTPUTS_REMEMBERED:]
-        )
+    def _link_added(self, added: int, recordings: Sequence[Recording]) -> int:
+        self._recordings |= {recording.camera: recording for recording in recordings}
+        self.link()
+        if added:
+            expired_people(
+                self.holdings(), WRONG_YEAR, self._store.note
+            )  # It names doubtful dates.
+        return added
 
-    def find(self, photo: Any, *, camera: str = "", top: int = 10) -> list[Found]:
-        """The people whom a photo may show, the likeliest first. The photo is not stored.
+    def enrol(self, name: str, photos: Any, *, features: Any = None, bgr: bool = False) -> str:
+        """Makes a person known by name, and returns their ID. Photos do not count as visits.
+
+        Args:
+            name: theirs. More photos can be added to it later.
+            photos: a whole-body crop, as a file or as (height, width, 3) uint8; or a list of them.
+            features: a row for each photo, if the workspace holds your own vectors.
+            bgr: the pixels have blue first, as OpenCV gives them.
+        """
+        intake.enrol(self._store, name := edits.checked_name(name), photos, features, bgr=bgr)
+        self.link()
+        with self._store.reading() as records:
+            if not records.images_with("identity", [name]):
+                raise InputError("These photos are those of someone who was erased.")
+            return person_id(edits.find_person(records, name))
+
+    def _start_clustering(self) -> None:
+        if not self._store.book().options.get("self_link"):
+            with self._store.writing() as records:
+                change_options(self._store, records, self_link=True)
+
+    def identify(
+        self,
+        out: str | Path | None = None,
+        *,
+        visit_gap: str = VISIT_GAP,
+        render: str | Path | None = None,
+    ) -> list[Track]:
+        """Brings the links up to date, and returns a record with the persistent ID of each track.
+
+        Args:
+            out: a CSV file for the records. Beside it go the people, the visits, the changes, a
+                report, a picture, and the tracker's file of each camera that was just added.
+            visit_gap: the absence that begins a new visit, as a number with s, m, h, d or w.
+            render: an MP4 file for the video that `add_video` took last, with the IDs drawn in.
+        """
+        store, table = self._store, writing.checked_table(out) if out else None
+        gap, recordings = duration(visit_gap, "visit_gap", "s"), list(self._recordings.values())
+        filmed = render and rendering.recording_for(Path(render), recordings)
+        self._start_clustering()
+        self.link()
+        held, self.changes = writing.changes_since_written(store, table)
+        tracks, self.last_written = (
+            [outputs.track_record(held, n) for n in held.firsts.tolist()],
+            [],
+        )
+        if table:
+            self.last_written = writing.write_ids(
+                store, held, tracks, self.changes, recordings, table, gap
+            )
+        writing.note_reported(store, held, table)
+        if filmed and render:
+            writing.remember_outputs(store, [Path(render)])
+            rendering.render(held, filmed, Path(render), store.progress)
+            self.last_written.append(Path(render))
+        return tracks
+
+    def _current_search(self) -> Search:
+        with self._store.reading() as records:
+            search, change = self._search, records.last_change
+        if not search or search.held.last_change != change:
+            search = self._search = Search(self._store)
+        return search
+
+    def find(
+        self,
+        photo: Any,
+        *,
+        camera: str = "",
+        top: int = 10,
+        features: Any = None,
+        bgr: bool = False,
+    ) -> list[Found]:
+        """The people whom a photo may show, the likeliest first. It changes nothing.
 
         Args:
             photo: one person's crop, as a file or as (height, width, 3) RGB pixels of uint8.
             camera: the one that took it, if that is one of the workspace's.
             top: the most people to return.
+            features: its vector, if the workspace holds your own vectors.
+            bgr: the pixels have blue first, as OpenCV gives them.
         """
         require_positive(top=top)
-        features = self._search.photo_features(photo)
-        return self._search.people(features, camera)[:top]
+        vector = (
+            None
+            if features is None
+            else checked_features(np.reshape(features, (1, -1)), "features")[0]
+        )
+        return self._current_search().people(intake.read_photo(photo, bgr=bgr), vector, camera, top)
 
-    def live(self, camera: str) -> Live:
+    def write_search(
+        self, queries: Samples, folder: str | Path, top: int = 10
+    ) -> list[list[Found]]:
+        """`find` for each sample, with two tables and a report in `folder`."""
+        search, progress = self._current_search(), self._store.progress
+        results = [
+            search.for_sample(queries, n, top) for n in progress(range(len(queries)), "Searching")
+        ]
+        erasing.list_outputs(self._store, (Path(folder, name) for name in search_report.FILES))
+        search_report.write_search(search.held, queries, results, Path(folder), progress)
+        return results
+
+    def live(
+        self,
+        camera: str,
+        *,
+        forget_after: str | None = None,
+        visit_gap: str = VISIT_GAP,
+        bgr: bool = False,
+    ) -> Live:
         """Opens a camera's stream, which gives IDs frame by frame. Use it in a `with` block.
 
-        Several cameras can be open. Their tracks are stored as one delivery.
+        Args:
+            camera: its name. Several can be open, and their tracks are then one delivery.
+            forget_after: as for `forget`, which the stream then calls now and then.
+            visit_gap: the absence after which someone counts as returning.
+            bgr: the frames have blue first, as OpenCV gives them.
         """
-        if not isinstance(camera, str) or not camera.strip():
+        if not isinstance(camera, str) or not (name := normal_name(camera)):
             raise InputError(f"A camera needs a name, not {camera!r}.")
-
-        def on_close() -> None:
-            with self._opening:
-                del self._live[camera]
-                if not self._live:
-                    self._streams.close()
-                    del self._streams
-
+        patience, gap = (
+            None if forget_after is None else duration(forget_after),
+            duration(visit_gap, "visit_gap", "s"),
+        )
+        self._start_clustering()
+        describe_all(self._store, self._store.progress)
         with self._opening:
-            if camera in self._live:
-                raise InputError(f"The camera {camera} is open already.")
-            if not self._live:
-                self._streams = Streams(self.session)
-            self._live[camera] = Live(self._streams, camera, on_close)
-            return self._live[camera]
+            if name in self._live:
+                raise InputError(f"The camera {name} is open already.")
+            delivery = self._live_delivery = self._live_delivery if self._live else delivery_name()
+            self._live[name] = Live(
+                self._store, name, delivery, patience, gap, bgr, lambda: self._live.pop(name)
+            )
+            return self._live[name]
 
     def name(self, person: str, name: str) -> str:
         """Names a person, and returns their ID. Giving two IDs one name merges them.
@@ -196,11 +259,20 @@ class Workspace:
             person: an ID, an earlier ID, a name, or the name of one of their images.
             name: the new name.
         """
-        session = self.session
-        with session.writing():
-            images = directory.images_of(session, directory.find_person(session, person))
-            directory.name_person(session, images, name)
-            return directory.person_id(directory.find_person(session, name.strip()))
+        if edits.AN_ID.fullmatch(name := edits.checked_name(name)):
+            self._store.note(
+                f"The name {name} looks like an ID. From now on, it means this person."
+            )
+        with self._store.writing() as records:
+            found = edits.find_person(records, str(person))
+            return person_id(edits.name(self._store, records, found, name))
+
+    def _link_waiting_tracks(self) -> None:
+        """Only the links say whom a delivery shows that another program is still adding."""
+        with self._store.reading() as records:
+            waiting = records.last_unlinked()
+        if waiting:
+            self.link()
 
     def erase(self, person: str) -> Erased:
         """Deletes a person's tracks, answers and features, and every model that has seen them.
@@ -208,15 +280,11 @@ class Workspace:
         Args:
             person: as for `name`. Their pictures are refused if they are delivered again.
         """
-        session, receipt = self.session, hashlib.sha256(person.encode()).hexdigest()
-        with session.writing():
-            # A run that was cut off after its deletion has now been finished by the sweep.
-            done = Erased(people=1)
-            if session.store.book.erase_receipt != receipt:
-                images = directory.images_of(session, directory.find_person(session, person))
-                done = erasing.erase(session, images, receipt=receipt)
-            session.store.note(erase_receipt="")
-            return done
+        self._link_waiting_tracks()
+        with self._store.writing() as records:
+            tracklets = records.tracklets_of([edits.find_person(records, str(person))])
+            erased = erasing.erase(self._store, records, tracklets)
+        return erasing.with_outputs(self._store, erased)
 
     def forget(self, after: str) -> Erased:
         """Erases everyone who has not been seen for a time. A doubtful date erases nobody.
@@ -224,104 +292,140 @@ class Workspace:
         Args:
             after: a number of days, or a number with s, m, h, d or w, such as "30d".
         """
-        session, patience = self.session, erasing.duration(str(after))
-        with session.writing():
-            self._start_clustering()
-            session.link_new_tracks()  # Only the links say who has just been seen again.
-            return erasing.forget(session, patience)
+        patience = duration(after)
+        self._start_clustering()
+        self.link()  # It says who has just been seen again.
+        return erasing.with_outputs(self._store, erasing.forget(self._store, patience))
 
     def write_questions(self, out: str | Path, count: int = 100) -> int:
         """Writes the most useful pairs to a new CSV file, and returns how many there are."""
         exchange.require_unused(Path(out))
-        with self.session.writing():
-            self.session.prepare()
-            pairs = self.session.propose(count)
-        exchange.write_questions(self.session.store, pairs, Path(out))
+        exchange.write_questions(self._store, pairs := self.questions.propose(count), Path(out))
         return len(pairs)
+
+    def start_audit(self, count: int = audits.QUESTIONS) -> None:
+        """Brings the links up to date, and draws the questions of a new audit."""
+        self._start_clustering()
+        self.link()
+        audits.start(self._store, count)
 
     def write_audit(self, out: str | Path, count: int = audits.QUESTIONS) -> int:
         """Starts an audit, writes its pairs to a new CSV file, and returns their number."""
         exchange.require_unused(Path(out))
-        with self.session.writing():
-            self._start_clustering()
-            audits.start(self.session, count)
-            pairs = audits.open_questions(self.session)
-        exchange.write_questions(self.session.store, pairs, Path(out))
+        self.start_audit(count)
+        exchange.write_questions(
+            self._store, pairs := audits.open_questions(self.holdings()), Path(out)
+        )
         return len(pairs)
 
     def audit(self, ask: Callable[[Path, Path], bool | None] | None = None) -> Audit | None:
-        """The precision of the IDs and the number of people, or None while questions are open.
+        """The precision of the IDs and the number of people, by the last audit that was answered.
 
         Args:
             ask: starts a new audit. It is called with about 60 pairs of pictures, and returns True
                 for one person, False for two, or None if unsure. Its answers are stored.
         """
-        session, store = self.session, self.session.store
         if ask:
-            with session.writing():
-                self._start_clustering()
-                audits.start(session)
-                while pairs := audits.open_questions(session):
-                    (first, second), token = pairs[0], uuid.uuid4().hex
-                    same = ask(store.file(first), store.file(second))
-                    if same not in (True, False, None):
-                        raise InputError(f"`ask` must return True, False or None, not {same!r}.")
-                    vote = 0 if same is None else 1 if same else -1
-                    session.add_answers([Answer(token, token, first.id, second.id, vote)])
-        session.refresh()
-        return audits.result(session)
+            self.start_audit()
+        while ask and (pairs := audits.open_questions(self.holdings())):
+            (first, second), token = pairs[0], uuid.uuid4().hex
+            same = ask(self._store.file(first), self._store.file(second))
+            if same not in (True, False, None):
+                raise InputError(f"`ask` must return True, False or None, not {same!r}.")
+            self.answer(
+                [
+                    Answer(
+                        token, token, first.id, second.id, 0 if same is None else 1 if same else -1
+                    )
+                ]
+            )
+        return audits.result(self.holdings())
 
     def import_answers(self, file: str | Path) -> Imported:
         """Adds the answers in a CSV file. If any line is refused, none is added."""
-        with self.session.writing():
-            return exchange.import_answers(self.session, Path(file))
+        answers, counts = exchange.read_answers(self._store, Path(file))
+        self.answer(answers)
+        return counts
 
     def export(self, folder: str | Path) -> None:
         """Writes answers.csv, and identities.csv, a manifest with each image's name or ID."""
-        self.session.refresh()
-        if self.session.links_are_stale():
-            try:
-                with self.session.writing():
-                    self.session.update_links()
-            except InUseError:
-                self.session.note(
-                    "Another command has yet to link the latest answers or tracks, so some of "
-                    "these IDs may change. On the labelling page, open Finish and export again."
-                )
-        exchange.write_identities(self.session, Path(folder, "identities.csv"))
-        exchange.write_answers(self.session.store, Path(folder, "answers.csv"))
+        held, files = (
+            self.holdings(),
+            [Path(folder, name) for name in ("identities.csv", "answers.csv")],
+        )
+        erasing.list_outputs(self._store, files)
+        exchange.write_identities(self._store, held, files[0])
+        exchange.write_answers(held, files[1])
 
-    def model(self) -> Matcher | None:
+    def model(self, progress: Progress | None = None) -> Matcher | None:
         """The model for new pictures, which is fitted if the data or the answers have changed.
 
         It is None until there are two images of one person, and one of another.
         """
-        session, store = self.session, self.session.store
-        session.refresh()
-        if (fitted := store.book.fitted_images) and fitted < len(store.images()):
-            with session.writing():
-                session.describe()  # Pictures that were missing may be back.
-        matcher = None if store.book.model_is_stale else models.current_model(store)
-        if matcher is None and (store.book.model_is_stale or store.book.model):
-            with session.writing():
-                session.fit(session.progress)
-            matcher = models.current_model(store)
-        return matcher
+        store = self._store
+        if not (outdated := models.is_outdated(store)) and (matcher := models.current_model(store)):
+            return matcher
+        if outdated or store.book().model:  # Its file may be damaged.
+            models.fit(store, progress or store.progress)
+        return models.current_model(store)
 
     def roll_back(self, model: int) -> None:
-        """Makes the model of that number current, until the data or the answers change."""
-        with self.session.writing():
-            if not self.session.store.models():
-                self.model()
-            self.session.invalidate()
-            models.roll_back(self.session.store, model)
+        """Makes the model of that number the current one, until the data or the answers change."""
+        with self._store.writing() as records:
+            models.roll_back(self._store, records, model)
 
-    def tune(self, settings: TuningSettings) -> Tuned:
+    def tune(self, settings: TuningSettings | None = None) -> Tuned:
         """Trains the network on the tracks, links and answers, and keeps it if it is better."""
-        with self.session.writing():
-            self._start_clustering()
-            self.model()  # The one to roll back to.
-            return tune_network(self.session, settings)
+        self._start_clustering()
+        self.link()
+        self.model()  # The one to roll back to.
+        tuned = tune_network(self._store, settings or TuningSettings())
+        self.link()
+        return tuned
+
+    # What follows serves the front ends. Tracks are given by the number of any of their images.
+
+    def holdings(self) -> Holdings:
+        """All that the workspace holds now."""
+        return self._store.holdings()
+
+    @property
+    def model_file(self) -> Path | None:
+        return self._store.current_model()
+
+    def link(self, progress: Progress | None = None) -> None:
+        """Takes in new tracks and answers, if there are any. Only this moves tracks by itself."""
+        linking.link(self._store, progress or self._store.progress)
+
+    def links_are_due(self) -> bool:
+        with self._store.reading() as records:
+            return linking.is_due(records)
+
+    def answer(self, new: Sequence[Answer] = (), amended: Mapping[str, int | None] = {}) -> None:
+        """Stores answers, or changes their votes by their tokens. None withdraws one."""
+        with self._store.writing() as records:
+            edits.answer(self._store, records, new, amended)
+
+    def join(self, tracks: Sequence[int]) -> None:
+        """Says that the tracks show one person, which merges their IDs."""
+        with self._store.writing() as records:
+            edits.join(self._store, records, tracks)
+
+    def split(self, tracks: Sequence[int]) -> None:
+        """Takes the tracks out of their ID, whose other tracks keep it and its name."""
+        with self._store.writing() as records:
+            edits.split(self._store, records, tracks)
+
+    def remove_name(self, person: str) -> None:
+        with self._store.writing() as records:
+            edits.name(self._store, records, edits.find_person(records, person), "")
+
+    def erase_tracks(self, tracks: Sequence[int]) -> Erased:
+        """`erase` for some of a person's tracks. The others keep the ID and the name."""
+        with self._store.writing() as records:
+            held = edits.holdings_around(self._store, records, tracks)
+            erased = erasing.erase(self._store, records, [held.image(n).tracklet for n in tracks])
+        return erasing.with_outputs(self._store, erased)
 
 
 def open_workspace(
@@ -350,13 +454,18 @@ def open_workspace(
     """
     if unknown := options.keys() - {field.name for field in dataclasses.fields(Options)}:
         raise InputError(f"A workspace has no option {min(unknown)!r}.")
-    session = Session(Store(folder, create=create), progress, note)
-    if is_on_a_network(session.store.folder):
+    if "features" in options:  # A download comes first, so that its failure leaves nothing behind.
+        exists = Path(folder, "workspace.sqlite").expanduser().is_file()
+        held = Store(folder).book().options.get("features", "") if exists else ""
+        options["features"] = resolved(options["features"], held=held)
+    store = OpenStore(folder, create, progress, note)
+    if is_on_a_network(store.folder):
         note(
-            f"{session.store.folder} is on a network file system, whose locks may not protect the "
+            f"{store.folder} is on a network file system, whose locks may not protect the "
             "answers. Use it from one machine only, or move it to a local disk."
         )
+    migration.complete(store)
     if options:
-        with session.writing():
-            change_options(session.store, **options)
-    return Workspace(session)
+        with store.writing() as records:
+            change_options(store, records, **options)
+    return Workspace(store)

@@ -1,0 +1,105 @@
+"""The rows of a workspace's tables."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypedDict
+
+OBJECT, PHOTO = "object", "photo"
+
+
+class Image(NamedTuple):
+    id: int
+    name: str
+    path: str
+    digest: str
+    camera: str
+    identity: str = ""
+    delivery: int = 0
+    track: str = ""
+    tracklet: int = 0
+    time: float | None = None
+    box: str = ""
+    arrived: float = 0.0
+
+
+class StoredTracklet(NamedTuple):
+    id: int = 0
+    person: int | None = None
+    probability: float = 1.0
+    kind: str = ""
+    start: float | None = None
+    end: float | None = None
+    path: bytes | None = None
+    in_view_until: float = 0.0
+
+
+class Guess(NamedTuple):
+    first: int
+    second: int
+    probability: float
+    reported: bool
+
+
+class Answer(NamedTuple):
+    token: str
+    action: str
+    first: int
+    second: int
+    vote: int
+
+
+class StoredModel(NamedTuple):
+    number: int
+    answers: int
+    last_image: int
+    created: str
+    subspace_of: str | None
+
+
+class Tuning(TypedDict):
+    before: str  # the descriptor that it replaced
+    last_image: int  # it learned from no image with a higher id
+
+
+class StoredAudit(TypedDict):
+    """An `auditing.Plan`, whose pairs are of images. Its answers are among the others."""
+
+    tracks: int
+    ids: int
+    linked_pairs: int
+    linked: list[list[int]]
+    candidates: list[list[int]]
+    probabilities: list[float]
+    date: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Bookkeeping:
+    """The table `settings`. The names are stored, so they never change."""
+
+    migrating: bool = False
+    token: str = ""
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    revision: int = 0  # counts the changes to what a model learns from
+    erasures: int = 0
+    model: int | None = None
+    models_made: int = 0
+    fitted_revision: int | None = 0
+    fitted_images: int | None = None
+    evidence: int = 0  # counts the changes, other than new images, that call for linking again
+    linked_evidence: int = 0
+    linked_up_to: int = 0  # the last image that the links cover
+    linked_answers: int = 0
+    linked_min_probability: float | None = None
+    linked_at: float = 0.0  # seconds since 1970
+    wholly_linked: tuple[str | None, int] = (None, 0)  # the descriptor, and how many images
+    tunings: dict[str, Tuning] = dataclasses.field(default_factory=dict)
+    audit: StoredAudit | None = None
+    earlier_audit: StoredAudit | None = None  # the last one that was answered in full
+    outputs: Sequence[str] = ()  # files with names or pictures that `identify` wrote
+    # For each table of IDs, the last change that it shows. "" stands for the latest `identify`.
+    reported: dict[str, int] = dataclasses.field(default_factory=dict)
+
+    @property
+    def model_is_stale(self) -> bool:
+        return self.revision != self.fitted_revision

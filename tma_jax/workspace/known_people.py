@@ -1,0 +1,150 @@
+"""The gallery that searches and live streams ask, kept in step with the workspace's log."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tma_jax.adaptation.known import Known, Ranking, fit_known, rankings, worth_keeping
+from tma_jax.data.tracks import plausible_times, spans
+from tma_jax.identity.metric import Scatter
+from tma_jax.identity.motion import box_evidence
+from tma_jax.identity.tracklets import Pairs, Tracklets
+from tma_jax.storage.records import Records
+from tma_jax.storage.rows import Bookkeeping, StoredTracklet
+from tma_jax.storage.store import Store
+from tma_jax.workspace.descriptions import Descriptor, as_rows
+from tma_jax.workspace.options import stored_options
+
+_QUICK_TO_FIT = 256
+
+
+class Query(NamedTuple):
+    """A photo, or a tracklet in view."""
+
+    vectors: np.ndarray
+    camera: str
+    delivery: int = -1
+    path: np.ndarray | None = None
+    number: int = 0  # if it is stored already
+
+    @property
+    def time(self) -> float:
+        return np.nan if self.path is None else self.path[[0, -1], 0].mean()
+
+
+class _Entries(NamedTuple):
+    numbers: np.ndarray
+    people: np.ndarray
+    tracklets: Tracklets
+    vectors: np.ndarray
+    owners: np.ndarray  # of the vectors
+
+
+class KnownPeople:
+    """The metric is fitted on the first question, so that no transaction has to wait for it."""
+
+    def __init__(self, store: Store, records: Records):
+        self._store = store
+        self._read(records)
+
+    def _read(self, records: Records) -> None:
+        self.book, self._change = records.book, records.latest_change()
+        self.descriptor = Descriptor.of(self._store, records)
+        self.min_probability = stored_options(self._store, self.book).min_probability
+        self._cameras: dict[str, int] = {}
+        self._deliveries: dict[int, int] = {}
+        rows = [one for one in records.tracklets() if one.person is not None]
+        people = np.array([one.person for one in rows], int)
+        kept = worth_keeping(people, list(records.names(set(people.tolist()))))
+        self._unfitted = self._entries(records, [rows[n] for n in kept])
+        self._fitted: Known | None = None
+        self._first_size = len(self._unfitted.numbers) if self._unfitted else 0
+
+    def _entries(self, records: Records, rows: Sequence[StoredTracklet]) -> _Entries | None:
+        people = {one.id: one.person for one in rows if one.person is not None}
+        images = records.images(people)
+        stored = records.descriptions((image.id for image in images), self.descriptor.key)
+        if not (images := [image for image in images if image.id in stored]):
+            return None
+        numbers, rows_of_firsts, owners = np.unique(
+            [x.tracklet for x in images], return_index=True, return_inverse=True
+        )
+        _, starts, ends = spans(
+            owners, plausible_times(owners, np.array([x.time for x in images], float))
+        )
+        vectors, firsts = (
+            as_rows(stored[image.id] for image in images),
+            [images[n] for n in rows_of_firsts],
+        )
+        cameras = _codes(self._cameras, (image.camera for image in firsts))
+        deliveries = _codes(self._deliveries, (image.delivery for image in firsts))
+        tracklets = Tracklets.of(vectors, owners, cameras, deliveries, (starts + ends) / 2)
+        return _Entries(
+            numbers, np.array([people[n] for n in numbers.tolist()]), tracklets, vectors, owners
+        )
+
+    def fit(self) -> Known | None:
+        if entries := self._unfitted:
+            scatter = Scatter.within(entries.vectors, entries.owners)
+            self._fitted = fit_known(*entries[:3], scatter, self.descriptor.pretrained)
+            self._unfitted = None
+        return self._fitted
+
+    def follow(self, records: Records) -> None:
+        """Takes in the log's new entries. A small gallery is fitted anew as it doubles."""
+        if self._change == records.latest_change():
+            return
+        changed, known = records.changed_since(self._change), self.fit()
+        doubled = (
+            2 * self._first_size <= records.tracklet_count() and self._first_size < _QUICK_TO_FIT
+        )
+        if not known or doubled or records.book.options != self.book.options:
+            return self._read(records)
+        self._change = records.latest_change()
+        entries = self._entries(records, records.tracklets(changed))
+        if gone := changed.difference(entries.numbers.tolist() if entries else ()):
+            known = known.take(~np.isin(known.numbers, list(gone)))
+        self._fitted = known.put(*entries[:3]) if entries else known
+        if not len(self._fitted.numbers):
+            self._read(records)
+
+    def is_outdated(self, book: Bookkeeping) -> bool:
+        """Whether a new fit would differ by more than a few tracks."""
+        return (book.linked_at, book.erasures) != (self.book.linked_at, self.book.erasures)
+
+    def _camera(self, known: Known, query: Query) -> int:
+        if query.path is None and not (query.camera and query.camera in self._cameras):
+            return known.nearest_camera(query.vectors[0])
+        return _codes(self._cameras, [query.camera])[0]
+
+    def rankings(
+        self, queries: Sequence[Query], paths: Mapping[int, np.ndarray] = {}
+    ) -> list[Ranking]:
+        """`paths` are those of the latest tracklets in the queries' camera, by their numbers."""
+        if not (known := self.fit()):
+            return [{} for _ in queries]
+        owners = np.repeat(np.arange(len(queries)), [len(query.vectors) for query in queries])
+        cameras = [self._camera(known, query) for query in queries]
+        deliveries = _codes(self._deliveries, (query.delivery for query in queries))
+        vectors, labels = (
+            np.vstack([query.vectors for query in queries]),
+            np.arange(-len(queries), 0),
+        )
+        tracklets = Tracklets.of(
+            vectors, owners, cameras, deliveries, [query.time for query in queries]
+        )
+        known = known.put(np.array([query.number for query in queries]), labels, tracklets)
+        places = np.flatnonzero(np.isin(known.numbers, list(paths)) & (known.people >= 0))
+        seen = [paths[number] for number in known.numbers[places].tolist()]
+        if not seen:
+            return rankings(known)
+        places = np.r_[places, len(known.numbers) + labels]
+        evidence = box_evidence(
+            [*seen, *(x.path for x in queries if x.path is not None)], np.zeros(len(places))
+        )
+        return rankings(known, *(Pairs(places[pairs], values) for pairs, values in evidence))
+
+
+def _codes(table: dict, labels: Iterable) -> list[int]:
+    return [table.setdefault(label, len(table)) for label in labels]

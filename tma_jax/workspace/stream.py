@@ -1,0 +1,262 @@
+"""Follows one camera's tracks from frame to frame, in step with the workspace."""
+
+import contextlib
+import math
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from tma_jax.cleaning.background import Background
+from tma_jax.cleaning.tracklets import (
+    LOOKS_PER_SECOND,
+    Centre,
+    Look,
+    Tracklet,
+    hidden_shares,
+    with_look,
+)
+from tma_jax.data.detections import pixel_corners
+from tma_jax.errors import FullError
+from tma_jax.features.compact import compact
+from tma_jax.features.extractors import describe_crops
+from tma_jax.storage import database
+from tma_jax.storage.records import Records
+from tma_jax.workspace.deliveries import require_width
+from tma_jax.workspace.descriptions import as_bytes
+from tma_jax.workspace.holdings import OpenStore
+from tma_jax.workspace.known_people import KnownPeople, Query
+from tma_jax.workspace.live_tracks import (
+    LAST_UNDECIDED_FRAME,
+    Camera,
+    LiveTrack,
+    decide_tracks,
+    store_track,
+)
+
+_LONGEST_CROP, _FEWEST_LOOKS, _RECENT_PATHS = 384, 2, 32
+# In seconds: how long a frame waits for the database, and how often tracks in view are stored.
+_BRIEFLY, _HEARTBEAT = 0.005, 5.0
+
+
+class LiveFrame(NamedTuple):
+    """With only those boxes that are in a track."""
+
+    time: float
+    pixels: np.ndarray  # RGB
+    corners: np.ndarray
+    tracks: list[str]
+    features: np.ndarray | None
+
+
+class Stream:
+    """One thread at a time may use it.
+
+    Attributes:
+        tracks: those that are open, by the tracker's numbers.
+        change: the last entry of the log that it has followed.
+    """
+
+    def __init__(self, store: OpenStore, camera: str, delivery: str, note: Callable[[str], None]):
+        self._store, self._camera, self.delivery, self._note = store, camera, delivery, note
+        self.tracks: dict[str, LiveTrack] = {}
+        self._ended: list[LiveTrack] = []
+        self._paths: dict[int, np.ndarray] = {}
+        self._centre, self._background = Centre(), Background()
+        self._time, self._stored_at = -math.inf, time.monotonic()
+        with store.reading() as records:
+            self.known, self.change = KnownPeople(store, records), records.last_change
+            self._erasures = records.book.erasures
+        self._descriptor = self.known.descriptor
+
+    def _follow(self, records: Records) -> None:
+        if records.latest_change() == self.change:
+            return
+        changed, everyone = (
+            records.changed_since(self.change),
+            [*self.tracks.values(), *self._ended],
+        )
+        rows = {one.id: one for one in records.tracklets(changed & {x.number for x in everyone})}
+        for track in everyone:
+            if row := rows.get(track.number):
+                track.person, track.probability = row.person or 0, row.probability
+            elif track.number in changed:
+                track.drop()
+            elif not track.number and records.book.erasures != self._erasures:
+                track.tracklet = Tracklet(
+                    track.tracklet.path[-1:]
+                )  # It may show the erased person.
+        self.known.follow(records)
+        self.change, self._erasures = records.latest_change(), records.book.erasures
+
+    @contextlib.contextmanager
+    def in_step(self) -> Iterator[Records]:
+        with self._store.reading() as records:
+            self._follow(records)
+            yield records
+
+    def _decide(
+        self, records: Records, camera: Camera, tracks: Sequence[LiveTrack], *, ended: bool
+    ) -> None:
+        if not tracks:
+            return
+        queries = [
+            Query(
+                np.array([look.vector for look in x.tracklet.looks]),
+                camera.name,
+                camera.delivery,
+                np.array(x.tracklet.path),
+                x.number,
+            )
+            for x in tracks
+        ]
+        paths = self._paths | {
+            x.number: np.array(x.tracklet.path) for x in self.tracks.values() if x.number
+        }
+        try:
+            rankings = self.known.rankings(queries, paths)
+            decide_tracks(
+                camera, records, tracks, rankings, self.known.min_probability, ended=ended
+            )
+        except FullError as error:
+            self._note(f"New tracks get no ID. {error}")
+            for track in tracks:
+                track.next_decision = 2 * track.looks
+        self._follow(records)
+
+    def _write(self, records: Records) -> None:
+        self._follow(records)
+        self._use_descriptor(self._descriptor.own_width)
+        ended = [track for track in self._ended if track.number or track.tracklet.looks]
+        due = [track for track in self.tracks.values() if track.is_due]
+        staying = [track for track in self.tracks.values() if track.number]
+        if not (ended or due or staying):
+            return
+        require_width(records, self._descriptor.own_width)
+        delivery = records.delivery_named(self.delivery)
+        camera = Camera(self._store, self._camera, delivery, self._descriptor.key, self._background)
+        for track in ended:
+            if track.number:
+                store_track(camera, records, track, ended=True)
+            else:
+                self._decide(records, camera, [track], ended=True)
+            self._paths[track.number] = np.array(track.tracklet.path)
+        self._paths = dict(list(self._paths.items())[-_RECENT_PATHS:])
+        self._follow(records)
+        self._decide(records, camera, due, ended=False)
+        if time.monotonic() - self._stored_at > _HEARTBEAT:
+            for track in staying:
+                store_track(camera, records, track, ended=False)
+            self._stored_at = time.monotonic()
+
+    def keep_up(self, wait: float = _BRIEFLY) -> None:
+        """Stores what is due, and follows the log. If the database is busy, that can wait."""
+        beat = time.monotonic() - self._stored_at > _HEARTBEAT
+        if self._ended or any(
+            track.is_due or (beat and track.number) for track in self.tracks.values()
+        ):
+            try:
+                with self._store.writing(wait) as records:
+                    self._write(records)
+                self._ended = []
+                return
+            except sqlite3.Error as error:
+                if wait != _BRIEFLY or not database.is_busy(error):
+                    self._start_anew()
+                    raise
+        try:
+            with self._store.reading(wait) as records:
+                self._follow(records)
+        except sqlite3.Error as error:
+            if not database.is_busy(error):
+                raise
+
+    def _start_anew(self) -> None:
+        """The tracks' state may speak of a transaction that was rolled back."""
+        self.tracks, self._ended, self._paths = {}, [], {}
+
+    def end(self, names: Sequence[str]) -> None:
+        self._ended += [self.tracks.pop(name) for name in names]
+
+    def _use_descriptor(self, width: int) -> None:
+        """Looks under different descriptors cannot be compared."""
+        if (descriptor := self.known.descriptor._replace(own_width=width)) != self._descriptor:
+            self._descriptor, self._centre = descriptor, Centre()
+            for track in [*self.tracks.values(), *self._ended]:
+                track.tracklet = track.tracklet._replace(looks=())
+
+    def _look(self, frame: LiveFrame, boxes: np.ndarray, due: list[int]) -> None:
+        size = frame.pixels.shape[1], frame.pixels.shape[0]
+        # These are copies, since the caller may draw on the frame or read the next one into it.
+        crops = [
+            Image.fromarray(frame.pixels[t:b, x:r].copy())
+            for x, t, r, b in pixel_corners(frame.corners[due], size)
+        ]
+        crops = [crop.reduce(max(crop.size) // _LONGEST_CROP + 1) for crop in crops]
+        rows = (
+            describe_crops(crops, self._descriptor.name)
+            if frame.features is None
+            else frame.features[due]
+        )
+        hidden = hidden_shares(boxes, size)
+        for n, crop, row, vector in zip(due, crops, rows, compact(rows), strict=True):
+            track, look = (
+                self.tracks[frame.tracks[n]],
+                Look(frame.time, boxes[n], hidden[n], vector, crop),
+            )
+            self._centre = self._centre.plus(vector, new_track=not track.looks)
+            ended, tracklet = with_look(track.tracklet, look, self._centre.mean)
+            own = track.own_vectors | (
+                {} if frame.features is None else {frame.time: as_bytes(row)}
+            )
+            track.looks, track.tracklet, track.own_vectors = track.looks + 1, ended or tracklet, own
+            if ended:
+                self.end([track.name])
+                track = LiveTrack(track.name, tracklet, LAST_UNDECIDED_FRAME, len(tracklet.looks))
+                self.tracks[track.name] = track
+            track.own_vectors = {x.time: own[x.time] for x in tracklet.looks if x.time in own}
+
+    def take(self, frame: LiveFrame) -> None:
+        width = 0 if frame.features is None else frame.features.shape[1]
+        if frame.tracks and width != self._descriptor.own_width:
+            with self.in_step() as records:
+                require_width(records, width)
+        self._use_descriptor(width if frame.tracks else self._descriptor.own_width)
+        now, step, self._time = frame.time, min(frame.time - self._time, 1), frame.time
+        self.end(
+            [
+                n
+                for n, x in self.tracks.items()
+                if x.tracklet.is_lost(now, in_frame=n in frame.tracks)
+            ]
+        )
+        boxes = np.c_[frame.corners[:, :2], frame.corners[:, 2:] - frame.corners[:, :2]]
+        tracks = [self.tracks.setdefault(name, LiveTrack(name)) for name in frame.tracks]
+        for track, box in zip(tracks, boxes, strict=True):
+            track.tracklet, track.frames = track.tracklet.with_box(now, box), track.frames + 1
+        urgent = [
+            n
+            for n, x in enumerate(tracks)
+            if not (x.number or x.dropped)
+            and (not x.tracklet.looks or x.frames == LAST_UNDECIDED_FRAME)
+        ]
+        others = [
+            n
+            for n, x in enumerate(tracks)
+            if not x.dropped and n not in urgent and x.tracklet.needs_a_look(now)
+        ]
+        others.sort(
+            key=lambda n: (
+                tracks[n].tracklet.looks[-1].time if tracks[n].tracklet.looks else -math.inf
+            )
+        )
+        # The usual looks are spread over the frames, so that none of them takes long.
+        share = max(_FEWEST_LOOKS, math.ceil(len(tracks) * step * LOOKS_PER_SECOND))
+        if due := urgent + others[: max(share - len(urgent), 0)]:
+            self._look(frame, boxes, due)
+        if self._background.is_due(now):
+            self._background = self._background.plus(now, Image.fromarray(frame.pixels))
+        self.keep_up()
