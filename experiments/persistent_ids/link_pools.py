@@ -196,6 +196,7 @@ def with_photos(pool: Pool, rng: Random) -> Pool:
         cameras=np.where(photos, -1, pool.cameras),
         times=np.where(photos, np.nan, pool.times),
         deliveries=pool.deliveries + ~photos,
+        tracks=np.where(photos, -1 - np.arange(len(photos)), pool.tracks),
     )
     return pool.take(np.where(photos, ~spare, ~staff | _some(pool, 0.5, rng)))
 

@@ -1,12 +1,9 @@
-"""Pairwise F1 of the IDs on many sites, in one delivery and in many, beside three baselines.
+"""Pairwise F1 of the IDs on many sites, in one delivery and in many, beside two baselines.
 
-The generated sites always run. --market, --ward and --sequences add real ones.
+The generated sites always run. --market and --ward add real ones.
 """
 
-import os
 import re
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -19,24 +16,24 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from sklearn.cluster import HDBSCAN
 
-from experiments.common import MARKET, launch, output
+from experiments.common import MARKET, launch, output, show
 from experiments.persistent_ids import site_data
 from experiments.persistent_ids.site_data import Site, in_deliveries, write_delivery
-from experiments.persistent_ids.video import FEATURES, SEQUENCES, TRACKED
+from experiments.persistent_ids.tracked import FEATURES, RELEASED, tma
 from tma_jax import Workspace, open_workspace
 from tma_jax.benchmark.results import write_json
-from tma_jax.data.pairs import group_sums
+from tma_jax.data import read_samples
 from tma_jax.data.tables import read_table
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.evaluation.plots import plot_bars
+from tma_jax.features import sample_features
 from tma_jax.numerics.proximal import unit_length
-from tma_jax.storage.store import Answer
+from tma_jax.storage.rows import Answer
 from tma_jax.workspace import Track
 
 WARD = flags.DEFINE_string("ward", None, "The folder of WARD's images.")
-RELEASED = flags.DEFINE_string("released", None, "A checkout of 37d1a8c, to run beside this one.")
 ONLY = flags.DEFINE_string("only", "", "Run only the sites whose label matches this expression.")
-_FEWEST_IN_A_BIN = 20
+DRAWS, _FEWEST_IN_A_BIN = 20, 20
 
 
 def sites(scratch: Path) -> Iterator[tuple[str, Site, tuple[int, ...]]]:
@@ -44,18 +41,19 @@ def sites(scratch: Path) -> Iterator[tuple[str, Site, tuple[int, ...]]]:
     if WARD.value:
         first, second = site_data.ward_days(Path(WARD.value))
         yield "WARD", first + second, (1, 2, 10)
-    for about in sorted(Path(SEQUENCES.value).glob("*/seqinfo.ini")) if SEQUENCES.value else []:
-        name = about.parent.name
-        boxes = Path(TRACKED.value, f"{name}.txt")
-        yield f"MOT: {name}", site_data.mot(about.parent, boxes, scratch / name), (1, 3)
     if MARKET.value:
         market = site_data.market(Path(MARKET.value))
-        for count in (10, 30, 100):
+        for draw in range(DRAWS):
+            few = site_data.some_people(market, 3 + draw % 10, 1000 + draw)
+            yield f"Market-1501: draw {draw}", few, (1,)
+        for count in (30, 100):
             yield (
                 f"Market-1501: {count} people",
                 site_data.some_people(market, count, count),
                 (1, 3),
             )
+        one = [track for track in market if track.camera == market[0].camera]
+        yield "Market-1501: one camera", site_data.some_people(one, 100, 0), (1,)
         yield "Market-1501: all", market, (1, 3)
         yield "Market-1501: shifted clocks", site_data.with_shifted_clocks(market), (1,)
         yield "Market-1501: no times", site_data.without_times(market), (1,)
@@ -102,34 +100,39 @@ def identified(deliveries: Sequence[Site], folder: Path, **options: Any) -> tupl
 
 def answer(workspace: Workspace, site: Site, count: int) -> None:
     """Answers the workspace's questions truly. It links again as often as the page would."""
-    session, people = workspace.session, {(t.camera, t.name): t.person for t in site}
-    session.prepare()
-    while (left := count - len(session.answers)) and (pairs := session.propose(min(left, 8))):
-        for first, second in pairs:
-            same = people[first.camera, first.track] == people[second.camera, second.track]
-            token = str(len(session.answers))
-            session.add_answers([Answer(token, token, first.id, second.id, 1 if same else -1)])
-        if session.update_due():
-            session.steer()
+    questions, people = workspace.questions, {(t.camera, t.name): t.person for t in site}
+    given = len(workspace.holdings().answers)
+    while given < count and (pairs := questions.propose(min(count - given, 8))):
+        same = [people[a.camera, a.track] == people[b.camera, b.track] for a, b in pairs]
+        workspace.answer(
+            [
+                Answer(str(number), str(number), a.id, b.id, 1 if vote else -1)
+                for number, ((a, b), vote) in enumerate(zip(pairs, same, strict=True), given)
+            ]
+        )
+        given += len(pairs)
+        if questions.update_due():
+            workspace.link()
+            questions.steer()
 
 
 def released(deliveries: Sequence[Site], folder: Path) -> list[tuple]:
-    command = [sys.executable, "-m", "tma_jax", "identify", "--workspace=work", "--out=ids.csv"]
-    environment = os.environ | {"PYTHONPATH": str(Path(RELEASED.value).resolve())}
     folder.mkdir()
+    places = [f"--workspace={folder}/work", f"--out={folder}/ids.csv"]
     for number, delivery in enumerate(deliveries):
         data = write_delivery(delivery, folder / f"{number}.csv")
-        words = [*command, f"--data={data}", f"--features={FEATURES.value}"]
-        subprocess.run(words, cwd=folder, env=environment, check=True, capture_output=True)
+        tma(["identify", *places, f"--data={data}", f"--features={FEATURES.value}"], RELEASED.value)
     table = read_table(folder / "ids.csv", lambda names: "identity" in names, "identity")
     return [tuple(row[:3]) for row in table.rows]
 
 
-def baselines(workspace: Workspace, people: np.ndarray) -> dict[str, float]:
+def baselines(site: Site, folder: Path) -> dict[str, float]:
     """On the cosines of the tracks' mean features. The truth picks the best threshold."""
-    state = workspace.session.state
-    track = np.unique(state.people.track, return_inverse=True)[1]
-    means = group_sums(state.memory.coordinates, track) / np.bincount(track)[:, None]
+    samples = read_samples(write_delivery(site, folder / "whole.csv"))
+    rows, ends = sample_features(samples, FEATURES.value), np.cumsum([len(t.files) for t in site])
+    runs = np.split(np.arange(len(rows)), ends[:-1])
+    means = np.array([np.asarray(rows[run]).mean(axis=0) for run in runs])
+    people = [track.person for track in site]
     means = unit_length(means - means.mean(axis=0))
     distances = (1 - means @ means.T).clip(0)
     tree = hierarchy.linkage(squareform(distances, checks=False), "average")
@@ -151,7 +154,7 @@ def measure(site: Site, count: int) -> dict[str, Any]:
         row |= {"tracks": len(site), "people": len({track.person for track in site})}
         row |= {"calibration": calibration(site, tracks)}
         row |= {"least_probability": min(track.probability for track in tracks)}
-        row |= baselines(workspace, true_people(site, tracks))
+        row |= baselines(site, Path(name))
         if RELEASED.value:
             row["released"] = scores(site, released(deliveries, Path(name, "released")))
     return row
@@ -176,7 +179,7 @@ def run() -> None:
     rows = {}
     print(
         "| Site, deliveries | Tracks / people | IDs | Precision | Recall | F1 | Calibration error "
-        "| 37d1a8c: F1 (IDs) | Average linkage | HDBSCAN |"
+        "| Released: F1 (IDs) | Average linkage | HDBSCAN |"
     )
     with tempfile.TemporaryDirectory() as scratch:
         for name, site, counts in sites(Path(scratch)):
@@ -184,6 +187,12 @@ def run() -> None:
                 if re.search(ONLY.value, label := f"{name}, {count}"):
                     rows[label] = measure(site, count)
                     print_row(label, rows[label])
+    if draws := [rows.pop(label) for label in list(rows) if "draw " in label]:
+        rows["Market-1501: draws"] = {
+            key: np.mean([row[key] for row in draws])
+            for key in ("f1", "average_linkage", "hdbscan")
+        }
+        show("Mean over the draws of 3 to 12 people", rows["Market-1501: draws"])
     write_json(output("sites.json"), {"features": FEATURES.value, "rows": rows})
     plot_bars(output("sites.png"), {name: row["f1"] for name, row in rows.items()}, "Pairwise F1")
 

@@ -13,7 +13,7 @@ from tma_jax.numerics.proximal import unit_length
 
 _MOST_FRAMES, _HEIGHT, _PATCH = 32, 360, (12, 24)
 # An object has this correlation with the same place, in this share of the frames, over this time.
-_ALIKE, _MOST_OF_THE_TIME, _SECONDS = 0.9, 0.75, 10.0
+_ALIKE, _MOST_OF_THE_TIME, _SECONDS = 0.93, 0.75, 10.0
 _STILL = 0.25  # in box heights
 
 
@@ -46,6 +46,7 @@ def _pattern(picture: Image.Image, corners: np.ndarray | None = None) -> np.ndar
     """Free of brightness and contrast, so that the inner product of two is their correlation."""
     box = None if corners is None else tuple(corners.clip(0, picture.size * 2).tolist())
     pixels = np.asarray(picture.resize(_PATCH, Image.Resampling.BILINEAR, box), float).ravel()
+    pixels = np.log(pixels + 8)  # Or a bright counter would outweigh the person behind it.
     return unit_length(pixels - pixels.mean())
 
 
