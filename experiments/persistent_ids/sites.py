@@ -149,7 +149,7 @@ def baselines(site: Site, folder: Path) -> dict[str, float]:
 def measure(site: Site, count: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name:
         deliveries, started = in_deliveries(site, count), time.perf_counter()
-        workspace, tracks = identified(deliveries, Path(name), features=FEATURES.value)
+        _, tracks = identified(deliveries, Path(name), features=FEATURES.value)
         row = {"seconds": time.perf_counter() - started, **scores(site, tracks)}
         row |= {"tracks": len(site), "people": len({track.person for track in site})}
         row |= {"calibration": calibration(site, tracks)}

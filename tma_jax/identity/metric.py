@@ -18,7 +18,7 @@ _LARGE_GROUP = 8
 
 class Scatter(NamedTuple):
     matrix: np.ndarray
-    count: float  # its degrees of freedom
+    degrees: float  # of freedom
 
     @classmethod
     def within(cls, rows: np.ndarray, groups: np.ndarray) -> "Scatter":
@@ -32,7 +32,7 @@ class Scatter(NamedTuple):
 
     def in_links(self) -> np.ndarray:
         """Scaled so that each degree of freedom weighs as much as the identity matrix."""
-        return self.matrix * float(self.count * len(self.matrix) / (np.trace(self.matrix) or 1))
+        return self.matrix * float(self.degrees * len(self.matrix) / (np.trace(self.matrix) or 1))
 
 
 class Metric(NamedTuple):

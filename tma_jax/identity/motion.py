@@ -100,7 +100,7 @@ def box_evidence(paths: Sequence[np.ndarray], views: np.ndarray) -> tuple[Pairs,
     timed = np.array([np.isfinite(path[[0, -1], 0]).all() for path in paths], bool)
     for view in np.unique(views[timed]):
         own = np.flatnonzero(timed & (views == view))
-        joined = _Paths.of([paths[number] for number in own])
+        joined = _Paths.of([paths[number] for number in own.tolist()])
         with np.errstate(divide="ignore", invalid="ignore"):
             ruled_out, duplicates = _at_once(joined)
             pairs, ratios = duplicates.plus(_in_turn(joined))

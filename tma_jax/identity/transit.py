@@ -74,7 +74,8 @@ def _background_gaps(tracklets: Tracklets, cameras: np.ndarray) -> np.ndarray:
 
 def _window_ratios(gaps: np.ndarray, background: np.ndarray) -> np.ndarray:
     """(links + 1, windows): estimates of the ratio below, between and above the sorted gaps."""
-    edges, count = np.r_[-np.inf, gaps, np.inf], len(gaps)
+    edges: np.ndarray = np.r_[-np.inf, gaps, np.inf]
+    count = len(gaps)
     below, up_to = (background.searchsorted(edges, side) for side in ("left", "right"))
     steps = np.arange(count + 1)[:, None]
     low, high = (steps - _HALF_WINDOWS).clip(0), (steps + 1 + _HALF_WINDOWS).clip(max=count + 1)
