@@ -10,8 +10,10 @@ from absl import flags
 
 from tma_jax.cli import options, workspaces
 from tma_jax.errors import InputError
-from tma_jax.labelling.summary import next_command
-from tma_jax.workspace.session import Session
+from tma_jax.labelling.questions import question
+from tma_jax.labelling.summary import Summary, next_command
+from tma_jax.labelling.updater import Updater
+from tma_jax.workspace import Workspace
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -41,29 +43,32 @@ def _announce(address: str) -> None:
     print(f"Open {address} (Ctrl-C stops)", flush=True)
 
 
-def _print_what_is_left(session: Session) -> None:
-    if session.links_are_stale():
+def _print_what_is_left(workspace: Workspace) -> None:
+    if workspace.links_are_due():
         print("The links have not taken in your latest answers, so some IDs may still change.")
-    if session.store.book.model_is_stale:
+    if workspace.holdings().book.model_is_stale:
         print("The next command that needs the model will fit it to your answers.")
-    elif model := session.store.current_model():
+    elif model := workspace.model_file:
         print(f"Current model: {model}")
 
 
 def run(values: flags.FlagValues) -> None:
     try:
-        from tma_jax.labelling.server import serve
+        from tma_jax.labelling.server import create_app, serve
     except ImportError as error:
         raise InputError(
             "The page needs the label extra: in the checkout, pip install '.[label]'."
         ) from error
     if not 0 <= values.port < 65536:
         raise InputError("--port must lie between 0 and 65535.")
-    with workspaces.opened(values) as workspace:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        summary = serve(workspace.session, values.port, _announce)
-        print(summary.status()["gained"], flush=True)
-        _print_what_is_left(workspace.session)
-        print(f"For the IDs that follow: {next_command(Path(values.workspace))}", flush=True)
-        if not workspace.session.learning.acquire(blocking=False):
-            _exit_now()
+    workspace = workspaces.with_data(values)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    summary, updater = Summary(workspace), Updater(workspace)
+    question(workspace)  # The first one is the slow one.
+    with updater:
+        serve(create_app(workspace, summary, updater), values.port, _announce)
+    print(summary.status()["gained"], flush=True)
+    _print_what_is_left(workspace)
+    print(f"For the IDs that follow: {next_command(Path(values.workspace))}", flush=True)
+    if updater.is_alive():
+        _exit_now()

@@ -8,9 +8,9 @@ import flask
 
 from tma_jax.errors import InputError
 from tma_jax.labelling import questions
-from tma_jax.storage.store import Image
+from tma_jax.storage.rows import Image
 from tma_jax.workspace.captions import Captions, track_terms
-from tma_jax.workspace.session import Session
+from tma_jax.workspace.holdings import Holdings
 
 FRAMES_IN_LISTS = 2
 _PAGE = 20
@@ -24,10 +24,6 @@ def field(name: str, kind: Any, default: Any = None) -> Any:
     if type(value) is not kind or (kind is list and any(type(x) is not int for x in value)):
         raise InputError(f"The request needs {name!r}, of type {kind.__name__}.")
     return value
-
-
-def images_in(session: Session, name: str, default: Any = None) -> list[Image]:
-    return [session.image(number) for number in field(name, list, default)]
 
 
 def one_page(items: list[Item]) -> tuple[list[Item], dict[str, Any]]:
@@ -64,13 +60,13 @@ def search_terms(images: Sequence[Image]) -> list[str]:
     return [*track_terms(images), *files, *(name.rpartition("/")[2] for name in files)]
 
 
-def track_shower(session: Session, frames: int) -> Callable[[Image], dict[str, Any]]:
+def track_shower(held: Holdings, frames: int) -> Callable[[Image], dict[str, Any]]:
     """Gives the JSON of an image's track, with at most that many frames."""
-    captions = Captions(session)
+    captions = Captions(held)
 
     def shown(image: Image) -> dict[str, Any]:
-        pictures = [frame.id for frame in questions.frames(session, image, frames)]
+        pictures = [frame.id for frame in questions.frames(held, image, frames)]
         labels = {"id": image.id, "name": image.name, "track": image.track, "frames": pictures}
-        return labels | captions.of(session.places[image.id])._asdict()
+        return labels | captions.of(held.places[image.id])._asdict()
 
     return shown

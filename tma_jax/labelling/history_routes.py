@@ -1,87 +1,105 @@
 """The routes of the History view."""
 
+import collections
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import flask
 
+from tma_jax.data.pairs import DIFFERENT, SAME
 from tma_jax.errors import InputError, StaleError
 from tma_jax.labelling import api
-from tma_jax.labelling.contradictions import overruled
-from tma_jax.storage.store import Answer, Image
+from tma_jax.storage.rows import Answer, Image
+from tma_jax.workspace import Workspace
 from tma_jax.workspace.exchange import VOTES, WORDS
-from tma_jax.workspace.session import Session
+from tma_jax.workspace.holdings import Holdings
+
+_ANSWERS_NAMED = 5
+_RULED_OUT = "they have different names, one camera saw both at once, or --one_to_one applies"
 
 
-def history_routes(session: Session) -> flask.Blueprint:
+def _reason(vote: int, opposing: Sequence[int]) -> str:
+    outcome = "have different IDs" if vote == SAME else "share one ID"
+    if opposing:
+        latest, plural = ", ".join(map(str, opposing[-_ANSWERS_NAMED:])), "s" * (len(opposing) > 1)
+        return f"It contradicts answer{plural} {latest}, so these tracks {outcome}."
+    cause = _RULED_OUT if vote == SAME else "they have one name, or are one track"
+    return f"These tracks {outcome}, because {cause}."
+
+
+def _overruled(held: Holdings) -> dict[str, str]:
+    """For each answer that the IDs do not follow, by its token, the reason."""
+    log, numbers = held.answer_log(held.answers), collections.defaultdict(list)
+    between = list(map(frozenset, zip(held.ids[log.first], held.ids[log.second], strict=True)))
+    for number, (answer, people) in enumerate(zip(held.answers, between, strict=True), 1):
+        numbers[people, answer.vote].append(number)
+    return {
+        answer.token: _reason(answer.vote, numbers[people, -answer.vote])
+        for answer, people in zip(held.answers, between, strict=True)
+        if answer.vote == (DIFFERENT if len(people) == 1 else SAME)
+    }
+
+
+def history_routes(
+    workspace: Workspace, answering: Callable[[], AbstractContextManager]
+) -> flask.Blueprint:
     routes = flask.Blueprint("history", __name__)
     withdrawn: dict[str, Answer] = {}
 
-    def pair(answer: Answer) -> list[Image]:
-        return [session.image(answer.first), session.image(answer.second)]
-
-    def contradictions(before: dict[str, str], token: str) -> dict[str, Any]:
-        """The changed answer if it is overruled, and the others that it has overruled."""
-        now = overruled(session)
-        sentences = [
-            f"Answer {number} is overruled. {now[answer.token]}"
-            for number, answer in enumerate(session.answers, 1)
-            if answer.token in now and (answer.token == token or answer.token not in before)
-        ]
-        return {"contradictions": sentences}
-
     @routes.get("/history")
     def history() -> dict[str, Any]:
-        only = flask.request.args.get("only", "")
-        with session.lock:
-            reasons, shown = overruled(session), api.track_shower(session, api.FRAMES_IN_LISTS)
-            listed = [
-                (number, answer)
-                for number, answer in enumerate(session.answers, 1)
-                if only in ("", WORDS[answer.vote])
-                or (only == "overruled" and answer.token in reasons)
-            ]
-            listed = api.searched(
-                listed[::-1], lambda row: [f"answer {row[0]}", *api.search_terms(pair(row[1]))]
-            )
-            rows, paging = api.one_page(listed)
-            answers = [
-                {
-                    "number": number,
-                    "token": answer.token,
-                    "answer": WORDS[answer.vote],
-                    "pair": list(map(shown, pair(answer))),
-                    "overruled": reasons.get(answer.token, ""),
-                }
-                for number, answer in rows
-            ]
-        return paging | {"answers": answers}
+        held, only = workspace.holdings(), flask.request.args.get("only", "")
+        reasons, shown = _overruled(held), api.track_shower(held, api.FRAMES_IN_LISTS)
+        suspects = workspace.questions.suspect_answers()
+        numbers = {answer: number for number, answer in enumerate(held.answers, 1)}
+
+        def pair(answer: Answer) -> list[Image]:
+            return [held.image(answer.first), held.image(answer.second)]
+
+        listed = [
+            answer
+            for answer in (suspects if only == "suspect" else held.answers[::-1])
+            if only in ("", "suspect", WORDS[answer.vote], "overruled" * (answer.token in reasons))
+            and answer in numbers
+        ]
+        rows, paging = api.one_page(
+            api.searched(listed, lambda x: [f"answer {numbers[x]}", *api.search_terms(pair(x))])
+        )
+        answers = [
+            {
+                "number": numbers[answer],
+                "id": answer.token,
+                "answer": WORDS[answer.vote],
+                "pair": list(map(shown, pair(answer))),
+                "overruled": reasons.get(answer.token, ""),
+                "suspect": answer in suspects,
+            }
+            for answer in rows
+        ]
+        return paging | {"answers": answers, "suspects": len(suspects)}
 
     @routes.post("/correct")
     def correct() -> dict[str, Any]:
-        token, word = api.field("token", str), api.field("answer", str)
-        if word not in (*VOTES, "withdraw"):
-            raise InputError("An answer becomes same, different or unsure, or withdraw removes it.")
-        with session.lock:
-            answer = next((one for one in session.answers if one.token == token), None)
-            if not answer:
-                raise StaleError("That answer has been withdrawn already.")
-            before = overruled(session)
-            session.amend_answers({token: VOTES.get(word)})
-            if word == "withdraw":
+        """Names the changed answer if it is overruled, and the others that it has overruled."""
+        token, word, held = api.field("token", str), api.field("answer", str), workspace.holdings()
+        if word not in (*VOTES, "withdraw", "restore"):
+            raise InputError("Send same, different, unsure, withdraw or restore as the answer.")
+        answer = next((one for one in held.answers if one.token == token), None)
+        with answering():
+            if word == "restore" and token in withdrawn:  # It returns as the latest one.
+                workspace.answer([answer or withdrawn[token]])
+            elif word != "restore" and answer:
+                workspace.answer(amended={token: VOTES.get(word)})
                 withdrawn[token] = answer
-            return contradictions(before, token)
-
-    @routes.post("/restore")
-    def restore() -> dict[str, Any]:
-        """Undoes a withdrawal. The answer returns as the latest one."""
-        token = api.field("token", str)
-        with session.lock:
-            answer = withdrawn.get(token)
-            if not answer or not {answer.first, answer.second} <= session.places.keys():
-                raise StaleError("That answer can no longer be restored.")
-            before = overruled(session)
-            if answer not in session.answers:
-                session.add_answers([answer])
-            return contradictions(before, token)
+            else:
+                raise StaleError("That answer has been withdrawn.")
+        before, now = _overruled(held), _overruled(held := workspace.holdings())
+        sentences = [
+            f"Answer {number} is overruled. {now[one.token]}"
+            for number, one in enumerate(held.answers, 1)
+            if one.token in now and (one.token == token or one.token not in before)
+        ]
+        return {"contradictions": sentences}
 
     return routes

@@ -1,22 +1,22 @@
 """Labelling inside a notebook. Needs the `notebook` extra."""
 
-import dataclasses
 import html
 import uuid
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from tma_jax.data import read_samples
 from tma_jax.data.images import strip
 from tma_jax.errors import InputError, StaleError, require_choice
 from tma_jax.labelling import questions
+from tma_jax.labelling.questions import Question
 from tma_jax.labelling.summary import Summary
 from tma_jax.learners.matcher import Matcher
 from tma_jax.progress import progress_bar
 from tma_jax.workspace import open_workspace
 from tma_jax.workspace.exchange import VOTES
+from tma_jax.workspace.intake import read_delivery
+
+_READING = ("layout", "embeddings", "pattern", "time_format", "use_identities")
 
 
 class NotebookLabeller:
@@ -24,7 +24,7 @@ class NotebookLabeller:
 
     Args:
         workspace: the folder for answers, ids and models. It is made if need be.
-        data: tracks or images to add.
+        data: tracks or images to add, as a folder or a manifest, whose identities are used.
         options: those of `tma label`, such as `features`.
 
     Attributes:
@@ -34,12 +34,11 @@ class NotebookLabeller:
     def __init__(self, workspace: str | Path, data: str | Path, **options: Any):
         import ipywidgets
 
-        samples = read_samples(data, keep_junk=True, expect_tracks=True)
-        unlabelled = dataclasses.replace(samples, identities=np.full(len(samples), ""))
+        reading = {name: options.pop(name) for name in _READING if name in options}
+        samples = read_delivery(data, **reading)  # A mistake here creates no workspace.
         self._workspace = open_workspace(workspace, progress=progress_bar, **options)
-        self._workspace.add_samples(unlabelled, data)
-        self._session = self._workspace.session
-        self._summary: Summary | None = None
+        self._workspace.add_samples(samples, data)
+        self._summary = Summary(self._workspace)
         fitting = {"height": "320px", "max_width": "48%", "object_fit": "contain", "margin": "1%"}
         self._pictures = [ipywidgets.Image(format="jpeg", layout=fitting) for _ in range(2)]
         self._status = ipywidgets.HTML()
@@ -58,21 +57,22 @@ class NotebookLabeller:
     def answer(self, word: str) -> None:
         """What the buttons do: same, different, unsure or undo."""
         require_choice("answer", word, (*VOTES, "undo"))
-        session = self._session
-        with session.writing():
-            session.prepare()
-            if word == "undo":
-                undone = questions.undo(session)
-                self._show((undone.probe, undone.candidates[0]) if undone else None)
-            elif not all(image.id in session.places for image in self._pair):
-                self._show()
-                raise StaleError("One of these people has been erased, so nothing was stored.")
-            elif self._pair:
-                asked = questions.Question(self._pair[0], [self._pair[1]])
-                questions.answer(session, uuid.uuid4().hex, asked, VOTES[word])
-                if session.update_due():
-                    session.steer()
-                self._show()
+        workspace, numbers = self._workspace, [image.id for image in self._pair]
+        if word == "undo":
+            with self._summary.answering():
+                undone = questions.undo(workspace)
+            return self._show(undone)
+        try:
+            if numbers:
+                with self._summary.answering():
+                    questions.answer(workspace, uuid.uuid4().hex, numbers, VOTES[word])
+        except StaleError:
+            self._show()
+            raise
+        if numbers and (workspace.questions.update_due() or not questions.question(workspace)):
+            workspace.link()
+            workspace.questions.steer()
+        return self._show()
 
     def identify(self, out: str | Path) -> None:
         """Writes a persistent ID for each track to the CSV file `out`, as `tma identify` does."""
@@ -85,19 +85,16 @@ class NotebookLabeller:
         """Stores and returns a model of the answers so far; None before the first match."""
         return self._workspace.model()
 
-    def _show(self, pair: Any = None) -> None:
-        session = self._session
-        with session.writing():
-            session.prepare()
-            self._pair = pair or next(iter(session.propose(1)), ())
-        for picture, image in zip(self._pictures, self._pair or (None, None), strict=True):
-            files = list(map(session.store.file, questions.frames(session, image))) if image else []
-            picture.value = strip(files, 320) if files else b""
-        if not self._summary or not self._summary.covers(session.state):
-            self._summary = Summary(session)
-        status = self._summary.status()
-        text = f"{status['answers']} answers, {status['people']} people."
-        ending = status["notice"] or status["payoff"]
-        if not self._pair:
-            ending = f"Nothing more is worth asking. {status['gained']}"
-        self._status.value = html.escape(f"{text} {ending}")
+    def _show(self, question: Question | None = None) -> None:
+        question = question or questions.question(self._workspace)
+        self._pair = [question.probe, question.candidates[0]] if question else []
+        held, status = self._workspace.holdings(), self._summary.status()
+        for side, picture in enumerate(self._pictures):
+            frames = questions.frames(held, self._pair[side]) if question else []
+            picture.value = strip(list(map(held.store.file, frames)), 320) if frames else b""
+        ending = f"{status['payoff']} {status['notice']}"
+        if not question:
+            finished = f"Nothing more is worth asking. {status['gained']}"
+            ending = questions.missing(self._workspace) or finished
+        text = f"{status['answers']} answers, {status['people']} people. {ending}"
+        self._status.value = html.escape(text)

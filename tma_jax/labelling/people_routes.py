@@ -1,21 +1,22 @@
-"""The routes of the People view, which shows the IDs that `tma identify` would write."""
+"""The routes of the People view, which shows the stored IDs. No edit here leads to linking."""
 
-from collections.abc import Mapping, Sequence
+import time
+import uuid
 from typing import Any
 
 import flask
 import numpy as np
 
-from tma_jax.errors import InputError
+from tma_jax.data.pairs import DIFFERENT
+from tma_jax.errors import InputError, StaleError
 from tma_jax.evaluation.timeline import Timeline
-from tma_jax.labelling import api, groups
-from tma_jax.storage.store import Image
+from tma_jax.labelling import api, questions
+from tma_jax.labelling.summary import Summary
+from tma_jax.labelling.updater import Updater
+from tma_jax.workspace import Workspace
 from tma_jax.workspace.captions import Captions
-from tma_jax.workspace.directory import grouped, person_id
+from tma_jax.workspace.holdings import Holdings, person_id
 from tma_jax.workspace.review import Person, review
-from tma_jax.workspace.session import Session
-
-_CHANGES_SHOWN = 30
 
 
 def _timeline(timeline: Timeline) -> dict[str, Any]:
@@ -26,22 +27,20 @@ def _timeline(timeline: Timeline) -> dict[str, Any]:
     return timeline._asdict() | {"lanes": lanes}
 
 
-def _listing(session: Session) -> dict[str, Any]:
-    assignment, images = session.current_ids(), session.images
-    found, people = assignment.identities, review(session, assignment)
-    frames, captions = grouped(images, found.track), Captions(session)
-    shown = api.track_shower(session, api.FRAMES_IN_LISTS)
+def _listing(held: Holdings) -> dict[str, Any]:
+    found, people, captions = held.identities, review(held), Captions(held)
+    shown, in_view = api.track_shower(held, api.FRAMES_IN_LISTS), held.in_view(time.time())
 
     def terms(person: Person) -> list[str]:
-        own = [image for track in person.tracks for image in frames[track]]
+        own = [image for track in person.tracks for image in held.frames[track]]
         return [person.identity, person.name, *person.aliases, *api.search_terms(own)]
 
     def track(place: int, person: Person) -> dict[str, Any]:
-        return shown(images[place]) | {
+        return shown(held.images[place]) | {
             "status": str(found.status[place]),
             "probability": float(found.probability[place]),
             "doubtful": place in person.doubtful,
-            "pictures": len(frames[place]),
+            "pictures": len(held.frames[place]),
         }
 
     def described(person: Person) -> dict[str, Any]:
@@ -51,80 +50,66 @@ def _listing(session: Session) -> dict[str, Any]:
             "name": person.name,
             "aliases": person.aliases,
             "confirmed": bool(np.all(found.status[tracks] == "confirmed")),
+            "in_view": bool(np.isin(held.numbers[tracks], in_view).any()),
             "tracks": [track(place, person) for place in tracks],
             "finding": person.finding,
             "advice": person.advice,
-            "match": match and {"id": match.identity, "track": shown(images[match.track])},
+            "match": match and {"id": match.identity, "track": shown(held.images[match.track])},
             "timelines": list(map(_timeline, captions.timelines(tracks, person.doubtful))),
         }
 
-    if (held := flask.request.args.get("track", type=int)) is not None:
-        people = [one for one in people if session.places.get(held) in one.tracks]
+    if (wanted := flask.request.args.get("track", type=int)) is not None:
+        people = [one for one in people if held.places.get(wanted) in one.tracks]
     rows, paging = api.one_page(api.searched(people, terms))
     return paging | {"people": list(map(described, rows))}
 
 
-def _track_ids(session: Session) -> dict[int, int]:
-    """Each track's ID, by the number of its first image."""
-    found = session.current_ids().identities
-    return {session.images[n].id: int(found.identity[n]) for n in np.unique(found.track)}
+def _ids(held: Holdings, tracks: list[int]) -> set[int]:
+    return {int(held.ids[held.places[held.image(number).id]]) for number in tracks}
 
 
-def _other_changes(
-    session: Session, before: Mapping[int, int], chosen: Sequence[Image]
-) -> dict[str, Any]:
-    """The tracks whose ID changed, other than chosen ones that merged or got a new ID."""
-    asked_for = {image.id for image in chosen}
-    own = {before.get(track) for track in asked_for}
-    others = set(before.values()) - own
-    changed = [
-        (now, before[track], track)
-        for track, now in _track_ids(session).items()
-        if now != before.get(track, now) and (track not in asked_for or now in others)
-    ]
-    shown = api.track_shower(session, 1)
-    changes = [
-        {"id": person_id(now), "before": person_id(old), "track": shown(session.image(track))}
-        for now, old, track in sorted(changed)[:_CHANGES_SHOWN]
-    ]
-    return {"changed": len(changed), "changes": changes}
+def _shown_tracks(held: Holdings, field: str, default: list[int] | None = None) -> list[int]:
+    """An edit of what was shown as one person must not overwrite a split made since."""
+    if not (tracks := api.field(field, list, default)) and default is None:
+        raise InputError("Tick some tracks first.")
+    if len(_ids(held, tracks)) > 1:
+        raise StaleError("This person has been split since. Check the tracks and try again.")
+    return tracks
 
 
-def _act(session: Session, action: str) -> list[Image]:
-    """Returns the tracks that the action is about."""
-    if not (tracks := api.images_in(session, "tracks")):
-        raise InputError("The request needs some tracks.")
-    rest = api.images_in(session, "rest", None if action == "split" else [])
-    if action == "name":
-        return groups.name(session, tracks, api.field("name", str))
-    if action == "split":
-        groups.split(session, tracks, rest)
-    elif action == "erase":
-        groups.erase(session, tracks, rest)
-    else:
-        if api.field("as_shown", bool, False):
-            groups.require_one_person_each(session, tracks, rest)
-        groups.join(session, [*tracks, *rest])
-    return [*tracks, *rest]
-
-
-def people_routes(session: Session) -> flask.Blueprint:
+def people_routes(workspace: Workspace, summary: Summary, updater: Updater) -> flask.Blueprint:
     routes = flask.Blueprint("people", __name__)
 
     @routes.get("/people")
     def people() -> dict[str, Any]:
-        session.update_links()
-        with session.lock:
-            return _listing(session)
+        updater.hurry(wait="again" not in flask.request.args)
+        return _listing(workspace.holdings())
 
-    @routes.post("/people/<any(join, split, name, erase):action>")
-    def change_person(action: str) -> dict[str, Any]:
-        with session.ahead_of_fits():
-            with session.lock:
-                before = _track_ids(session)
-                chosen = _act(session, action)
-            session.update_links()
-            with session.lock:
-                return _other_changes(session, before, chosen)
+    @routes.post("/people/<any(join, split, part, name):action>")
+    def edit(action: str) -> dict[str, Any]:
+        """Returns the IDs that the tracks have afterwards."""
+        held = workspace.holdings()
+        tracks, others = _shown_tracks(held, "tracks"), _shown_tracks(held, "others", [])
+        person = held.image(tracks[0]).name  # An ID would not do, since a name may look like it.
+        if action == "name" and (name := api.field("name", str)).strip():
+            workspace.name(person, name)
+        elif action == "name":
+            workspace.remove_name(person)
+        else:
+            with summary.answering():
+                if action == "part":
+                    questions.answer(workspace, uuid.uuid4().hex, [tracks[0], *others], DIFFERENT)
+                else:
+                    (workspace.join if action == "join" else workspace.split)([*tracks, *others])
+        return {"ids": list(map(person_id, sorted(_ids(workspace.holdings(), tracks))))}
+
+    @routes.post("/people/erase")
+    def erase() -> dict[str, Any]:
+        tracks = _shown_tracks(held := workspace.holdings(), "tracks")
+        if not api.field("whole", bool, False):
+            return {"report": workspace.erase_tracks(tracks).report}
+        if len(held.members[min(_ids(held, tracks))]) > len(tracks):
+            raise StaleError("This person has gained tracks since. Check them and try again.")
+        return {"report": workspace.erase(held.image(tracks[0]).name).report}
 
     return routes

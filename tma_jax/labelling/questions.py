@@ -1,16 +1,15 @@
-"""Questions for a person, and the rule that each is answered once, as it was shown."""
+"""Questions for a person, and their answers. The page and the notebook share these."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.adaptation import querying
 from tma_jax.data.tracks import evenly_spread
 from tma_jax.errors import InputError, StaleError
-from tma_jax.storage.store import Answer, Image
-from tma_jax.workspace.session import Session
+from tma_jax.storage.rows import Answer, Image
+from tma_jax.workspace import Workspace
+from tma_jax.workspace.holdings import Holdings
 
 CANDIDATES, FRAMES = 5, 4
 
@@ -20,83 +19,85 @@ class Question(NamedTuple):
     candidates: list[Image]
 
 
-def _question(pairs: Sequence[tuple[Image, Image]]) -> Question | None:
+def of_pairs(pairs: Sequence[tuple[Image, Image]]) -> Question | None:
     return Question(pairs[0][0], [second for _, second in pairs]) if pairs else None
 
 
-def question(session: Session, wanted: Question | None = None) -> Question | None:
-    """What is still open of `wanted`, so that the page stays put; or else the best question."""
-    with session.lock:
-        if wanted and wanted.candidates:
-            probe, *others = (session.places[i.id] for i in (wanted.probe, *wanted.candidates))
-            evidence = session.state.people.evidence(np.full(len(others), probe), np.array(others))
-            is_open = (
-                ~evidence.closed & (evidence.asked == 0) & ~np.isin(others, session.state.hidden)
-            )
-            if is_open.any() and probe not in session.state.hidden:
-                return Question(
-                    wanted.probe, [wanted.candidates[n] for n in np.flatnonzero(is_open)]
-                )
-        return _question(session.propose(CANDIDATES, one_probe=True))
+def _still_open(held: Holdings, numbers: Sequence[int]) -> Question | None:
+    shown = [n for n in numbers if n in held.places and held.store.is_intact(held.image(n))]
+    if len(shown) < 2 or shown[0] != numbers[0]:
+        return None
+    probe, *others = (held.places[number] for number in shown)
+    evidence = held.state.people.evidence(np.full(len(others), probe), np.array(others))
+    open_places = np.array(others)[~evidence.closed & (evidence.asked == 0)]
+    return of_pairs([(held.images[probe], held.images[n]) for n in open_places])
 
 
-def question_after(session: Session, current: Question) -> Question | None:
+def question(workspace: Workspace, showing: Sequence[int] = ()) -> Question | None:
+    """What is still open of the probe and candidates on show, or else the best question."""
+    if len((held := workspace.holdings()).firsts) < 2:
+        return None
+    propose = workspace.questions.propose
+    return _still_open(held, showing) or of_pairs(propose(CANDIDATES, one_probe=True))
+
+
+def question_after(workspace: Workspace, current: Question) -> Question | None:
     """The best one about other people, which the page can show before an answer is stored."""
-    with session.lock:
-        state, person = session.state, session.state.people.person
-        busy = person[[session.places[i.id] for i in (current.probe, *current.candidates)]]
-        hidden = (*state.hidden, *np.flatnonzero(np.isin(person, busy)).tolist())
-        # Running out of questions here is no reason to search anew.
-        others = state.replace(hidden=hidden, answers_at_shortlist=state.answers)
-        others, pairs = querying.propose(others, CANDIDATES, one_probe=True)
-        session.state = state.replace(experience=others.experience)
-        return _question([(session.images[a], session.images[b]) for a, b in pairs])
+    held = workspace.holdings()
+    person = held.state.people.person
+    on_show = np.isin(held.numbers, [image.id for image in (current.probe, *current.candidates)])
+    busy = held.numbers[np.isin(person, person[on_show])].tolist()
+    return of_pairs(workspace.questions.propose(CANDIDATES, one_probe=True, without=busy))
 
 
-def frames(session: Session, image: Image, most: int = FRAMES) -> list[Image]:
-    """Pictures spread along the image's track."""
-    track = session.state.people.track
-    places = np.setdiff1d(
-        np.flatnonzero(track == track[session.places[image.id]]), session.state.hidden
-    )
-    if not len(places):
-        return [image]
-    return [session.images[place] for place in evenly_spread(places, most)]
-
-
-def ticket(session: Session, probe: Image) -> str:
-    """Goes out with a question, and holds until any answer about its probe's track changes."""
-    track, places = session.state.people.track, session.places
-    own = set(np.flatnonzero(track == track[places[probe.id]]).tolist())
-    about = [a for a in session.answers if places[a.first] in own or places[a.second] in own]
-    return hashlib.sha256(repr((probe.digest, about)).encode()).hexdigest()[:16]
-
-
-def answer(session: Session, action: str, asked: Question, vote: int, shown_with: str = "") -> None:
-    """Sending an `action` again changes nothing. `shown_with` is the question's ticket."""
-    probe, candidates = asked
-    if not candidates or len({image.id for image in (probe, *candidates)}) != len(candidates) + 1:
-        raise InputError("An answer needs a probe and other images, each named once.")
-    answers = [
-        Answer(f"{action}-{n}", action, probe.id, other.id, vote)
-        for n, other in enumerate(candidates)
-    ]
-    with session.lock:
-        if earlier := [answer for answer in session.answers if answer.action == action]:
-            if earlier != answers:
-                raise InputError("This action was already recorded with other answers.")
-        elif shown_with and shown_with != ticket(session, probe):
-            raise StaleError(
-                "That question had been answered already, so this answer was not stored."
+def missing(workspace: Workspace, pairs: Sequence[Sequence[Image]] | None = None) -> str:
+    """Why these pairs cannot be shown, or by default why no question can. Blank if none waits."""
+    held = workspace.holdings()
+    if pairs is None and len(held.firsts) > 1:
+        pairs = workspace.questions.propose(1, even_if_missing=True)
+    for image in (image for pair in pairs or () for image in pair):
+        if not held.store.is_intact(image):
+            return (
+                "The remaining questions wait for pictures that are missing or have changed, such "
+                f"as {held.store.file(image)}. Put them back, or pass their new place as --data."
             )
-        else:
-            session.add_answers(answers)
+    return ""
 
 
-def undo(session: Session, action: str | None = None) -> Question | None:
+def frames(held: Holdings, image: Image, most: int = FRAMES) -> list[Image]:
+    """Pictures spread along the image's track, without those that are missing."""
+    own = held.frames[held.track[held.places[held.image(image.id).id]]]
+    intact = list(filter(held.store.is_intact, own))
+    return [intact[n] for n in evenly_spread(np.arange(len(intact)), most)] if intact else []
+
+
+def _is_repeat(held: Holdings, answer: Answer) -> bool:
+    """Whether the same was said of these two images before, and has settled the matter."""
+    pair, places = {answer.first, answer.second}, held.places
+    if not any(x.vote == answer.vote and {x.first, x.second} == pair for x in held.answers):
+        return False
+    return bool(held.state.people.evidence(*(np.array([places[n]]) for n in pair)).closed[0])
+
+
+def answer(workspace: Workspace, action: str, numbers: Sequence[int], vote: int) -> None:
+    """`numbers` are the probe and its candidates. Sending an `action` again changes nothing."""
+    if len(numbers) < 2 or len(set(numbers)) < len(numbers):
+        raise InputError("An answer needs a probe and other images, each named once.")
+    held, (probe, *others) = workspace.holdings(), numbers
+    answers = [Answer(f"{action}-{n}", action, probe, x, vote) for n, x in enumerate(others)]
+    if earlier := {answer for answer in held.answers if answer.action == action}:
+        if not earlier <= set(answers):
+            raise InputError("This action was already recorded with other answers.")
+    elif new := [answer for answer in answers if not _is_repeat(held, answer)]:
+        workspace.answer(new)
+    else:
+        raise StaleError("That pair had been answered already in the same way, which counts once.")
+
+
+def undo(workspace: Workspace, action: str = "") -> Question | None:
     """Takes back an action, by default the latest, and returns its question."""
-    with session.lock:
-        action = action or (session.answers[-1].action if session.answers else "")
-        if undone := [answer for answer in session.answers if answer.action == action]:
-            session.amend_answers({answer.token: None for answer in undone})
-        return _question([(session.image(a.first), session.image(a.second)) for a in undone])
+    held = workspace.holdings()
+    action = action or (held.answers[-1].action if held.answers else "")
+    undone = [answer for answer in held.answers if answer.action == action]
+    workspace.answer(amended=dict.fromkeys(answer.token for answer in undone))
+    return of_pairs([(held.image(x.first), held.image(x.second)) for x in undone])

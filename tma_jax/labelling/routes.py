@@ -1,100 +1,112 @@
-"""What the page asks of a session, as JSON: the status and the questions, and the other views."""
+"""What the page asks of a workspace, as JSON: the status, the questions and the audit."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import flask
 
 from tma_jax.errors import InputError
 from tma_jax.labelling import questions
-from tma_jax.labelling.api import field, images_in, track_shower
+from tma_jax.labelling.api import field, track_shower
 from tma_jax.labelling.history_routes import history_routes
 from tma_jax.labelling.people_routes import people_routes
 from tma_jax.labelling.questions import Question
 from tma_jax.labelling.summary import Summary, next_command
-from tma_jax.storage.store import Image
-from tma_jax.workspace import audits
+from tma_jax.labelling.updater import Updater
+from tma_jax.workspace import Workspace, audits
 from tma_jax.workspace.exchange import VOTES
-from tma_jax.workspace.session import Session
 
 
-def api_routes(session: Session, summary: Summary) -> flask.Blueprint:
+def api_routes(workspace: Workspace, summary: Summary, updater: Updater) -> flask.Blueprint:
+    @contextlib.contextmanager
+    def answering() -> Iterator[None]:
+        with summary.answering():
+            yield
+        updater.note_answer()
+
     api = flask.Blueprint("api", __name__, url_prefix="/api")
-    api.register_blueprint(people_routes(session))
-    api.register_blueprint(history_routes(session))
-
-    def asked(question: Question | None) -> dict[str, Any] | None:
-        shown = track_shower(session, questions.FRAMES)
-        return question and {
-            "probe": shown(question.probe),
-            "candidates": list(map(shown, question.candidates)),
-            "ticket": questions.ticket(session, question.probe),
-        }
-
-    def state(question: Question | None) -> dict[str, Any]:
-        with session.lock:
-            after = question and questions.question_after(session, question)
-            found = {"question": asked(question), "after": asked(after)}
-        return found | {"status": status(quick=bool(question))}
-
-    def on_show() -> Question | None:
-        """`showing` is the probe and candidates that the page has moved on to."""
-        showing = images_in(session, "showing", [])
-        return Question(showing[0], showing[1:]) if showing else None
+    api.register_blueprint(people_routes(workspace, summary, updater))
+    api.register_blueprint(history_routes(workspace, answering))
 
     @api.get("/status")
     def status(quick: bool = False) -> dict[str, Any]:
-        return summary.status(quick=quick) | {
-            "next_command": next_command(session.store.folder),
-            "self_link": session.state.selection.self_link,
+        """`erased` says whether any of the images that the page is `showing` has gone."""
+        linking, held = updater.is_linking, workspace.holdings()
+        found, showing = summary.status(quick=quick), flask.request.args.get("showing", "")
+        return found | {
+            "notice": updater.notice or found["notice"],
+            "next_command": next_command(workspace.folder),
+            "linking": linking,
+            "change": held.last_change,
+            "erased": any(int(n) not in held.places for n in re.findall(r"\d{1,18}", showing)),
         }
 
-    @api.post("/finish")
-    def finish() -> dict[str, Any]:
-        """The status once the links have taken in every answer."""
-        session.update_links()
-        return status()
+    def state(question: Question | None, after: Question | None, missing: str) -> dict[str, Any]:
+        shown = track_shower(workspace.holdings(), questions.FRAMES)
+        found = {
+            key: one and {"probe": shown(one.probe), "candidates": list(map(shown, one.candidates))}
+            for key, one in (("question", question), ("after", after))
+        }
+        return found | {"missing": missing, "status": status(quick=bool(question))}
+
+    def asking(question: Question | None) -> dict[str, Any]:
+        if question:
+            return state(question, questions.question_after(workspace, question), "")
+        updater.hurry()
+        return state(None, None, questions.missing(workspace))
 
     @api.get("/question")
     def question() -> dict[str, Any]:
-        return state(questions.question(session))
+        linked = not updater.is_linking
+        found = asking(questions.question(workspace))
+        found["status"]["linking"] |= not linked  # The question may be older than the links.
+        return found
 
-    def store_answer() -> tuple[Image, int]:
+    def store_answer() -> None:
         action, vote = field("action", str), VOTES.get(field("answer", str))
         if vote is None or not re.fullmatch(r"[\w-]{1,64}", action, re.ASCII):
             raise InputError("An answer is same, different or unsure, with a short action name.")
-        probe = session.image(field("probe", int))
-        answered = Question(probe, images_in(session, "candidates"))
-        questions.answer(session, action, answered, vote, field("ticket", str, ""))
-        return probe, vote
+        numbers = [field("probe", int), *field("candidates", list)]
+        with answering():
+            questions.answer(workspace, action, numbers, vote)
+
+    def take_back() -> Question | None:
+        with answering():
+            return questions.undo(workspace, field("action", str, ""))
 
     @api.post("/answer")
     def answer() -> dict[str, Any]:
-        rest, showing = images_in(session, "rest", []), on_show()
-        probe, vote = store_answer()
-        return state(questions.question(session, showing or Question(probe, rest * (vote < 1))))
+        """`showing` is the probe and candidates that the page has moved on to."""
+        showing = field("showing", list, [])
+        store_answer()
+        return asking(questions.question(workspace, showing))
 
     @api.post("/undo")
     def undo() -> dict[str, Any]:
-        showing, undone = on_show(), questions.undo(session, field("action", str, ""))
-        return state((undone and (showing or undone)) or questions.question(session))
+        showing, undone = field("showing", list, []), take_back()
+        if undone and not showing:
+            return asking(undone)
+        return asking(questions.question(workspace, showing if undone else ()))
 
     @api.get("/audit")
     def audit() -> dict[str, Any]:
-        with session.lock:
-            return {"summary": audits.summary(session), "open": len(audits.open_questions(session))}
+        held = workspace.holdings()
+        return {"summary": audits.summary(held), "open": len(audits.open_questions(held))}
 
     @api.post("/audit")
     def start_audit() -> dict[str, Any]:
-        audits.start(session)
+        workspace.start_audit()
         return audit()
 
     @api.get("/audit/question")
     def audit_question() -> dict[str, Any]:
-        with session.lock:
-            pairs = audits.open_questions(session)
-            first = asked(Question(pairs[0][0], [pairs[0][1]]) if pairs else None)
-        return {"question": first, "after": None, "left": len(pairs), "status": status(quick=True)}
+        pairs = audits.open_questions(held := workspace.holdings())
+        visible = (pair for pair in pairs if all(questions.frames(held, x) for x in pair))
+        first = next((Question(probe, [other]) for probe, other in visible), None)
+        missing = "" if first else questions.missing(workspace, pairs)
+        return state(first, None, missing) | {"left": len(pairs)}
 
     @api.post("/audit/answer")
     def audit_answer() -> dict[str, Any]:
@@ -103,7 +115,7 @@ def api_routes(session: Session, summary: Summary) -> flask.Blueprint:
 
     @api.post("/audit/undo")
     def audit_undo() -> dict[str, Any]:
-        questions.undo(session, field("action", str, ""))
+        take_back()
         return audit_question()
 
     return api

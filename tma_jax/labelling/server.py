@@ -14,11 +14,10 @@ from werkzeug.exceptions import HTTPException
 
 from tma_jax.data.images import thumbnail
 from tma_jax.errors import InputError, StaleError
-from tma_jax.labelling.questions import question
 from tma_jax.labelling.routes import api_routes
 from tma_jax.labelling.summary import Summary
 from tma_jax.labelling.updater import Updater
-from tma_jax.workspace.session import Session
+from tma_jax.workspace import Workspace
 
 MAX_REQUEST_BYTES = 16_384
 _SHOWN_PIXELS = 768
@@ -44,11 +43,11 @@ def _remedy(error: Exception) -> str:
     return ""
 
 
-def create_app(session: Session, summary: Summary) -> flask.Flask:
+def create_app(workspace: Workspace, summary: Summary, updater: Updater) -> flask.Flask:
     # Windows takes these types from its registry, where other programs change them.
     mimetypes.add_type("text/javascript", ".js")
     mimetypes.add_type("text/css", ".css")
-    app, token = flask.Flask(__name__), session.store.token()
+    app, token = flask.Flask(__name__), workspace.holdings().store.token()
     app.config.update(
         MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES, TRUSTED_HOSTS=["127.0.0.1", "localhost"]
     )
@@ -90,20 +89,19 @@ def create_app(session: Session, summary: Summary) -> flask.Flask:
 
     @app.get("/api/workspace")
     def which_workspace() -> dict[str, str]:
-        """It takes no lock, so it answers for as long as the server is up."""
+        """It reads nothing, so it answers for as long as the server is up."""
         return {"workspace": token}
 
     @app.get("/images/<int:image_id>")
     def picture(image_id: int) -> flask.Response:
-        if image_id not in session.places:
+        if image_id not in (held := workspace.holdings()).places:
             flask.abort(404, f"This workspace has no image {image_id}.")
-        if not session.store.is_intact(image := session.image(image_id)):
-            session.hide(image)
+        if not held.store.is_intact(image := held.image(image_id)):
             flask.abort(404, f"{image.name} is missing or has changed.")
-        content = thumbnail(session.store.file(image), _SHOWN_PIXELS)
+        content = thumbnail(held.store.file(image), _SHOWN_PIXELS)
         return flask.Response(content, mimetype="image/jpeg")
 
-    app.register_blueprint(api_routes(session, summary))
+    app.register_blueprint(api_routes(workspace, summary, updater))
     return app
 
 
@@ -118,13 +116,8 @@ def _listener(port: int) -> socket.socket:
     return listener
 
 
-def serve(session: Session, port: int, announce: Callable[[str], None]) -> Summary:
-    """Serves on loopback until interrupted. Port 0 takes any free one.
-
-    A fit may still be in a long step when this returns. It then holds `session.learning`.
-    """
-    session.prepare()
-    summary = Summary(session)
+def serve(app: flask.Flask, port: int, announce: Callable[[str], None]) -> None:
+    """Serves on loopback until interrupted. Port 0 takes any free one."""
     try:
         listener = _listener(port)
     except (OSError, ValueError, OverflowError) as error:
@@ -132,17 +125,9 @@ def serve(session: Session, port: int, announce: Callable[[str], None]) -> Summa
             f"Cannot listen on port {port} ({error}); choose another --port."
         ) from error
     server: Any = waitress.create_server(
-        create_app(session, summary),
-        sockets=[listener],
-        threads=8,
-        max_request_body_size=MAX_REQUEST_BYTES,
+        app, sockets=[listener], threads=8, max_request_body_size=MAX_REQUEST_BYTES
     )
-    question(session)  # The first one is the slow one.
-    updater = Updater(session, summary)
-    updater.start()
     with contextlib.suppress(KeyboardInterrupt):
         announce(f"http://127.0.0.1:{listener.getsockname()[1]}/")
         server.run()
     server.close()
-    updater.stop()
-    return summary

@@ -1,119 +1,140 @@
 """How far the labelling has come, in plain words."""
 
+import contextlib
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tma_jax.adaptation import State
-from tma_jax.adaptation.linking import current_ids
 from tma_jax.adaptation.strategies import strategy_of
 from tma_jax.data.pairs import SAME, UNKNOWN
-from tma_jax.identity import Log, People
+from tma_jax.identity import Source
 from tma_jax.storage.progress import Start, load_start, save_start
-from tma_jax.workspace.records import answer_log
-from tma_jax.workspace.session import Session
+from tma_jax.workspace import Workspace
+from tma_jax.workspace.holdings import Holdings
 
 _RECENT, _ENOUGH, _STILL_HELPS = 50, 20, 0.1
-# On held-out training people of Market-1501, nine tenths of the gain were in by this point.
-FEW_ERRORS = 0.03
+FEW_ERRORS = 0.03  # The experiment `stopping` measures how much of the gain is in by then.
+_GROWTH = 1.1  # With this many times the tracks, the advice to stop is thought over.
 
 
 def _count(number: int, thing: str) -> str:
     return f"{number} {thing}{'' if number == 1 else 's'}"
 
 
-def _advice(errors: float) -> str:
-    advice = "More answers still help" if errors >= FEW_ERRORS else "You could stop"
-    return (
-        f"{advice}: the model expects {100 * errors:.1f} more errors per 100 linked pairs of "
-        f"tracks. Under {100 * FEW_ERRORS:.0f}, little is left to gain."
-    )
+def _askable(held: Holdings, counted: np.ndarray) -> State:
+    """Without the doubts about fragments and objects, which are never asked about."""
+    log = held.state.people.log
+    guessed = np.isin(log.source, [Source.GUESS, Source.REPORTED])
+    log = log.take(~guessed | counted[log.first] & counted[log.second])
+    return held.state.replace(people=held.state.people.with_log(log))
 
 
-def _payoff(corrected: Sequence[bool] | np.ndarray) -> str:
-    """For want of probabilities, by what the latest answers changed."""
-    if len(corrected) < _ENOUGH:
-        questions = _count(_ENOUGH - len(corrected), "more question")
-        return f"Answer {questions} to see whether labelling is still helping."
-    recent = np.array(corrected[-_RECENT:])
-    advice = "More answers still help" if recent.mean() >= _STILL_HELPS else "You could stop"
-    return f"{advice}: {recent.sum()} of your last {len(recent)} changed who is who."
+def _why_fewer_are_settled(before: Holdings, now: Holdings) -> str:
+    if not before.tracklets.keys() <= now.tracklets.keys():
+        return "some were erased"
+    if before.book.linked_at != now.book.linked_at:
+        return "the model has linked again and has new doubts"
+    if not set(before.answers) <= set(now.answers):
+        return "an answer was changed or taken back"
+    return "a group has changed, and has an open question"
 
 
 class Summary:
-    """Compares who is who with how it was when labelling began on these tracks, in any run.
+    """Compares who is who with how it was when labelling began on these tracks, in any run."""
 
-    Attributes:
-        notice: a problem to show on the page.
-    """
+    def __init__(self, workspace: Workspace):
+        self._workspace, held = workspace, workspace.holdings()
+        self._saved = start = load_start(held.store.progress_file)
+        self._start = start if start and np.isin(held.numbers, start.images).all() else None
+        self._latest: tuple[Holdings, dict[str, Any]] | None = None
+        self._stop_advised: Holdings | None = None
 
-    def __init__(self, session: Session):
-        self._session, self.notice = session, ""
-        numbers, file = session.state.ledger.numbers, session.store.progress_file
-        start, tokens = load_start(file), [answer.token for answer in session.answers]
-        # Without an answer since, the IDs may have changed for other reasons.
-        if not start or not np.isin(numbers, start.images).all() or tokens == start.answers:
-            save_start(
-                file, start := Start(numbers, session.current_ids().identities.identity, tokens)
-            )
-        self._numbers, self._ids_at_start, self._earlier = (
-            start.images,
-            start.ids,
-            set(start.answers),
-        )
-        self._latest: tuple[People, dict[str, Any]] | None = None
+    def _start_for(self, held: Holdings) -> Start:
+        """Tracks that arrive meanwhile enter with the ID that they have when first seen."""
+        start, tokens = self._start, [answer.token for answer in held.answers]
+        if not start or tokens == start.answers:  # The IDs may have changed for other reasons.
+            start = Start(held.numbers, held.ids, tokens)
+        elif (new := ~np.isin(held.numbers, start.images)).any():
+            numbers, ids = np.r_[start.images, held.numbers[new]], np.r_[start.ids, held.ids[new]]
+            start = Start(np.sort(numbers), ids[np.argsort(numbers)], start.answers)
+        self._start = start
+        return start
 
-    def covers(self, state: State) -> bool:
-        """False once another program has added images."""
-        return bool(np.isin(state.ledger.numbers, self._numbers).all())
+    @contextlib.contextmanager
+    def answering(self) -> Iterator[None]:
+        """Goes around a change to the answers. Until the first, nothing is written."""
+        start = self._start_for(held := self._workspace.holdings())
+        yield
+        if start is not self._saved:
+            with contextlib.suppress(OSError):  # The answer is stored; only the tally may be lost.
+                save_start(held.store.progress_file, start)
+                self._saved = start
 
-    def _gains(self, state: State, recent: Log, earlier: int) -> dict[str, Any]:
-        now = current_ids(state).identities
-        start = self._ids_at_start[np.searchsorted(self._numbers, state.ledger.numbers)]
-        tracks, answers = np.unique(now.track), recent.take(recent.vote != UNKNOWN)
-        together, same = start[answers.first] == start[answers.second], answers.vote == SAME
-        before, after = len(np.unique(start)), len(np.unique(now.identity))
-        added, removed = np.sum(same & ~together), np.sum(~same & together)
-        errors, yours = strategy_of(state).remaining_errors(state), _count(recent.size, "answer")
-        if earlier:
-            yours = f"latest {yours}, of {earlier + recent.size} in all,"
+    def _advice(self, held: Holdings, state: State, corrected: np.ndarray) -> str:
+        """Linking renews the doubts. So the advice to stop waits for it, and then stands."""
+        if (errors := strategy_of(state).remaining_errors(state)) is not None:
+            enough = errors < FEW_ERRORS and not self._workspace.links_are_due()
+            reason = f"the model expects {100 * errors:.1f} errors per 100 linked pairs of tracks"
+        elif len(corrected) >= _ENOUGH:
+            enough = (recent := corrected[-_RECENT:]).mean() < _STILL_HELPS
+            reason = f"{recent.sum()} of your last {len(recent)} changed who is who"
+        else:
+            questions = _count(_ENOUGH - len(corrected), "more question")
+            return f"Answer {questions} to see whether labelling is still helping."
+        then = self._stop_advised
+        grown = then and len(held.firsts) > _GROWTH * len(then.firsts)
+        if not then or grown or len(held.answers) < len(then.answers):
+            self._stop_advised = then = held if enough else None
+        if not then and errors is not None and errors < FEW_ERRORS:
+            return f"Nearly done: {reason}, and has yet to take in the latest answers."
+        return f"{'You could stop' if then else 'More answers still help'}: {reason}."
+
+    def _gains(self, held: Holdings) -> dict[str, Any]:
+        start, counted = self._start_for(held), ~np.isin(held.ids, list(held.not_people))
+        ids, earlier = start.ids[start.images.searchsorted(held.numbers)], set(start.answers)
+        recent = held.answer_log([x for x in held.answers if x.token not in earlier])
+        judged, state = recent.take(recent.vote != UNKNOWN), _askable(held, counted)
+        together, same = ids[judged.first] == ids[judged.second], judged.vote == SAME
+        before, after = (len(np.unique(one[counted])) for one in (ids, held.ids))
+        tracks, yours = held.firsts[counted[held.firsts]], _count(recent.size, "answer")
+        if recent.size < len(held.answers):
+            yours = f"latest {yours}, of {len(held.answers)} in all,"
         return {
             "people": after,
             "tracks": len(tracks),
-            "settled": int(strategy_of(state).settled(state)[tracks].sum()),
-            "payoff": _payoff(together != same) if errors is None else _advice(errors),
+            "settled": int(strategy_of(state).settled(state)[tracks].sum()) if len(tracks) else 0,
+            "payoff": self._advice(held, state, together != same) if len(tracks) else "",
             "gained": (
-                f"Your {yours} added {_count(added, 'missing link')}, "
-                f"removed {_count(removed, 'wrong link')} and confirmed "
+                f"Your {yours} added {_count(np.sum(same & ~together), 'missing link')}, "
+                f"removed {_count(np.sum(~same & together), 'wrong link')} and confirmed "
                 f"{np.sum(same & together)}. There were {before} people; now there are {after}."
             ),
         }
 
     def status(self, *, quick: bool = False) -> dict[str, Any]:
         """With `quick`, the counts of people may lag behind the latest answers."""
-        session, notice, book = self._session, self.notice, self._session.store.book
-        with session.lock:
-            state, answers, images = session.state, session.answers, session.images
-        if not self._latest or not (quick or self._latest[0] is state.people):
-            recent = [answer for answer in answers if answer.token not in self._earlier]
-            self._latest = (
-                state.people,
-                self._gains(state, answer_log(state, recent), len(answers) - len(recent)),
-            )
-        matched = len(state.people.matched())
-        if answers and not matched and not strategy_of(state).labels_everyone:
+        held = self._workspace.holdings()
+        before, gains = self._latest or (None, {})
+        if not before or not (quick or before is held):
+            earlier, gains = gains, self._gains(held) | {"setback": ""}
+            if before and gains["settled"] < earlier["settled"]:
+                cause = _why_fewer_are_settled(before, held)
+                gains["setback"] = f"Fewer tracks are settled, because {cause}."
+            elif before and (gains["settled"], held.answers) == (
+                earlier["settled"],
+                before.answers,
+            ):
+                gains["setback"] = earlier["setback"]
+            self._latest = held, gains
+        notice, matched = gains["setback"], len(held.state.people.matched())
+        if held.answers and not matched and not held.options.self_link:
             notice = "There is no model until two images are confirmed as the same person."
-        return self._latest[1] | {
-            "images": len(images) - len(state.hidden),
-            "answers": len(answers),
-            "people_matched": matched,
-            "model": book.model,
-            "up_to_date": not book.model_is_stale,
-            "notice": notice,
-        }
+        counts = {"answers": len(held.answers), "people_matched": matched, "model": held.book.model}
+        return gains | counts | {"notice": notice, "self_link": held.options.self_link}
 
 
 def next_command(workspace: Path) -> str:

@@ -41,11 +41,14 @@ class Audit(NamedTuple):
 
     def __str__(self) -> str:
         share, count = self.precision, self.people
+        linked = (
+            f"{share.value:.0%} of the pairs of tracks with one ID show one person (90% interval: "
+            f"{share.low:.0%} to {share.high:.0%}), and "
+        ) * (self.ids < self.tracks)
         return (
             f"On {self.date}, {self.tracks} tracks had {self.ids} IDs. By {self.answers} sampled "
-            f"answers, {share.value:.0%} of the pairs of tracks with one ID show one person (90% "
-            f"interval: {share.low:.0%} to {share.high:.0%}), and there are about "
-            f"{count.value:.0f} people ({count.low:.0f} to {count.high:.0f})."
+            f"answers, {linked}there are about {count.value:.0f} people ({count.low:.0f} to "
+            f"{count.high:.0f})."
         )
 
 
@@ -71,6 +74,7 @@ def start(store: OpenStore, count: int) -> None:
         candidates=held.numbers[plan.candidates].tolist(),
         probabilities=plan.probabilities.round(5).tolist(),
         date=date_text(time.time())[:10],
+        settled_links=int(np.count_nonzero(auditing.votes(held.state.people, plan.linked)[0])),
     )
     book = everyone.book
     earlier = book.audit if _result(everyone, book.audit) else book.earlier_audit
@@ -100,14 +104,15 @@ def open_questions(held: Holdings) -> list[tuple[Image, Image]]:
 
 def _result(held: Holdings, stored: StoredAudit | None) -> Audit | None:
     """None until every question has an answer, since the easy ones may have been taken first.
-    Nor is there one if every answer was "unsure"."""
+    Nor is there one if every answer about its links was "unsure"."""
     if not stored or not held.images:
         return None
     (linked, open_links), (repeated, open_repeats) = (
         _votes(held, stored[x]) for x in ("linked", "candidates")
     )
     answers = int(np.count_nonzero(np.r_[linked, repeated]))
-    if open_links.any() or open_repeats.any() or not answers or (len(linked) and not linked.any()):
+    unjudged = np.count_nonzero(linked) <= stored.get("settled_links", 0) and not linked.all()
+    if open_links.any() or open_repeats.any() or not answers or unjudged:
         return None
     sizes, nothing = (stored["tracks"], stored["ids"]), np.zeros((0, 2), int)
     chances = np.array(stored["probabilities"])
@@ -124,7 +129,7 @@ def summary(held: Holdings) -> str:
     found, left = result(held), len(open_questions(held))
     sentences = [f"The audit needs {left} more answer{'s' * (left > 1)}."] if left else []
     if held.book.audit and not left and not _result(held, held.book.audit):
-        sentences = ["The latest audit gives no figure, as none of its links was judged."]
+        sentences = ["The latest audit gives no figure, as too little of it was judged."]
     sentences += [f"{found} {LIMITS}"] if found else []
     return (
         " ".join(sentences) or "There has been no audit, so the precision of these IDs is unknown."

@@ -1,7 +1,7 @@
 """Chooses questions. What it learns on the way stays in memory, so asking changes nothing."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from tma_jax.adaptation.memory import Memory
 from tma_jax.adaptation.strategies import strategy_of
 from tma_jax.embedding.subspace import Subspace, grow_subspace
 from tma_jax.errors import InputError
-from tma_jax.progress import silent
+from tma_jax.progress import Progress, silent
 from tma_jax.storage.rows import Answer, Image
 from tma_jax.workspace.descriptions import Descriptor, as_rows
 from tma_jax.workspace.holdings import Holdings, OpenStore
@@ -58,9 +58,14 @@ class Questions:
         return self._basis[1]
 
     def propose(
-        self, count: int, *, one_probe: bool = False, without: Iterable[int] = ()
+        self,
+        count: int,
+        *,
+        one_probe: bool = False,
+        without: Collection[int] = (),
+        even_if_missing: bool = False,
     ) -> list[tuple[Image, Image]]:
-        """The most useful pairs whose pictures can be shown, `without` some images."""
+        """The most useful pairs, `without` some images. Missing pictures are passed over."""
         held = self._store.holdings()
         if len(held.images) < 2:
             raise InputError(
@@ -79,7 +84,7 @@ class Questions:
                 lost = {
                     n for n in pairs.ravel().tolist() if not self._store.is_intact(held.images[n])
                 }
-                if not lost:
+                if even_if_missing or not lost:
                     break
                 hidden |= lost | {
                     n for n, image in enumerate(held.images) if not self._store.file(image).exists()
@@ -92,28 +97,29 @@ class Questions:
         return [(held.images[first], held.images[second]) for first, second in pairs]
 
     def update_due(self) -> bool:
-        """Whether enough answers have come in for `Workspace.learn` to change the questions."""
+        """Whether enough answers have come in for `Workspace.link` and `steer` to change the questions."""
         held = self._store.holdings()
         if held.options.self_link:
             return strategy_of(held.state).update_due(held.state)
         with self._lock:
             return strategy_of(state := self._state(held)).update_due(state)
 
-    def steer(self) -> None:
+    def steer(self, progress: Progress = silent) -> None:
         """Lets the answers so far choose the next questions."""
         held = self._store.holdings()
-        if _asks_about_links(held):
+        if _asks_about_links(held) or len(held.images) < 2:
             return
         with self._lock:
             state = self._state(held)
-        state = querying.with_shortlist(learning.update(state, quick=True))
+        state = querying.with_shortlist(learning.update(state, quick=True, progress=progress))
         with self._lock:
             if self._basis:
                 self._basis = held, state.replace(experience=self._basis[1].experience)
 
     def suspect_answers(self) -> list[Answer]:
         """The "same" answers that are probably wrong, the most doubtful first."""
-        held = self._store.holdings()
+        if not (held := self._store.holdings()).answers:
+            return []
         answered = np.isin(held.track, held.track[np.array(held.state.people.answers[:2])])
         with self._store.reading() as records:
             key = Descriptor.of(self._store, records).key

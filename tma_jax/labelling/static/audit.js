@@ -12,19 +12,24 @@ export const AUDIT = {
   undo: "audit/undo",
 };
 
-async function show(text, reply) {
-  byId("start-audit").disabled = true;
-  const audit = await whileBusy(text, reply).catch((error) => complain(error.message));
-  byId("start-audit").disabled = false;
-  if (!audit) return false;
-  byId("audit-summary").textContent = audit.summary;
-  byId("continue-audit").hidden = !audit.open;
-  return audit.open > 0;
+function show({ summary, open }) {
+  byId("audit-summary").textContent = summary;
+  byId("continue-audit").hidden = !open;
+  return true;
 }
 
-export const showAudit = () => show("Reading the audit…", request("audit"));
+export const showAudit = () => request("audit").then(show, (error) => complain(error.message));
 
 byId("continue-audit").onclick = () => (location.hash = AUDIT.view);
 byId("start-audit").onclick = async () => {
-  if (await show("Drawing the questions…", request("audit", { body: {} }))) location.hash = AUDIT.view;
+  byId("start-audit").disabled = true;
+  complain("");
+  try {
+    const audit = await whileBusy("Drawing the questions…", request("audit", { body: {} }));
+    show(audit);
+    if (audit.open) location.hash = AUDIT.view;
+  } catch (error) {
+    complain(error.message);
+  }
+  byId("start-audit").disabled = false;
 };

@@ -2,41 +2,90 @@
 
 import { button, element, glanceMs, hasLoaded, trackFigure } from "./elements.js";
 import { enlarge } from "./enlarge.js";
-import { complain, whileBusy } from "./messages.js";
+import { clearMessages, complain, whileBusy } from "./messages.js";
 import { isOnline, request } from "./server.js";
 
 export const item = (...children) => element("article", { className: "item" }, ...children);
 export const actions = (...buttons) => element("div", { className: "actions" }, ...buttons);
 export const tracksRow = (figures) => element("div", { className: "tracks" }, ...figures);
 
-export function listedFigure(track, ...label) {
+// A click on the pictures enlarges the tracks of `compared`, side by side.
+export function listedFigure(track, compared, ...label) {
   const figure = trackFigure(track, ...label);
-  figure.firstChild.onclick = () => enlarge(track);
+  figure.firstChild.onclick = () => enlarge(...compared);
   return figure;
 }
 
-// `afterLoad` refreshes whatever else of the view rests on the list.
+// `afterLoad` gets the reply, and refreshes whatever else of the view rests on it.
 export function listView({ name, key, itemOf, loading, afterLoad }) {
   const view = document.querySelector(`[data-view=${name}]`);
   const form = view.querySelector("form");
+  const list = view.querySelector(".list");
   const outcome = view.querySelector(".outcome");
+  let listed = new Map(); // by the row's ID: its text and its element
   let page = 0;
   let latest = 0;
+  let pending = 0; // loads that the person has asked for
 
-  async function load(wanted = page) {
-    const turn = ++latest;
-    const parameters = { ...Object.fromEntries(new FormData(form)), page: wanted };
-    const found = await whileBusy(loading, request(name, { parameters })).catch((error) => complain(error.message));
-    if (!found || turn !== latest) return;
+  const parameters = (wanted) => ({ ...Object.fromEntries(new FormData(form)), page: wanted });
+  const entryOf = (row) => ({ text: JSON.stringify(row), item: itemOf(row) });
+
+  // The list has shifted under the pointer, so a click that was meant for the old one must find nothing.
+  function holdStill() {
+    view.inert = true;
+    setTimeout(() => (view.inert = false), glanceMs());
+  }
+
+  async function showRest(found) {
     page = found.page;
-    view.querySelector(".list").replaceChildren(...found[key].map(itemOf));
-    const turnTo = (number) => () => load(number).then(() => view.scrollTo(0, 0));
+    const turnTo = (number) => () => lookElsewhere(number);
     view.querySelector(".pager").replaceChildren(
       Object.assign(button("Previous", turnTo(page - 1)), { disabled: page === 0 }),
       `Page ${page + 1} of ${found.pages}, ${found.total} in all`,
       Object.assign(button("Next", turnTo(page + 1)), { disabled: page + 1 === found.pages }),
     );
-    await afterLoad?.().catch((error) => complain(error.message));
+    await afterLoad(found);
+  }
+
+  async function load(wanted = page) {
+    const turn = ++latest;
+    pending++;
+    try {
+      const found = await whileBusy(loading, request(name, { parameters: parameters(wanted) }));
+      if (turn !== latest) return;
+      listed = new Map(found[key].map((row) => [row.id, entryOf(row)]));
+      list.replaceChildren(...[...listed.values()].map(({ item }) => item));
+      await showRest(found);
+    } catch (error) {
+      complain(error.message);
+    } finally {
+      pending--;
+    }
+  }
+
+  // Takes in changes that were made elsewhere. The rows keep their order and their ticks.
+  async function follow() {
+    if (pending || view.inert) return false;
+    const turn = latest;
+    const found = await request(name, { parameters: { ...parameters(page), again: 1 } });
+    if (turn !== latest || view.inert) return false;
+    const rows = new Map(found[key].map((row) => [row.id, row]));
+    const pointedAt = list.querySelector("article:hover");
+    const layout = () => String([pointedAt?.getBoundingClientRect().top, pointedAt?.offsetHeight]);
+    const before = layout();
+    for (const [id, { item }] of listed) if (!rows.has(id) && listed.delete(id)) item.remove();
+    for (const [id, row] of rows) {
+      const old = listed.get(id);
+      if (old?.text === JSON.stringify(row)) continue;
+      const { item } = listed.set(id, entryOf(row)).get(id);
+      const ticked = [...(old?.item.querySelectorAll(":checked") ?? [])].map((box) => box.value);
+      for (const box of item.querySelectorAll("input")) box.checked = ticked.includes(box.value);
+      if (old) old.item.replaceWith(item);
+      else list.append(item);
+    }
+    if (layout() !== before) holdStill();
+    await showRest(found);
+    return true;
   }
 
   // Says what an action led to, until the next one.
@@ -56,6 +105,7 @@ export function listView({ name, key, itemOf, loading, afterLoad }) {
   // Sends a change that rests on the pictures in `seen`, hands the reply to `done`, and lists anew.
   async function change(route, body, { doing, seen = [], done }) {
     view.inert = true;
+    tell();
     try {
       complain("");
       const loaded = await Promise.all(seen.map(hasLoaded));
@@ -65,17 +115,22 @@ export function listView({ name, key, itemOf, loading, afterLoad }) {
       complain(`Not confirmed. ${error.message}`);
     }
     await load();
-    // The list has shifted under the pointer, so a second click must find nothing.
-    setTimeout(() => (view.inert = false), glanceMs());
+    holdStill();
   }
 
-  function search(text) {
-    form.search.value = text;
-    load(0).then(() => view.scrollTo(0, 0));
+  function lookElsewhere(wanted) {
+    tell();
+    clearMessages();
+    load(wanted).then(() => view.scrollTo(0, 0));
   }
 
-  form.oninput = () => load(0);
+  function choose(field, value) {
+    form[field].value = value;
+    lookElsewhere(0);
+  }
+
+  form.oninput = () => lookElsewhere(0);
   form.onsubmit = (event) => event.preventDefault();
   document.addEventListener("connection", () => (view.querySelector("fieldset").disabled = !isOnline()));
-  return { enter, change, search, tell };
+  return { enter, follow, change, choose, tell };
 }

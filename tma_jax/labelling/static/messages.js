@@ -32,6 +32,11 @@ export function hint(text) {
   hintTimer = setTimeout(write, HINT_MS, hintLine, "");
 }
 
+export function clearMessages() {
+  complain("");
+  hint("");
+}
+
 export async function whileBusy(text, promise) {
   const entry = { text };
   const showOldest = () => write(busyLine, [...awaited][0]?.text ?? "");

@@ -3,36 +3,53 @@
 import { AUDIT, showAudit } from "./audit.js";
 import { byId } from "./elements.js";
 import { history } from "./history.js";
-import { people } from "./people.js";
-import { hasQuestion, loadQuestion, MOST_USEFUL } from "./questions.js";
+import { clearMessages } from "./messages.js";
+import { enterPeople, people } from "./people.js";
+import { hasQuestion, loadQuestion, MOST_USEFUL, showing } from "./questions.js";
 import { checkConnection, request } from "./server.js";
-import { finish, showStatus } from "./status.js";
+import { showStatus } from "./status.js";
 
 const POLL_MS = 1000;
-// For each link of the header, the element that it shows and what happens on entering it.
+// For each link of the header, the element that it shows, and what happens on entering it and
+// when the workspace changes.
 const VIEWS = {
   questions: { shows: "questions", enter: () => loadQuestion(MOST_USEFUL) },
-  people: { shows: "people", enter: people.enter },
-  history: { shows: "history", enter: history.enter },
-  audit: { shows: "audit", enter: showAudit },
+  people: { shows: "people", enter: enterPeople, follow: people.follow },
+  history: { shows: "history", enter: history.enter, follow: history.follow },
+  audit: { shows: "audit", enter: showAudit, follow: showAudit },
   auditing: { shows: "questions", enter: () => loadQuestion(AUDIT) },
-  finish: { shows: "finish", enter: finish },
+  finish: { shows: "finish", enter: () => refresh() },
 };
 let questionsLeft = true;
+let followed = null; // the last change of the workspace that the view shows
 
 const chosen = () => (Object.hasOwn(VIEWS, location.hash.slice(1)) ? location.hash.slice(1) : "questions");
 const isAsking = () => VIEWS[chosen()].shows === "questions";
 
 function showView() {
-  const name = chosen() === "questions" && !questionsLeft ? "finish" : VIEWS[chosen()].shows;
+  const ranOut = chosen() === "questions" && !questionsLeft;
+  const name = ranOut ? "finish" : VIEWS[chosen()].shows;
   for (const view of document.querySelectorAll("[data-view]")) view.hidden = view.dataset.view !== name;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = String(`#${chosen()}`.startsWith(link.hash));
-  byId("ending").textContent = `${questionsLeft ? "" : "Nothing more is worth asking. "}Your answers are saved.`;
+  byId("ending").textContent = `${ranOut ? "Nothing more is worth asking. " : ""}Your answers are saved.`;
+  byId("payoff").hidden = !questionsLeft;
 }
 
 function enterView() {
+  clearMessages();
+  questionsLeft ||= chosen() === "questions"; // until the server says otherwise
   showView();
   VIEWS[chosen()].enter();
+}
+
+async function takeInChanges() {
+  const status = await request("status", { parameters: { showing: showing() } });
+  showStatus(status);
+  if (status.erased && isAsking()) {
+    byId("large").close();
+    await loadQuestion();
+  }
+  if (status.change !== followed && (await VIEWS[chosen()].follow?.())) followed = status.change;
 }
 
 let refreshing = false;
@@ -40,7 +57,7 @@ async function refresh() {
   if (refreshing) return;
   refreshing = true;
   if (isAsking() && !hasQuestion()) await loadQuestion();
-  else await request("status").then(showStatus, () => {});
+  else await takeInChanges().catch(() => {}); // The next poll tries again.
   refreshing = false;
 }
 
@@ -62,7 +79,6 @@ addEventListener("click", once, true);
 addEventListener("keydown", once, true);
 addEventListener("hashchange", enterView);
 document.addEventListener("questions", (event) => {
-  if (questionsLeft && !event.detail) finish();
   questionsLeft = event.detail;
   showView();
 });

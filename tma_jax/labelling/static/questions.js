@@ -2,7 +2,7 @@
 
 import { byId, glanceMs } from "./elements.js";
 import { enlarge, isEnlarged } from "./enlarge.js";
-import { complain, hint, retract, whileBusy } from "./messages.js";
+import { clearMessages, complain, hint, retract, whileBusy } from "./messages.js";
 import { isOnline, request } from "./server.js";
 import { display, fitToScreen, isInView, prepare, select, selected } from "./stage.js";
 import { showStatus } from "./status.js";
@@ -50,17 +50,15 @@ function show(prepared) {
 }
 
 async function adopt(state) {
-  if (question && String(idsOf(question)) === String(idsOf(state.question))) {
-    question.ticket = state.question.ticket;
-  } else {
-    show(await prepare(state.question));
-  }
+  if (!question || String(idsOf(question)) !== String(idsOf(state.question))) show(await prepare(state.question));
   if (question) retract(BROKEN);
   after = await prepare(state.after);
   showStatus(state.status);
   byId("left").textContent = state.left ? `Audit: ${state.left} left` : "";
-  if (source === MOST_USEFUL) document.dispatchEvent(new CustomEvent("questions", { detail: Boolean(state.question) }));
-  else if (!state.question && location.hash === `#${source.view}`) location.hash = source.ending;
+  byId("missing").textContent = state.missing;
+  const isOver = !state.question && !state.missing;
+  if (source === MOST_USEFUL) document.dispatchEvent(new CustomEvent("questions", { detail: !isOver }));
+  else if (isOver && location.hash === `#${source.view}`) location.hash = source.ending;
 }
 
 // Tasks run one after another, so an undo always follows the answer that it takes back.
@@ -82,11 +80,15 @@ function enqueue(text, task) {
 }
 
 export const hasQuestion = () => Boolean(question);
+export const showing = () => [...idsOf(question), ...idsOf(after)];
 
 export async function loadQuestion(wanted = source) {
   if (waiting && wanted === source) return;
   await enqueue("Finding a question…", async () => {
-    if (wanted !== source) show(null);
+    if (wanted !== source) {
+      show(null);
+      byId("left").textContent = byId("missing").textContent = "";
+    }
     source = wanted;
     await adopt(await request(source.question));
   });
@@ -107,7 +109,6 @@ function answer(word, { all = false } = {}) {
   const next = word !== "same" && rest.candidates.length ? rest : after;
   const body = {
     action: crypto.randomUUID(),
-    ticket: asked.ticket,
     answer: word,
     probe: asked.probe.id,
     candidates: asked.candidates.filter((_, place) => judged[place]).map((track) => track.id),
@@ -116,8 +117,7 @@ function answer(word, { all = false } = {}) {
   // It may be stored although no reply comes, so it can be undone from now on.
   const own = { source, action: body.action, showing: idsOf(asked), framed: asked.candidates[selected].id };
   ownActions.push(own);
-  complain("");
-  hint("");
+  clearMessages();
   enqueue("Saving your answer…", async () => {
     if (next) show(next);
     const state = await request(source.answer, { body }).catch((error) => {
