@@ -78,16 +78,16 @@ def _like(rng: Random, rows: np.ndarray, count: int) -> np.ndarray:
     return (mixed[0] + mixed[1] - mixed[2] - mixed[3]) / 2
 
 
-def drawn_people(count: int, time: float, seed: int) -> tuple[np.ndarray, ...]:
-    """Pictures, people, cameras and tracks: two tracks of three frames in each of two cameras."""
-    images, people, cameras = draw_scene(count, time=time, shots=6, seed=seed)
+def drawn_people(count: int, tracks: int, time: float, seed: int) -> tuple[np.ndarray, ...]:
+    """Pictures, people, cameras and tracks: so many of three frames in each of two cameras."""
+    images, people, cameras = draw_scene(count, time=time, shots=3 * tracks, seed=seed)
     return images, people, cameras, np.arange(len(people)) // 3
 
 
 def gaussian_people(rng: Random, count: int) -> Pool:
     """Users' own embeddings are narrower and cleaner than descriptors of pictures."""
     width = rng.choice([24, 64, 128, 256])
-    visits = 1 + rng.poisson(_between(rng, 0.7, 6), count)
+    visits = 1 + rng.poisson(_between(rng, 0.7, 6) + _between(rng, 1, 30) / count, count)
     visits[0] += rng.choice([0, 0, 0, 15, 60])
     who, looks = np.arange(count).repeat(visits), rng.normal(size=(count, width))
     if rng.random() < 0.3:  # Some people look alike.
@@ -96,7 +96,7 @@ def gaussian_people(rng: Random, count: int) -> Pool:
     noise = rng.uniform(0.06, 0.24) * width**0.25 * rng.lognormal(0, rng.uniform(0, 0.5), width)
     looks = looks[who] + rng.normal(0, rng.uniform(0, 0.4), (3, width))[cameras]
     looks += rng.normal(size=looks.shape) * noise
-    rows = looks[tracks] + rng.normal(size=(len(tracks), width)) * noise * _between(rng, 0.3, 1.6)
+    rows = looks[tracks] + rng.normal(size=(len(tracks), width)) * noise * _between(rng, 0.3, 1.4)
     # A network's outputs share an offset, and some of its directions are much stronger.
     rows += rng.choice([0, 0, 0.7, 1.5]) * rng.normal(size=width)
     rows *= np.arange(1, width + 1) ** -rng.choice([0, 0, 0.3, 0.5])
@@ -108,15 +108,22 @@ def distorted(pool: Pool, rng: Random) -> Pool:
     means, width = pool.means(pool.people), pool.vectors.shape[1]
     rows = means + rng.uniform(0.7, 1.15) * (pool.vectors - means)
     strength, offsets = rng.uniform(0, 0.7), _like(rng, rows, pool.cameras.max() + 2)
+    poses = rng.normal(size=(pool.tracks.max() + 1, 4))[pool.tracks] * rng.uniform(0, 0.3)
     for camera in np.unique(pool.cameras):
         own = pool.cameras == camera
         rows[own] += strength * (rows[own][:, rng.permutation(width)] + offsets[camera])
+        rows[own] += poses[own] @ _like(rng, pool.vectors, 4)
     return pool._replace(vectors=rows + rng.uniform(0, 1.5) * offsets[-1])
 
 
 def as_video(pool: Pool, changes: np.ndarray, rng: Random) -> Pool:
     """Market-1501's frames are a second apart, and a video's differ far less. So each of up to two
     images of a track becomes a track of its own, whose frames vary by a little of `changes`."""
+    if rng.random() < 0.5:  # Nobody passes a camera twice.
+        passes = pool.people * (pool.cameras.max() + 1) + pool.cameras
+        pool = pool.take(np.isin(pool.tracks, pool.tracks[np.unique(passes, return_index=True)[1]]))
+    means = pool.means(pool.tracks)
+    pool = pool._replace(vectors=means + rng.uniform(0.4, 1) * (pool.vectors - means))
     order = np.argsort(pool.tracks, kind="stable")
     rank = np.arange(len(order)) - np.searchsorted(pool.tracks[order], pool.tracks[order])
     images = order[rank <= (rng.random(len(order)) < 0.5)].repeat(4)
@@ -126,17 +133,17 @@ def as_video(pool: Pool, changes: np.ndarray, rng: Random) -> Pool:
 
 def _walks(pool: Pool, seconds: float, rng: Random) -> list[Pool]:
     """People cross one view, and some return. A walk drifts through its person's pictures."""
-    walks, returns, pace = [], rng.choice([0, 0, 0.5, 2]), _between(rng, 1.5, 6)
+    walks, returns, pace = [], rng.choice([0, 0, 0, 0.5, 2]), _between(rng, 1.5, 6)
+    view = np.array([_between(rng, 1.5, 6), _between(rng, 0.2, 1.5)])
     for person in np.unique(pool.people):
         own, start = pool.vectors[pool.people == person], rng.uniform(0, seconds)
         for _ in range(1 + rng.poisson(returns)):
-            since = np.arange(int(_between(rng, 2, 20) * LOOKS_PER_SECOND)) / LOOKS_PER_SECOND
+            since = np.arange(int(_between(rng, 1.5, 16) * LOOKS_PER_SECOND)) / LOOKS_PER_SECOND
             step, share = np.divmod(rng.uniform(0, len(own)) + since / pace, 1)
             before, after = (own.take(step.astype(int) + n, axis=0, mode="wrap") for n in (0, 1))
-            turns = rng.normal(0, [0.12, 0.03], (len(since), 2)).cumsum(axis=0)
-            velocity = (rng.normal(0, [0.6, 0.12]) + turns) / LOOKS_PER_SECOND
-            corners = rng.uniform(0, [6, 1.5]) + velocity.cumsum(axis=0)
-            same = np.zeros(len(since), int)
+            turns = rng.normal(0, [0.1, 0.02], (len(since), 2)).cumsum(axis=0)
+            route = (rng.normal(0, [0.4, 0.06]) + turns).cumsum(axis=0) / LOOKS_PER_SECOND
+            corners, same = rng.uniform(0, view) + route - route.mean(0), np.zeros(len(since), int)
             vectors = before + share[:, None] * (after - before)
             boxes = np.c_[corners, same + 0.4, same + 1]
             walks.append(Pool(vectors, same + person, same, same, start + since, boxes, same))
@@ -148,23 +155,28 @@ def as_scene(pool: Pool, changes: np.ndarray, rng: Random) -> Pool:
     """One camera, as a tracker and the cutter leave it: walks in pieces, some of them doubled, on
     loose boxes that show the background and whoever is in front."""
     means, count = pool.means(pool.people), len(np.unique(pool.people))
-    pool = pool._replace(vectors=means + rng.uniform(0.5, 1) * (pool.vectors - means))
-    walks = _walks(pool, count * _between(rng, 0.3, 4), rng)
+    walks = _walks(
+        pool._replace(vectors=pool.vectors - rng.uniform(0, 0.3) * means),
+        count * _between(rng, 0.15, 2),
+        rng,
+    )
     everyone = Pool._make(map(np.concatenate, zip(*walks, strict=True)))
-    backdrop, waves = _like(rng, changes, 8) * rng.uniform(0.2, 0.6), rng.normal(size=(2, 8))
-    length, noise, pieces = _between(rng, 3, 20), _between(rng, 0.4, 1.2), []
+    backdrop, waves = (
+        _like(rng, pool.vectors, 8) * rng.uniform(0.15, 0.55),
+        rng.normal(0, 1.5, (2, 8)),
+    )
+    length, noise, pieces = _between(rng, 4, 20), _between(rng, 0.6, 2), []
     for walk in walks:
         cuts = np.flatnonzero(rng.random(len(walk.times)) < 1 / length)
-        runs = [run[rng.poisson(1) :] for run in np.split(np.arange(len(walk.times)), cuts)]
+        runs = [run[rng.poisson(0.7) :] for run in np.split(np.arange(len(walk.times)), cuts)]
         runs += [run[: rng.integers(1, 6)] for run in runs if rng.random() < 0.1]
         for piece in (walk.take(evenly_spread(run)) for run in runs if len(run)):
             size, loose = len(piece.times), rng.exponential(1.2 / len(piece.times) ** 0.5)
-            near = np.abs(everyone.boxes[:, :2] - piece.boxes[size // 2, :2]).sum(axis=1)
-            near += np.abs(everyone.times - piece.times[size // 2]) + (
-                everyone.people == walk.people[0]
-            )
-            hidden = rng.uniform(0, 0.5) * (near.min() < 0.7)
-            rows = piece.vectors + hidden * (everyone.vectors[near.argmin()] - piece.vectors)
+            near = np.abs(everyone.boxes[:, None, :2] - piece.boxes[:, :2]).sum(axis=2)
+            near += np.abs(everyone.times[:, None] - piece.times)
+            near[everyone.people == walk.people[0]] = np.inf
+            hidden = rng.uniform(0, 0.7) * (1 - near.min(axis=0) / 0.8).clip(0)[:, None]
+            rows = piece.vectors + hidden * (everyone.vectors[near.argmin(axis=0)] - piece.vectors)
             rows += np.sin(piece.boxes[:, :2] @ waves + np.arange(8)) @ backdrop
             rows += loose * _like(rng, changes, 1) + noise * _like(rng, changes, size)
             boxes = piece.boxes + rng.normal(0, 0.03 + 0.04 * loose, (size, 4)) * [1, 1, 0, 1]
@@ -188,7 +200,7 @@ def with_visitors(pool: Pool, rng: Random) -> Pool:
 
 
 def with_photos(pool: Pool, rng: Random) -> Pool:
-    """Some people are enrolled from a photo or two, and half of those never come."""
+    """Some people are enrolled from a photo or two, and most of those never come."""
     staff = _some(pool, rng.uniform(0.1, 0.5), rng)
     photos, spare = staff & _first_tracks(pool), rng.random(len(staff)) < 0.6
     spare[np.unique(pool.people, return_index=True)[1]] = False
@@ -198,7 +210,7 @@ def with_photos(pool: Pool, rng: Random) -> Pool:
         deliveries=pool.deliveries + ~photos,
         tracks=np.where(photos, -1 - np.arange(len(photos)), pool.tracks),
     )
-    return pool.take(np.where(photos, ~spare, ~staff | _some(pool, 0.5, rng)))
+    return pool.take(np.where(photos, ~spare, ~staff | _some(pool, 0.35, rng)))
 
 
 def in_rooms(pool: Pool, rng: Random) -> Pool:
@@ -224,11 +236,11 @@ def as_images(pool: Pool, rng: Random) -> Pool:
 
 def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
     """Also says whether it is a scene or a site."""
-    count = 1000 if rng.random() < 0.03 else int(_between(rng, 1.6, 100))
+    count = 1000 if rng.random() < 0.03 else int(_between(rng, 1.5, 100))
     if source.parts:
         whole = source.parts[rng.integers(len(source.parts))]
     else:
-        whole = gaussian_people(rng, min(count, 150) + 5)
+        whole = gaussian_people(rng, min(count, 150))
     changes = (whole.vectors - whole.means(whole.tracks))[
         np.bincount(whole.tracks)[whole.tracks] > 1
     ]
@@ -244,7 +256,7 @@ def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
         pool = as_video(pool._replace(times=pool.times * np.nan), changes, rng)
     pool = pool._replace(times=pool.times * rng.choice([1, 1, np.nan]))
     shapes = {as_images: 0.06, with_visitors: 0.22, in_rooms: 0.08, with_other_light: 0.15}
-    for shape, chance in (shapes | {with_photos: 0.12}).items():
+    for shape, chance in (shapes | {with_photos: 0.16}).items():
         pool = shape(pool, rng) if rng.random() < chance else pool
     return "site", pool
 

@@ -42,9 +42,9 @@ POOLS = flags.DEFINE_integer("pools", 600, "How many pools each turn links.")
 SEED = flags.DEFINE_integer("seed", 0, "Of the pools, and of the first weights.")
 REGIONS, CHANNELS, WIDTH, DINOV2_PEOPLE, PARTS = 20, 64, 384, 150, 3
 TURNS, ROUNDS, UNITS, STEPS, BATCH = 3, 3, 32, 8000, 1024
-_PAIRS_PER_PASS, _PENALTY = 200, 3e-5
-# F1 is highest when links are made from somewhat under even odds, so a match weighs more.
-_MATCH_WEIGHT = 1.5
+_PAIRS_PER_PASS, _PENALTY = 100, 3e-5
+# A stranger under an enrolled name does more harm than other mistakes.
+_FALSE_NAME = 3
 Labelled = tuple[str, Site, np.ndarray]
 
 
@@ -97,23 +97,30 @@ def fit_sources(folder: str) -> tuple[dict[str, Projection], dict[str, Source]]:
     some = market.take(people < FITTED_PEOPLE // 2)
     # Without its last value, LOMO stands for a wide descriptor that has no projection.
     sketched = Pool.of_samples(compact(np.asarray(sample_features(some))[:, :-1]), some)
+    # The leading directions stand for a re-identification network, whose outputs have few.
+    narrow = [
+        part._replace(vectors=part.vectors[:, :width])
+        for part in lomo_parts + dinov2_parts[:1]
+        for width in (40, 96, 192)
+    ]
     single, drawn = [], []
     for samples in (read_samples(data_folder(name)) for name in PAIR):
         half = samples.take(plan_trial(samples, Protocol(), 0, 1).batches[0])
         single.append(
             Pool.of_samples(lomo(as_grids(np.asarray(sample_features(half)), "lomo")), half)
         )
-    for number in range(4):
-        images, *labels = drawn_people(50, time=number / 5, seed=100 + number)
+    for number, shape in enumerate([(60, 1), (50, 2), (50, 2), (60, 1), (8, 15)]):
+        images, *labels = drawn_people(*shape, time=number % 4 / 5, seed=100 + number)
         drawn.append(Pool.of(lomo(as_grids(describe_images(images), "lomo")), *labels))
     return {"lomo": lomo, "dinov2": dinov2}, {
-        "LOMO": Source(0.45, lomo_parts, True),
-        "DINOv2": Source(0.06, dinov2_parts, True),
-        "Both": Source(0.04, both, True),
-        "Sketched": Source(0.06, [sketched], False),
-        "Single images": Source(0.03, single, True),
-        "Drawn": Source(0.12, drawn, True),
-        "Gaussian": Source(0.24, [], False),
+        "LOMO": Source(0.38, lomo_parts, True),
+        "DINOv2": Source(0.05, dinov2_parts, True),
+        "Both": Source(0.03, both, True),
+        "Sketched": Source(0.03, [sketched], False),
+        "Narrow": Source(0.16, narrow, False),
+        "Single images": Source(0.02, single, True),
+        "Drawn": Source(0.15, drawn, True),
+        "Gaussian": Source(0.18, [], False),
     }
 
 
@@ -244,7 +251,7 @@ def fit_weights(pairs: Examples, newcomers: Examples, rng: Random) -> Weights:
     inputs = np.c_[pairs.evidence.cues[:, 0], pairs.evidence.gallery]
     mean, spread, width = inputs.mean(axis=0), inputs.std(axis=0) + 0.01, len(CUES)
     shapes = (width,), (width + 2, UNITS), (UNITS,), (UNITS,)
-    start = (*(rng.normal(0, 0.1, shape).astype("f4") for shape in shapes), 1.0, np.zeros(3, "f4"))
+    start = (*(rng.normal(0, 0.1, shape).astype("f4") for shape in shapes), np.ones(2), np.zeros(3))
     data = jax.device_put((pairs, newcomers))
 
     def loss(free: tuple, rows: tuple) -> jax.Array:
@@ -253,7 +260,8 @@ def fit_weights(pairs: Examples, newcomers: Examples, rng: Random) -> Weights:
             jax.tree.map(lambda x, at=at: x[at], part) for part, at in zip(data, rows, strict=True)
         )
         linking = _cross_entropy(log_odds(weights, one.evidence), one.same)
-        linking *= jnp.where(one.same[:, 0], _MATCH_WEIGHT, 1)
+        enrolled = one.evidence.cues[:, 0, CUES.index("photos")] > 0.5
+        linking *= jnp.where(enrolled & ~one.same[:, 0], _FALSE_NAME, 1)
         asking = _cross_entropy(log_odds(weights, many.evidence), many.same)
         penalty = _PENALTY * (jnp.sum(weights.hidden**2) + jnp.sum(weights.output**2))
         return linking.mean() + 0.25 * asking.mean() + penalty
@@ -282,7 +290,7 @@ def first_weights() -> Weights:
     linear = np.array([(rule | {"distance_to_site": -2.5}).get(name, 0) for name in CUES], "f4")
     mean, units = np.zeros(len(CUES) + 2, "f4"), np.zeros(UNITS, "f4")
     return Weights(
-        mean, mean + 1, linear, np.outer(mean, units), units, units, 1.0, np.r_[3.0, 0, 0]
+        mean, mean + 1, linear, np.outer(mean, units), units, units, np.ones(2), np.r_[3.0, 0, 0]
     )
 
 

@@ -21,6 +21,7 @@ CUES = (
     *("standard_score", "impostor_spread", "margin_to_closest", "margin_in_camera"),
     *("margin_of_smaller", "margin_of_larger", "smaller_size", "larger_size", "fewer_crops"),
     *("distance_to_crops", "site_to_crops", "distance_to_site", "plain_cosine", "pretrained"),
+    "photos",
 )
 
 
@@ -33,12 +34,19 @@ class Groups(NamedTuple):
     directions: np.ndarray  # (folds, groups, width): of the mean of its unit vectors
     cohesion: np.ndarray  # the length of that mean
     cameras: np.ndarray  # (groups, cameras): the share of its tracklets in each
+    photos: np.ndarray  # the share in cameras that give only single pictures, as enrolment does
     means: np.ndarray  # of the plain vectors
     squares: np.ndarray  # the mean of their squared lengths
+    camera_noise: float
 
     @classmethod
     def of(
-        cls, tracklets: Tracklets, vectors: np.ndarray, folds: np.ndarray, groups: np.ndarray
+        cls,
+        tracklets: Tracklets,
+        vectors: np.ndarray,
+        folds: np.ndarray,
+        groups: np.ndarray,
+        noise: float,
     ) -> "Groups":
         sizes, everyone = np.bincount(groups), np.arange(len(groups))
         mean = scipy.sparse.csr_array((1 / sizes[groups], (groups, everyone)), dtype=np.float32)
@@ -53,8 +61,11 @@ class Groups(NamedTuple):
             directions=directions,
             cohesion=lengths[folds, np.arange(len(sizes))],
             cameras=mean @ np.eye(tracklets.cameras.max() + 1, dtype="f4")[tracklets.cameras],
+            photos=mean
+            @ (np.bincount(tracklets.cameras, tracklets.crops > 1) == 0)[tracklets.cameras],
             means=mean @ tracklets.means,
             squares=mean @ np.vecdot(tracklets.means, tracklets.means),
+            camera_noise=noise,
         )
 
 
@@ -67,13 +78,31 @@ class Neighbours(NamedTuple):
     spread: np.ndarray
 
 
+def camera_noise(vectors: np.ndarray, cameras: np.ndarray) -> float:
+    """By what share the variance of impostors' cosines is larger within a camera than across two.
+
+    Strangers in one view often share a pose or a piece of background.
+    """
+    some = slice(None, None, len(cameras) // _REFERENCES + 1)
+    first, second = np.triu_indices(len(cameras[some]), 1)
+    cosines = (vectors[some] @ vectors[some].T)[first, second]
+    together = cameras[some][first] == cameras[some][second]
+    if not (count := min(together.sum(), (~together).sum())):
+        return 0.0
+    within, across = (np.ptp(np.quantile(cosines[x], [0.05, 0.5])) for x in (together, ~together))
+    return float(np.clip((within / (across + 1e-6)) ** 2 - 1, 0, 8) * count / (count + _REFERENCES))
+
+
 def neighbours(groups: Groups, rows: np.ndarray, known: np.ndarray) -> Neighbours:
-    """Each cosine is under the metric of the known group's fold, which has not seen that group."""
+    """Each cosine is under the metric of the known group's fold, which has not seen that group.
+    It is shrunk as far as the two groups share cameras, to make up for the `camera_noise`."""
     columns = [np.flatnonzero(known & (groups.folds == n)) for n in range(len(groups.directions))]
     sides = [(under, under[own]) for under, own in zip(groups.directions, columns, strict=True)]
     others, found = np.concatenate(columns), []
+    views = groups.cameras[others].T
     for block in (rows[part] for part in blocks(len(rows), 512)):
         cosines = np.hstack([inner_products(under[block], own) for under, own in sides])
+        cosines /= np.sqrt(1 + groups.camera_noise * groups.cameras[block] @ views)
         cosines[block[:, None] == others] = np.inf
         # The lower half holds impostors, even where one person has many groups.
         some = np.sort(cosines[:, :: len(others) // _REFERENCES + 1], axis=1)
@@ -172,5 +201,5 @@ def candidates_with_cues(
     place = np.zeros(len(known), int)
     place[rows] = np.arange(len(rows))
     cues = _relative_cues(groups, near, place, a, b) | _absolute_cues(tracklets, groups, a, b)
-    cues["pretrained"] = np.array(pretrained)
+    cues |= {"pretrained": np.array(pretrained), "photos": abs(groups.photos[a] - groups.photos[b])}
     return b, np.stack(np.broadcast_arrays(*(cues[name] for name in CUES)), -1, dtype=np.float32)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.data.pairs import group_sums
-from tma_jax.identity.cues import Groups, candidates_with_cues
+from tma_jax.identity.cues import Groups, camera_noise, candidates_with_cues
 from tma_jax.identity.metric import Metric, Scatter, fit_metric
 from tma_jax.identity.model import Evidence, Weights, log_odds
 from tma_jax.identity.tracklets import Pairs, Tracklets
@@ -34,6 +34,7 @@ class Gallery(NamedTuple):
     transit: Transit | None
     vectors: np.ndarray  # (FOLDS, tracklets, width): unit vectors under each fold's metric
     folds: np.ndarray  # each tracklet's; that fold's metric and transit times have not seen it
+    camera_noise: float
 
 
 def fit_gallery(site: Site, groups: np.ndarray, folds: np.ndarray) -> Gallery:
@@ -41,7 +42,9 @@ def fit_gallery(site: Site, groups: np.ndarray, folds: np.ndarray) -> Gallery:
     So each fold has a metric and transit times that are fitted on the other folds' `groups`."""
     metric = fit_metric(site.tracklets, site.crop_scatter, groups, folds, FOLDS, site.pretrained)
     transit = fit_transit(site.tracklets, groups, folds, FOLDS)
-    return Gallery(site, metric, transit, metric(site.tracklets), folds)
+    vectors = metric(site.tracklets)
+    noise = camera_noise(vectors[0], site.tracklets.cameras)
+    return Gallery(site, metric, transit, vectors, folds, noise)
 
 
 class Scores(NamedTuple):
@@ -69,7 +72,7 @@ def score(
         known: a mask of the groups that can be candidates.
     """
     site, tracklets = gallery.site, gallery.site.tracklets
-    pooled = Groups.of(tracklets, gallery.vectors, gallery.folds, groups)
+    pooled = Groups.of(tracklets, gallery.vectors, gallery.folds, groups, gallery.camera_noise)
     others, cues = candidates_with_cues(tracklets, pooled, queries, known, site.pretrained)
     own = np.broadcast_to(queries[:, None], others.shape)
     traits = group_sums(site.traits.astype(np.float32), groups) > 0

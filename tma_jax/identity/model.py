@@ -27,7 +27,7 @@ class Weights(NamedTuple):
     hidden: Any  # (cues + 2, units)
     bias: Any  # (units,)
     output: Any  # (units,)
-    transit: Any  # () how far the transit ratio is trusted
+    trust: Any  # (2,) in the ratios of transit and of continuity
     new: Any  # (3,) a constant, and the weights of `Evidence.gallery`
     member: Any = (1.0, 0.0)  # (2,) of `as_member`
 
@@ -54,7 +54,9 @@ def log_ratios(weights: Weights, evidence: Evidence) -> jax.Array:
     inputs = (jnp.concatenate([evidence.cues, gallery], axis=-1) - weights.mean) / weights.spread
     hidden = jnp.tanh(inputs @ weights.hidden + weights.bias)
     appearance = inputs[..., :-2] @ weights.linear + hidden @ weights.output
-    total = appearance + weights.transit * evidence.transit + evidence.continuity
+    total = (
+        appearance + weights.trust[0] * evidence.transit + weights.trust[1] * evidence.continuity
+    )
     return jnp.where(evidence.allowed, total, -jnp.inf)
 
 
@@ -70,7 +72,7 @@ def as_member(weights: Weights, odds: Any, own: Any) -> Any:
     That it was linked is evidence too, since the other tracklets had their say in it.
     """
     scale, gain = weights.member
-    return scale * odds + gain * own
+    return odds.__array_namespace__().where(own, scale * odds + gain, odds)
 
 
 def decide(odds: Any) -> Any:
