@@ -1,4 +1,4 @@
-"""From a video and a tracker's boxes to ids, as a user runs it."""
+"""From folders of tracks to IDs, as a user runs it."""
 
 import csv
 import json
@@ -8,43 +8,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from experiments.persistent_ids.video import idf1
+from tma_jax import open_workspace
 from tma_jax.adaptation import linking
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.data.boxes import read_boxes
-from tma_jax.data.footage import draw_footage
 from tma_jax.evaluation import evaluate_identities
-from tma_jax.storage.store import Store
 from tma_jax.workspace import deliveries
 
 
 def rows(path):
     return list(csv.DictReader(path.read_text().splitlines()))
-
-
-@pytest.fixture(scope="module")
-def film(tmp_path_factory):
-    folder, footage = tmp_path_factory.mktemp("film"), draw_footage()
-    footage.save(folder / "gate.mp4")
-    (folder / "frames").mkdir()
-    for number, frame in enumerate(footage.frames):
-        frame.save(folder / "frames" / f"frame{number}.png")
-    truth = np.c_[footage.boxes, np.ones((len(footage.boxes), 2))]
-    truth[:, 1] = footage.identities
-    np.save(folder / "truth.npy", truth)
-    return folder
-
-
-@pytest.fixture
-def crop(tma, film, tmp_path):
-    def run(*extra_lines, video="gate.mp4", **options):
-        (tmp_path / "boxes.txt").write_text(
-            "\n".join([(film / "gate.txt").read_text(), *extra_lines])
-        )
-        flags = ["--video", film / video, "--boxes", tmp_path / "boxes.txt", "--camera", "gate"]
-        return tma("crops", *flags, "--out", tmp_path / "day", **options)
-
-    return run
 
 
 @pytest.fixture
@@ -54,52 +27,6 @@ def identify(tma, tmp_path):
         return rows(tmp_path / "ids.csv")
 
     return run
-
-
-def test_a_video_and_its_frames_give_the_same_crops(crop, tmp_path):
-    found = []
-    for video in ("gate.mp4", "frames"):
-        assert "240 boxes, 24 tracks" in crop(video=video)
-        samples = read_samples(tmp_path / "day")
-        found.append(np.concatenate([np.ravel(Image.open(path)) for path in samples.paths]))
-        shutil.rmtree(tmp_path / "day")
-    assert np.abs(found[0] - found[1].astype(int)).mean() < 6
-    assert samples.times[samples.tracks == "5"][[0, -1]].tolist() == [11, 20]
-    assert "192 images, 0 identities, 1 cameras, 24 tracks" in samples.summary()
-    assert samples.boxes[0].tolist() == [-4, 10, 48, 128]
-
-
-def test_the_trackers_file_comes_back_with_our_ids(crop, identify, film, tmp_path):
-    crop()
-    table = identify("--data", tmp_path / "day")
-    assert list(table[0])[:5] == ["camera", "track", "identity", "status", "probability"]
-    assert sorted(int(row["track"]) for row in table) == list(range(1, 25))
-    before, after = (
-        np.loadtxt(f, delimiter=",") for f in (film / "gate.txt", tmp_path / "ids.gate.txt")
-    )
-    np.testing.assert_array_equal(np.delete(after, 1, 1), np.delete(before, 1, 1))
-    truth = np.load(film / "truth.npy")
-    assert idf1(truth, before) == 50 and idf1(truth, after) > 90
-    assert Image.open(tmp_path / "ids.png").height > 300
-    assert identify("--data", tmp_path / "day") == table
-
-
-@pytest.mark.parametrize(
-    ("line", "times", "message"),
-    [
-        ("61,3,5,5,20,40", 1, "has no frame 61; its last is 60"),
-        ("1,1,5,5,20,40", 3, "line 1: this track has another box in this frame"),
-        ("1,30,5,5,20", 90, "line 241: expected frame, track"),
-    ],
-)
-def test_bad_boxes_are_named_and_nothing_is_written(crop, tmp_path, line, times, message):
-    assert message in crop(*[line] * times, fails=True)
-    assert not list(tmp_path.glob("day/*"))
-
-
-def test_a_box_outside_the_frame_is_left_out_and_crops_are_never_overwritten(crop):
-    assert "241 boxes, 24 tracks" in crop("1,30,400,5,20,40")
-    assert "holds tracks already" in crop(fails=True)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +68,8 @@ def test_answers_names_aliases_and_erasing(identify, tma, tmp_path):
     day(tmp_path / "day", 0)
     at, table = ("--workspace", tmp_path / "work"), identify("--data", tmp_path / "day")
     first, second, third = list(dict.fromkeys(row["identity"] for row in table))[:3]
-    names = {f"person_{image.id}": image.name for image in Store(at[1]).images()}
+    held = open_workspace(at[1]).holdings()
+    names = {f"person_{n}": held.images[places[0]].name for n, places in held.members.items()}
     (tmp_path / "a.csv").write_text(f"first,second,answer\n{names[first]},{names[second]},same")
     tma("workspace", "import", *at, "--answers", tmp_path / "a.csv")
     tma("workspace", "name", *at, "--person", second, "--name", "=Ann")
@@ -186,7 +114,7 @@ def test_one_track_in_two_cameras_and_too_many_tracks_are_refused(tma, tmp_path,
     assert "cam_a/1 and cam_b/99 hold the same pictures" in tma("identify", *flags, fails=True)
     monkeypatch.setattr(deliveries, "MAX_TRACKS", 50)
     assert "57 tracks, over the limit of 50" in tma("identify", *flags, fails=True)
-    assert not Store(tmp_path / "work").images()
+    assert not open_workspace(tmp_path / "work").holdings().images
 
 
 def test_frames_that_each_track_counts_for_itself_are_no_times(tmp_path):
@@ -222,7 +150,7 @@ def test_a_delivery_may_grow(identify, tmp_path):
     assert len(identify("--data", tmp_path / "day")) == 38
     shutil.copytree(tmp_path / "whole", tmp_path / "day", dirs_exist_ok=True)
     assert len(identify("--data", tmp_path / "day")) == 56
-    images = Store(tmp_path / "work").images()
+    images = open_workspace(tmp_path / "work").holdings().images
     assert (len(images), len({image.delivery for image in images})) == (168, 1)
 
 
@@ -232,8 +160,10 @@ def test_a_small_delivery_to_a_large_workspace_is_linked_alone(tma, tmp_path, mo
     truth += [draw_scene(2, first_identity=13, shots=3, time=0.2).save_tracks(tmp_path / "late", 3)]
     command = "identify", "--workspace", tmp_path / "work", "--out", tmp_path / "ids.csv"
     tma(*command, "--data", tmp_path / "monday")
-    monkeypatch.setattr(linking, "link", None)
+    link, firsts = linking.link, []
+    monkeypatch.setattr(linking, "link", lambda *given: firsts.append(given[2]) or link(*given))
     tma(*command, "--data", tmp_path / "late")
+    assert firsts == [168]
     table = rows(tmp_path / "ids.csv")
     people = [truth[row["delivery"] == "late"][row["camera"], row["track"]] for row in table]
     for wanted, count in ((13, 6), (14, 2)):

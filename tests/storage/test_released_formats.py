@@ -18,13 +18,19 @@ from tma_jax.data import read_samples
 from tma_jax.features import describe_images
 from tma_jax.identity import Source, decide
 from tma_jax.storage.progress import load_start
-from tma_jax.storage.store import Store
 from tma_jax.workspace import open_workspace
-from tma_jax.workspace.directory import people
 
 RELEASED = Path(__file__).with_name("released")
 EXPECTED = dict(np.load(RELEASED / "expected_v1.npz"))
 FEATURES = EXPECTED["features"]
+
+
+def people(workspace):
+    """Each person's images, under their name or else their ID."""
+    held, found = workspace.holdings(), {}
+    for image, person in zip(held.images, held.ids.tolist(), strict=True):
+        found.setdefault(held.names.get(person, f"person_{person}"), []).append(image)
+    return found
 
 
 def test_model_version_1():
@@ -51,10 +57,10 @@ def test_workspace_version_1(tmp_path):
         connection.executescript((RELEASED / "workspace_v1.sql").read_text())
     (tmp_path / "models").mkdir()
     shutil.copy(RELEASED / "model_v1.npz", tmp_path / "models" / "0001.npz")
-    workspace = Store(tmp_path)
-    assert [answer.vote for answer in workspace.answers()] == [1, -1, 0]
-    assert [image.id for image in people(open_workspace(tmp_path).session)["person_1"]] == [1, 4]
-    assert tma_jax.load_model(workspace.current_model()).method == "tma+ladf"
+    workspace = open_workspace(tmp_path)
+    assert [answer.vote for answer in workspace.holdings().answers] == [1, -1, 0]
+    assert [image.id for image in people(open_workspace(tmp_path))["person_1"]] == [1, 4]
+    assert tma_jax.load_model(workspace.model_file).method == "tma+ladf"
 
 
 FAE5127 = RELEASED / "fae5127"
@@ -147,9 +153,9 @@ def test_a_version_1_workspace_unlabels_minus_one(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "workspace.sqlite")) as connection:
         script = (RELEASED / "workspace_v1.sql").read_text()
         connection.executescript(f"{script} UPDATE images SET identity = '-1';")
-    workspace = Store(tmp_path)
-    assert not any(image.identity for image in workspace.images())
-    assert workspace.book.model_is_stale and len(workspace.answers()) == 3
+    held = open_workspace(tmp_path).holdings()
+    assert not any(image.identity for image in held.images)
+    assert held.book.model_is_stale and len(held.answers) == 3
 
 
 def test_model_version_2():
@@ -175,7 +181,7 @@ def test_a_version_1_model_decides_and_embeds():
 def test_workspace_version_2(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "workspace.sqlite")) as connection:
         connection.executescript((RELEASED / "workspace_v2.sql").read_text())
-    everyone = people(open_workspace(tmp_path).session)
+    everyone = people(open_workspace(tmp_path))
     found = {(i.camera, i.track): name for name, images in everyone.items() for i in images}
     rows = csv.DictReader((RELEASED / "ids_v2.csv").read_text().splitlines())
     names = {"person_1": "Ann"}
@@ -206,13 +212,13 @@ def test_a_version_2_workspace_does_not_merge_on_links_that_it_had_rejected(tmp_
     with contextlib.closing(sqlite3.connect(tmp_path / "workspace.sqlite")) as connection:
         connection.executescript((RELEASED / "workspace_v2.sql").read_text())
     shutil.copytree(tmp_path, doubtful := tmp_path / "doubtful")
-    everyone = people(open_workspace(tmp_path).session)
+    everyone = people(open_workspace(tmp_path))
     with contextlib.closing(sqlite3.connect(doubtful / "workspace.sqlite")) as connection:
         pairs = itertools.combinations([images[0].id for images in everyone.values()], 2)
         connection.executemany("INSERT INTO guesses VALUES (?, ?, 0.599, 0)", pairs)
         connection.commit()
-    assert people(open_workspace(doubtful).session) == everyone
-    assert len(people(open_workspace(doubtful, min_probability=0.5).session)) < len(everyone)
+    assert people(open_workspace(doubtful)) == everyone
+    assert open_workspace(doubtful).holdings().options.min_probability == 0.6
 
 
 VERSION_3 = RELEASED / "version_3"

@@ -13,7 +13,6 @@ from tma_jax.evaluation import evaluate_ranking
 from tma_jax.features import cache, describe_images, sample_features
 from tma_jax.features.tuned import trained_on
 from tma_jax.numerics.proximal import unit_length
-from tma_jax.storage.store import Store
 from tma_jax.tuning import run
 
 
@@ -72,7 +71,7 @@ def test_the_network_gains_on_new_people_unless_the_rate_is_zero(weights, crops,
 
 def test_a_workspace_is_tuned_rolled_back_and_erased(weights, verdict, tma, tmp_path):
     draw_scene(36, shots=2).save_tracks(tmp_path / "monday", 2)
-    at, workspace = ["--workspace", tmp_path / "work"], lambda: Store(tmp_path / "work")
+    at, workspace = ["--workspace", tmp_path / "work"], lambda: open_workspace(tmp_path / "work")
 
     def ids():
         tma(
@@ -90,11 +89,11 @@ def test_a_workspace_is_tuned_rolled_back_and_erased(weights, verdict, tma, tmp_
     assert "rollback --model 1" in tma("tune", *at, "--steps", 2, "--blocks", 1)
     for old, new in zip(before, ids(), strict=True):
         assert old["identity"] in [new["identity"], *new["aliases"].split()]
-    tuned = workspace().book.model
-    copy = shutil.copy(workspace().current_model(), tmp_path / "model")
+    tuned = workspace().holdings().book.model
+    copy = shutil.copy(workspace().model_file, tmp_path / "model")
     for number, features in [(1, "lomo"), (tuned, "tuned")]:
         tma("workspace", "rollback", *at, "--model", number)
-        assert workspace().book.options["features"].startswith(features)
+        assert workspace().holdings().book.options["features"].startswith(features)
     assert "tuned weights" in tma("workspace", "erase", *at, "--person", before[0]["identity"])
     assert not list((tmp_path / "work/networks").iterdir())
     assert open_workspace(tmp_path / "work").model().features == "lomo"
@@ -120,5 +119,5 @@ def test_a_full_disk_is_one_line_and_changes_nothing(weights, crops, tma, tmp_pa
 
     monkeypatch.setattr(cache, "store_rows", full)
     assert "No space left" in tma("tune", *at, "--steps", 1, "--blocks", 2, fails=True)
-    assert Store(tmp_path / "work").book.model == 1
+    assert open_workspace(tmp_path / "work").holdings().book.model == 1
     assert "either minutes or steps" in tma("tune", *at, fails=True)

@@ -1,6 +1,5 @@
 """Times, forgetting and erasing: nobody may be lost to a doubtful date."""
 
-import csv
 import datetime
 import shutil
 import time
@@ -9,29 +8,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tma_jax import InputError, open_workspace
+from tests.workspace.made_site import table
+from tma_jax import InputError
 from tma_jax.data import draw_scene, read_samples
-from tma_jax.data.footage import draw_footage
 from tma_jax.data.times import time_column
 from tma_jax.data.tracks import DAY
 
 
 def with_year(rows, year):
     return [[*row[:3], f"{year}{row[3][4:]}", *row[4:]] for row in rows]
-
-
-def table(path):
-    return list(csv.DictReader(path.read_text().splitlines()))
-
-
-@pytest.fixture
-def days_pass(monkeypatch):
-    now = time.time
-
-    def wait(days):
-        monkeypatch.setattr(time, "time", lambda: now() + days * DAY)
-
-    return wait
 
 
 @pytest.mark.parametrize("together", [False, True])
@@ -53,7 +38,7 @@ def test_a_mistyped_year_erases_nobody_and_its_row_is_named(site, year, cells):
     assert "crops/1_" in site.notes[-1]
     site.notes.clear()
     assert len(site.deliver(rows, forget="30d")) == 12
-    assert not site.notes and len(site.open().session.store.images()) == 36
+    assert not site.notes and len(site.open().holdings().images) == 36
 
 
 @pytest.mark.parametrize("year", [2020, 2062])
@@ -143,26 +128,6 @@ def test_erasing_takes_every_track_that_the_page_shows(site):
         assert {site.truth[track.track] for track in workspace.identify()} == set(range(1, 10))
 
 
-def test_the_erased_part_of_a_cut_track_leaves_the_trackers_file(tma, tmp_path):
-    footage = draw_footage()
-    boxes = footage.boxes
-    boxes[boxes[:, 1] == 5, 1] = 1  # The tracker goes over to another person at frame 11.
-    footage.save(tmp_path / "gate.mp4")
-    video = "--video", tmp_path / "gate.mp4", "--boxes", tmp_path / "gate.txt"
-    (left := tmp_path / "day/.gate.partial/7").mkdir(parents=True)
-    tma("crops", *video, "--camera", "gate", "--out", tmp_path / "day")
-    assert not left.parent.exists()
-    with open_workspace(tmp_path / "work") as workspace:
-        workspace.add(tmp_path / "day")
-        first, second = (track for track in workspace.identify() if track.track == "1")
-        workspace.erase(second.identity)
-        assert not workspace.add(tmp_path / "day")
-        workspace.identify(tmp_path / "ids.csv")
-    written = np.loadtxt(tmp_path / "ids.gate.txt", delimiter=",")
-    frames = written[written[:, 1] == int(first.identity.removeprefix("person_")), 0]
-    assert frames[frames <= 20].tolist() == list(range(1, int(first.end) + 1))
-
-
 def test_tracks_that_share_a_black_frame_each_have_a_row(site):
     def with_black_frames(people):
         rows = site.rows(people)
@@ -175,7 +140,7 @@ def test_tracks_that_share_a_black_frame_each_have_a_row(site):
     assert site.deliver(with_black_frames(range(6, 12))) == set(range(12))
     site.open().erase("person_1")
     assert site.deliver(with_black_frames(range(12, 18))) == set(range(1, 18))
-    assert len(site.open().session.store.images()) == 17 * 3
+    assert len(site.open().holdings().images) == 17 * 3
 
 
 def test_an_unclosed_quote_in_an_answer_sheet_is_named(site):

@@ -1,73 +1,151 @@
-import os
+"""Live loops, as people write them."""
+
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.workspace.made_site import Camera, table, who_is_who
 from tma_jax import InputError, open_workspace
-from tma_jax.adaptation import known, live
+from tma_jax.adaptation import known
 from tma_jax.data import draw_scene
 from tma_jax.data.footage import draw_footage
 from tma_jax.evaluation import evaluate_identities
-from tma_jax.identity.evidence import shipped_weights
-from tma_jax.workspace import streams
+from tma_jax.workspace import deliveries, live
 
-MONDAY, TUESDAY = draw_footage(), draw_footage(4, 0.1)
+MONDAY, TUESDAY = draw_footage(tidy=True), draw_footage(4, 0.1, tidy=True)
 BOX = [[0, 0, 48, 128]]
+GOOD = {"frame": np.asarray(MONDAY.frames[0]), "boxes": BOX, "tracker_ids": [1], "time": 1.8e9}
 
 
-def frames(footage, start=0.0):
+def play(stream, footage, start=0.0, order=slice(None)):
+    """The ID that each track had on its last frame, by the tracker's number."""
+    shown = {}
     for number, frame in enumerate(footage.frames, 1):
         rows = footage.boxes[footage.boxes[:, 0] == number]
         corners = np.c_[rows[:, 2:4], rows[:, 2:4] + rows[:, 4:]]
-        yield np.asarray(frame), corners, rows[:, 1], start + number / 10
-
-
-def play(stream, footage, start=0.0):
-    """The ID that each track had on its last frame, by the tracker's number."""
-    shown = {}
-    for frame, boxes, numbers, time in frames(footage, start):
-        people = stream.update(frame, boxes, numbers, time=time)
+        people = stream.update(
+            np.asarray(frame)[..., order], corners, rows[:, 1], start + number / 10
+        )
         assert len(set(people[people >= 0])) == np.sum(people >= 0)
-        shown |= dict(zip(numbers.tolist(), people.tolist(), strict=True))
+        shown |= dict(zip(rows[:, 1].tolist(), people.tolist(), strict=True))
     return [shown[number] for number in sorted(shown)]
 
 
-def visit(stream, person, number, start):
-    for step, image in enumerate(draw_scene(1, first_identity=person, cameras=1, shots=4).images):
-        (shown,) = stream.update(image, BOX, [number], time=start + step / 10)
-    return shown
+def soon(condition):
+    """The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
-def test_people_who_return_get_their_id_and_identify_carries_on(tmp_path):
+@pytest.fixture
+def quick(monkeypatch):
+    monkeypatch.setattr(live, "_TICK", 0.02)
+
+
+@pytest.fixture
+def gate(site):
+    with site.open() as workspace:
+        yield Camera(site, workspace.live("gate"))
+
+
+def test_people_keep_their_ids_through_a_return_a_restart_and_the_next_day(tmp_path):
     with open_workspace(tmp_path) as workspace:
         with workspace.live("gate") as gate:
             monday = play(gate, MONDAY)
         assert monday[:12] == monday[12:] and len(set(monday)) == 12
         assert [track.identity for track in workspace.identify()] == [f"person_{n}" for n in monday]
+    with open_workspace(tmp_path) as workspace, workspace.live("gate", bgr=True) as gate:
+        assert play(gate, MONDAY, order=slice(None, None, -1)) == monday
     with open_workspace(tmp_path) as workspace, workspace.live("gate") as gate:
         tuesday = play(gate, TUESDAY)
     assert tuesday[:8] == monday[4:12] and not set(tuesday[8:12]) & set(monday)
 
 
-def test_cameras_in_threads_share_their_people(tmp_path):
-    with open_workspace(tmp_path) as workspace:
-        gate, hall, shown = workspace.live("gate"), workspace.live("hall"), {}
+def test_an_untidy_trackers_stream_counts_only_the_people(tmp_path):
+    with open_workspace(tmp_path / "work") as workspace:
+        with workspace.live("gate") as gate:
+            shown = dict(enumerate(play(gate, draw_footage()), 1))
+        tracks = workspace.identify(tmp_path / "ids.csv")
+    assert (shown[5], shown[6], shown[25]) == (shown[18], shown[17], shown[11])
+    assert {track.status for track in tracks if track.track == "28"} == {"object"}
+    assert len(table(tmp_path / "ids.people.csv")) == 12
+
+
+def test_cameras_in_threads_share_their_people(site):
+    shown = []
+
+    def run(name):
+        camera = Camera(site, streams[name])
+        for wave in range(6):
+            people = {3 * wave + n: (3 * wave + n) % 9 for n in range(3)}
+            shown.extend(zip(camera.show(people, 12), people.values(), strict=True))
+            camera.wait(20)
+
+    with site.open() as workspace:
+        streams = {name: workspace.live(name) for name in ("gate", "hall")}
         with pytest.raises(InputError, match="open already"):
             workspace.live("gate")
-        threads = [
-            threading.Thread(target=lambda s=s: shown.update({s.camera: play(s, MONDAY)}))
-            for s in (gate, hall)
-        ]
+        threads = [threading.Thread(target=run, args=[name]) for name in streams]
         [thread.start() for thread in threads]
         [thread.join() for thread in threads]
-    people = [*range(12)] * 4
-    assert evaluate_identities(shown["gate"] + shown["hall"], people).f1 > 0.75
-    tracks = open_workspace(tmp_path).identify()
-    assert (len(tracks), len({track.delivery for track in tracks})) == (48, 1)
+    assert evaluate_identities(*zip(*shown, strict=True)).f1 > 0.75
+    tracks = site.open().identify()
+    assert (len(tracks), len({track.delivery for track in tracks})) == (36, 1)
+
+
+def test_people_has_the_name_the_time_in_view_and_who_is_returning(site, gate):
+    ann, bo = gate.show({1: 1, 2: 2}, 11)
+    site.open().name(f"person_{ann}", "Ann")
+    first, second = gate.stream.people
+    assert first._replace(probability=0) == (f"person_{ann}", "Ann", 0, pytest.approx(2), False)
+    assert second[:2] == (f"person_{bo}", "") and 0.5 < second.probability <= 1
+    gate.wait(3600)
+    assert gate.stream.people == []
+    gate.show({3: 1, 4: 3, -1: 4})
+    again, stranger, untracked = gate.stream.people
+    assert (again.name, again.returning, again.seconds) == ("Ann", True, pytest.approx(1))
+    assert again.probability > 0.5 and not stranger.returning and untracked == live.InView()
+
+
+def test_one_photo_enrols_someone_while_the_stream_runs_and_is_no_visit(tmp_path):
+    photos = draw_scene(20, cameras=1, time=0.05, seed=0).images
+    with open_workspace(tmp_path / "work") as workspace:
+        with workspace.live("gate") as gate:
+            ann, _ = workspace.enrol("Ann", photos[2]), workspace.enrol("Bob", [photos[19]])
+            shown = play(gate, MONDAY)
+        workspace.identify(tmp_path / "ids.csv")
+    assert [n for n, person in enumerate(shown) if f"person_{person}" == ann] == [2, 14]
+    people = {
+        row["name"]: (row["visits"], row["status"]) for row in table(tmp_path / "ids.people.csv")
+    }
+    assert (people["Ann"], people["Bob"]) == (("1", "new"), ("0", "enrolled"))
+    assert [row["name"] for row in table(tmp_path / "ids.visits.csv") if row["name"]] == ["Ann"]
+
+
+def test_an_id_changes_within_seconds_when_the_tracker_moves_to_someone_else(gate):
+    ann, bo, *_ = gate.show({n: n for n in range(6)})
+    gate.wait(30)
+    assert gate.show({9: 0}, 100) == [ann]
+    assert gate.show({9: 1}, 10) == [bo]
+
+
+def test_after_an_hour_without_frames_a_number_is_a_new_track(gate):
+    before = gate.show({1: 1, 2: 2, 3: 3})
+    gate.time += 3600
+    assert not set(gate.show({1: 4, 2: 5}, 3)) & {*before, -1}
+
+
+def test_two_boxes_on_one_person_show_one_id_and_make_one_person(site, gate):
+    gate.show({n: n for n in range(2, 8)})
+    assert gate.show({1: 1, 21: 1}, 12)[1] == -1
+    assert who_is_who(site.open())["gate", "1"] == who_is_who(site.open())["gate", "21"]
 
 
 @pytest.mark.parametrize(
@@ -76,102 +154,129 @@ def test_cameras_in_threads_share_their_people(tmp_path):
         ({"frame": np.zeros((3, 160, 320), np.uint8)}, "height, width, 3"),
         ({"frame": np.zeros((160, 320, 3))}, "uint8"),
         ({"tracker_ids": [1, 2]}, "1 boxes"),
-        ({"boxes": [[30, 10, 20, 50]]}, "right and bottom"),
         ({"boxes": [[0.1, 0.1, 0.3, 0.9]]}, "pixels"),
-        ({"boxes": [[0, 0, np.nan, 9]]}, "finite"),
-        ({"boxes": BOX * 2, "tracker_ids": [1, 1]}, "once"),
         ({"tracker_ids": ["a"]}, "numbers"),
         ({"time": 4}, "backwards"),
+        ({"time": 1.8e9 + 365 * 86_400}, "leaps ahead"),
         ({"time": np.nan}, "seconds"),
+        ({"features": np.ones((1, 8))}, "no vectors, and these come with vectors of 8"),
+        ({"features": np.ones((2, 8))}, "a row for each"),
     ],
 )
-def test_a_stream_carries_on_after_bad_input(tmp_path, change, message):
-    good = {"frame": np.asarray(MONDAY.frames[0]), "boxes": BOX, "tracker_ids": [1], "time": 5}
+def test_a_bad_frame_costs_only_that_frame(tmp_path, change, message):
     with open_workspace(tmp_path) as workspace, workspace.live("gate") as gate:
-        (first,) = gate.update(**good)
+        (first,) = gate.update(**GOOD)
         with pytest.raises(InputError, match=message):
-            gate.update(**good | change)
-        assert gate.update(good["frame"], [], None, time=5).tolist() == []
-        outside = {"boxes": [*BOX, *BOX, [-90, 0, -40, 90]], "tracker_ids": [1, -1, 7], "time": 6}
-        assert gate.update(**good | outside).tolist() == [first, -1, -1] and first >= 0
+            gate.update(**GOOD | change)
+        assert gate.update(**GOOD | {"time": 1.8e9 + 1}).tolist() == [first] and first >= 0
 
 
-def test_a_kill_loses_only_the_open_tracks(tmp_path):
-    program = f"""
-import os, runpy, tma_jax
-tests = runpy.run_path({__file__!r})
-print(*tests["play"](tma_jax.open_workspace("work").live("gate"), tests["MONDAY"]), flush=True)
-os._exit(1)"""
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
-    command = [sys.executable, "-c", program]
-    shown = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True).stdout
-    tracks = open_workspace(tmp_path / "work").identify()
-    assert [track.identity for track in tracks] == [f"person_{int(n)}" for n in shown.split()[:12]]
-
-
-def test_the_linking_in_the_background_reaches_the_stream(tmp_path, monkeypatch):
-    draw_scene(64, first_identity=50, shots=4).save_tracks(tmp_path / "earlier", 4)
-    with open_workspace(tmp_path / "work") as workspace, workspace.live("gate") as gate:
-        monday = play(gate, MONDAY)
-        open_workspace(tmp_path / "work").add(tmp_path / "earlier")
-        monkeypatch.setattr(streams, "RELINK_SECONDS", 0)
-        nothing = np.asarray(MONDAY.frames[0]), [], [], 7
-        gate.update(*nothing)
-        monkeypatch.setattr(streams, "RELINK_SECONDS", 1e9)
-        assert gate._streams._relinking._process.wait() == 0
-        gate.update(*nothing)
-        assert gate._streams.state.known.gallery.entries.people.size == 128 + 16
-        assert evaluate_identities(play(gate, MONDAY, 60), monday).f1 > 0.8
-        assert visit(gate, 0, 99, 90) == monday[0]
-    assert "1 (2)" in {track.track for track in open_workspace(tmp_path / "work").identify()}
-
-
-def test_erasing_reaches_the_stream_and_its_crops(tmp_path):
+@pytest.mark.parametrize(
+    ("boxes", "numbers"),
+    [
+        ([[0, 0, np.nan, 9]], [2]),
+        ([[30, 10, 20, 50]], [2]),
+        ([[-90, 0, -40, 90]], [2]),
+        (BOX, [-1]),
+        (BOX, [2**64 - 1]),
+        (BOX * 2, [2, 2]),
+    ],
+)
+def test_a_bad_box_costs_only_that_box(tmp_path, boxes, numbers):
     with open_workspace(tmp_path) as workspace, workspace.live("gate") as gate:
-        monday = play(gate, MONDAY)
-        gate.update(np.asarray(MONDAY.frames[0]), [], [], time=20)
-        workspace.name(f"person_{monday[1]}", "Ann")
-        before = len(list(tmp_path.rglob("*.jpg")))
-        assert not workspace.erase(f"person_{monday[0]}").files
-        assert len(list(tmp_path.rglob("*.jpg"))) < before
-        assert visit(gate, 1, 50, 30) == monday[1]
-        assert visit(gate, 0, 51, 40) not in monday
+        given = {"boxes": BOX + boxes, "tracker_ids": [2**64 - 2**50, *numbers]}
+        assert gate.update(**GOOD | given).tolist() == [1, *[-1] * len(boxes)]
+        assert gate.update(**GOOD | {"tracker_ids": None}).tolist() == [-1]
+        assert gate.update(**GOOD | {"boxes": [], "tracker_ids": None}).tolist() == []
+    assert [track.track for track in open_workspace(tmp_path).identify()] == [str(2**64 - 2**50)]
 
 
-def test_a_workspace_of_vectors_refuses_frames(site):
+def test_times_may_be_milliseconds_and_a_clock_may_be_set_back(tmp_path):
+    with open_workspace(tmp_path) as workspace, workspace.live("gate") as gate:
+        for step in range(5):
+            gate.update(**GOOD | {"time": 1_798_000_000_000 + 250 * step})
+        with pytest.raises(InputError, match="backwards"):
+            gate.update(**GOOD | {"time": 1_797_996_400})
+        gate.update(**GOOD | {"time": 1_797_996_401})
+    spans = [(track.start, track.end) for track in open_workspace(tmp_path).identify()]
+    assert spans == [(1_798_000_000, 1_798_000_001), (1_797_996_401, 1_797_996_401)]
+
+
+def test_boxes_from_larger_frames_get_one_note(site):
+    with site.open() as workspace, workspace.live("gate") as gate:
+        for _ in range(30):
+            gate.update(
+                **GOOD | {"boxes": [[0, 30, 144, 414], [200, 30, 344, 414]], "tracker_ids": [1, 2]}
+            )
+    assert len(site.notes) == 1 and "the frames are 384x160" in site.notes[0]
+
+
+def test_a_workspace_of_vectors_needs_them_from_a_stream_too(site):
     site.deliver(site.rows([1, 2]))
-    with pytest.raises(InputError, match="own vectors"):
-        site.open().live("gate")
+    with site.open() as workspace, pytest.raises(InputError, match="came with vectors of 64"):
+        workspace.live("gate").update(**GOOD)
 
 
-def test_the_pure_step_stays_bounded_and_never_repeats_an_id(monkeypatch):
-    monkeypatch.setattr(live, "MOST_CLOSED", 32)
-    monkeypatch.setattr(known, "MAX_KNOWN", 60)
-    rng, shown = np.random.default_rng(0), {}
-    looks, truth = rng.normal(size=(30, 64)), {}
-    state = live.LiveState(known.nobody_known(64), shipped_weights(), 0.5, {}, (*range(500),))
-    for frame in range(150):
-        if frame % 3 == 0:
-            present = rng.permutation(30)[:3]
-        keys = [("gate", 3 * (frame // 3) + lane) for lane in range(3)]
-        truth |= dict(zip(keys, present, strict=True))
-        state, _ = live.close(state, live.missing(state, "gate", frame))
-        earlier = dict(state.open)
-        later, due = live.advance(state, keys, np.tile([0.0, 0, 48, 128], (3, 1)), frame)
-        rows = looks[[truth[key] for key in due]] + rng.normal(size=(len(due), 64)) / 2
-        later = live.observe(later, due, rows.astype(np.float32))
-        assert all(state.open[key] is track for key, track in earlier.items())
-        state, people = later, [later.open[key].person for key in keys]
-        assert all(person < 0 or people.count(person) == 1 for person in people)
-        shown |= dict(zip(keys, people, strict=True))
-    assert len(state.known.closed) <= 32 and len(state.known.gallery.entries.people) == 60
-    assert evaluate_identities(list(shown.values()), list(truth.values())).f1 > 0.85
+def test_a_kill_loses_no_id_that_was_shown(tmp_path):
+    program = """
+import os, pathlib, sys
+from tests.workspace.made_site import Camera, Site
+site = Site(pathlib.Path(sys.argv[1]))
+print(*Camera(site, site.open().live("gate")).show({n: n for n in range(5)}), flush=True)
+os._exit(1)"""
+    command = [sys.executable, "-c", program, tmp_path]
+    shown = subprocess.run(
+        command, cwd=Path(__file__).parents[2], capture_output=True
+    ).stdout.split()
+    tracks = open_workspace(tmp_path / "work").identify()
+    assert [track.identity for track in tracks] == [f"person_{int(n)}" for n in shown] and len(
+        shown
+    ) == 5
 
 
-def test_a_track_that_returns_takes_its_id_back():
-    state = live.LiveState(known.nobody_known(4), shipped_weights(), 0.5, {})
-    keys, boxes = [("gate", 1), ("gate", 2)], np.ones((2, 4))
-    state, _ = live.advance(live.advance(state, keys[:1], boxes[:1], 0)[0], keys[1:], boxes[:1], 1)
-    state = state._replace(open={key: state.open[key]._replace(person=7) for key in keys})
-    state, due = live.advance(state, keys[::-1], boxes, 2)
-    assert [state.open[key].person for key in keys] == [7, -1] and due[0] == keys[1]
+def test_a_quiet_camera_knows_whom_another_program_has_linked(site, gate):
+    site.deliver(site.rows([*range(8)] * 2, camera="hall"))
+    assert gate.show({1: 3}) == [who_is_who(site.open())["hall", "4"][0]]
+
+
+def test_the_stream_links_in_the_background(quick, site, gate, monkeypatch):
+    gate.show({1: 1, 2: 2})
+    gate.wait(60)
+    assert site.open().links_are_due()
+    monkeypatch.setattr(live, "RELINK_SECONDS", 0)
+    soon(lambda: not site.open().links_are_due())
+    assert not site.notes
+
+
+def test_a_stream_forgets_by_itself_but_not_those_in_view(quick, site, days_pass):
+    with site.open() as workspace:
+        gate = Camera(site, workspace.live("gate", forget_after="0.2s"))
+        gate.show({1: 1, 2: 2})
+        gate.show({2: 2}, 15)
+        soon(lambda: list(who_is_who(workspace)) == [("gate", "2")])
+        assert gate.show({2: 2}) == [2]
+
+
+def test_a_full_workspace_says_so_and_can_forget(site, tma, gate, monkeypatch, days_pass):
+    monkeypatch.setattr(deliveries, "MAX_TRACKS", 4)
+    assert sorted(gate.show({n: n for n in range(5)})) == [-1, 1, 2, 3, 4]
+    assert len(site.notes) == 1 and "over the limit of 4" in site.notes[0]
+    gate.stream.close()
+    days_pass(31)
+    flags = (
+        "--workspace",
+        site.work,
+        "--data",
+        site.write(site.rows([7, 8])),
+        "--out",
+        site.folder / "i.csv",
+    )
+    assert "over the limit" in tma("identify", *flags, fails=True)
+    assert "Forgot 4 people" in tma("identify", *flags, "--forget_after", "30d")
+    assert len(table(site.folder / "i.csv")) == 2
+
+
+def test_the_gallery_stays_bounded_and_keeps_named_people(monkeypatch):
+    monkeypatch.setattr(known, "MAX_KNOWN", 30)
+    people = np.r_[0, np.ones(50, int), np.arange(2, 12)]
+    assert known.worth_keeping(people, named=[0]).tolist() == [0, *range(32, 61)]

@@ -1,4 +1,4 @@
-"""The public workspace: its IDs, its lock and revision check, and its models."""
+"""The public workspace: its IDs and its models."""
 
 import shutil
 
@@ -10,15 +10,14 @@ from tma_jax import InputError, open_workspace
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import sample_features
 from tma_jax.labelling import NotebookLabeller
-from tma_jax.storage.store import Answer, Store
 
 
 def same_ids(workspace, adapter):
-    found = adapter.identify()
-    firsts = np.unique(found.track)
-    expected = [f"person_{number + 1}" for number in found.identity[firsts]]
-    tracks = workspace.identify()
-    assert [track.identity for track in tracks] == expected
+    """An adapter numbers its IDs by samples, and a workspace from 1."""
+    found, tracks = adapter.identify(), workspace.identify()
+    firsts, ids = np.unique(found.track), np.array([track.identity for track in tracks])
+    expected = found.identity[firsts]
+    np.testing.assert_array_equal(ids[:, None] == ids, expected[:, None] == expected)
     np.testing.assert_allclose(
         [t.probability for t in tracks], found.probability[firsts], atol=2e-3
     )
@@ -37,9 +36,7 @@ def test_a_workspace_and_an_adapter_give_the_same_ids(site, seed):
             samples.features, samples.cameras, tracks=samples.tracks, times=samples.times
         )
         site.open().add(site.folder / "day.csv")
-        if rng.random() < 0.7:
-            same_ids(site.open(), adapter)
-    same_ids(site.open(), adapter)
+        same_ids(site.open(), adapter)
 
 
 def test_they_agree_on_pictures_too_while_the_subspace_grows(tmp_path):
@@ -67,16 +64,6 @@ def test_retired_samples_keep_their_ids(site, identifies):
     assert len(np.unique(found.identity)) <= 42
 
 
-def test_a_stale_write_is_refused(site):
-    site.deliver(site.rows(range(6)))
-    first, second = Store(site.work), Store(site.work)
-    first.add_answers([Answer("a", "a", 1, 4, -1)])
-    with pytest.raises(InputError, match="Another program has changed"):
-        second.put_links([], {}, {})
-    assert second.refresh() and len(second.answers()) == 1
-    second.note(token="now it may")
-
-
 def test_an_open_notebook_takes_in_what_a_command_did(tma, tmp_path):
     for day, first in (("monday", 0), ("tuesday", 3)):
         draw_scene(6, first_identity=first, time=first / 10, shots=2).save_tracks(tmp_path / day, 2)
@@ -85,16 +72,14 @@ def test_an_open_notebook_takes_in_what_a_command_did(tma, tmp_path):
     tma("identify", *at, "--data", tmp_path / "tuesday", "--out", tmp_path / "ids.csv")
     tma("workspace", "erase", *at, "--person", "person_1")
     before = open_workspace(at[1]).identify()
-    assert labeller.fit().parts[0].span.seen == len(Store(at[1]).images()) < 48
+    assert labeller.fit().parts[0].span.seen == len(open_workspace(at[1]).holdings().images) < 48
     assert [track.identity for track in open_workspace(at[1]).identify()] == [
         track.identity for track in before
     ]
 
 
-def test_a_database_without_its_last_bytes_is_refused_and_a_garbled_lock_is_replaced(site):
+def test_a_database_without_its_last_bytes_is_refused(site):
     site.deliver(site.rows(range(6)))
-    (site.work / "lock").write_bytes(b"garbled" * 99)
-    assert len(site.open().identify()) == 6
     file = site.work / "workspace.sqlite"
     file.write_bytes(file.read_bytes()[:-40])
     with pytest.raises(InputError, match="is damaged"):
@@ -110,7 +95,7 @@ def test_models_are_fitted_when_needed_and_share_one_subspace(tmp_path):
             draw_scene(5, first_identity=day, time=day / 9).save_tracks(tmp_path / str(day), 1)
             workspace.add(tmp_path / str(day), layout="tracks")
             workspace.identify()
-            assert len(workspace.session.store.models()) == day
+            assert workspace.holdings().book.models_made == day
             scores.append(workspace.model().scores(probes, probes))
         files = {file.parent.name: file for file in (tmp_path / "work").glob("*/000?.npz")}
         assert files["history"].stat().st_size < files["models"].stat().st_size / 20

@@ -64,7 +64,7 @@ def test_a_workspace_of_vectors_is_searched_by_vectors(tma, site):
 
 
 def test_a_search_needs_people_and_a_picture(tmp_path):
-    with pytest.raises(InputError, match="two or more"):
+    with pytest.raises(InputError, match="some pictures"):
         open_workspace(tmp_path).find(np.zeros((9, 9, 3), np.uint8))
     with pytest.raises(InputError, match="height, width, 3"):
         open_workspace(tmp_path).find(np.zeros(9))

@@ -1,7 +1,6 @@
 """Cuts a tracker's boxes out of a video, into the layout CAMERA/TRACK/FRAME.jpg."""
 
 import functools
-from collections.abc import Callable
 from pathlib import Path
 
 from absl import flags
@@ -10,29 +9,13 @@ from tma_jax.cleaning.crops import write_crops
 from tma_jax.cli import options
 from tma_jax.data.box_settings import BoxSettings
 from tma_jax.data.boxes import PREVIEW_FILE
-from tma_jax.data.tracks import FRAMES_PER_TRACK
 from tma_jax.progress import progress_bar
 from tma_jax.workspace.intake import camera_folder, start_date
 
 
-def define_video(values: flags.FlagValues, define: Callable[[str, str], None]) -> None:
-    """`define` makes the flags without which there is no video to crop."""
-    define("video", "A video file, or a folder of numbered frames.")
-    define(
-        "boxes", "The tracker's MOT text, a CSV file with a header, or Ultralytics' labels folder."
-    )
-    define("camera", "A name for the camera, the same on every day.")
-    options.define(values, "frames_per_track", FRAMES_PER_TRACK, "The most crops of one tracklet.")
-    text = "The first frame's date and time, like '2026-12-24 18:00:05'."
-    options.define(values, "start", str, text)
-    options.define_time_format(values)
-    options.define(values, "fps", float, "Frames per second. Unset, the video's timestamps.")
-    options.define_settings(values, BoxSettings)
-
-
 def define_flags(values: flags.FlagValues) -> None:
     options.require(values, "out", "The folder for this delivery. Other cameras may share it.")
-    define_video(values, functools.partial(options.require, values))
+    options.define_video(values, functools.partial(options.require, values))
 
 
 def run(values: flags.FlagValues) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from absl import flags
 
-from tma_jax.cli import crops, options, workspaces
+from tma_jax.cli import options, workspaces
 from tma_jax.data.box_settings import BoxSettings
 from tma_jax.errors import FullError, InputError
 from tma_jax.workspace import Erased, Track, Workspace, rendering, visits
@@ -23,7 +23,7 @@ _OF_A_VIDEO = ("start", "fps", "frames_per_track", *options.described_fields(Box
 def define_flags(values: flags.FlagValues) -> None:
     options.require(values, "workspace", "The folder that remembers people. It is made if need be.")
     options.require(values, "out", "The CSV file of IDs. The visits and a report go beside it.")
-    crops.define_video(values, lambda name, text: options.define(values, name, str, text))
+    options.define_video(values, lambda name, text: options.define(values, name, str, text))
     options.define(values, "render", str, "An .mp4 file for the --video with its IDs drawn in.")
     text = "The absence that begins a new visit: a number with s, m, h, d or w."
     options.define(values, "visit_gap", visits.VISIT_GAP, text)

@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 import typing
+from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,10 @@ import numpy as np
 from absl import flags
 
 from tma_jax.data import Samples, read_samples
+from tma_jax.data.box_settings import BoxSettings
 from tma_jax.data.layouts import LAYOUTS
 from tma_jax.data.times import TIME_FORMAT_HELP
+from tma_jax.data.tracks import FRAMES_PER_TRACK
 from tma_jax.errors import InputError
 from tma_jax.features import hub, networks
 from tma_jax.features.extractors import FEATURES_HELP, resolved
@@ -134,6 +137,21 @@ def tuning_from(values: flags.FlagValues, prefix: str = "tune_") -> TuningSettin
 def define_time_format(values: flags.FlagValues) -> None:
     if "time_format" not in values:  # Both a video and a table need it.
         define(values, "time_format", str, TIME_FORMAT_HELP, READING)
+
+
+def define_video(values: flags.FlagValues, needed: Callable[[str, str], None]) -> None:
+    """`needed` makes the flags without which there is no video to crop."""
+    needed("video", "A video file, or a folder of numbered frames.")
+    needed(
+        "boxes", "The tracker's MOT text, a CSV file with a header, or Ultralytics' labels folder."
+    )
+    needed("camera", "A name for the camera, the same on every day.")
+    define(values, "frames_per_track", FRAMES_PER_TRACK, "The most crops of one tracklet.")
+    text = "The first frame's date and time, like '2026-12-24 18:00:05'."
+    define(values, "start", str, text)
+    define_time_format(values)
+    define(values, "fps", float, "Frames per second. Unset, the video's timestamps.")
+    define_settings(values, BoxSettings)
 
 
 def define_layout(values: flags.FlagValues) -> None:

@@ -18,7 +18,6 @@ from tma_jax.cli import options, workspaces
 from tma_jax.cli.status import print_status
 from tma_jax.errors import InputError, require_choice
 from tma_jax.workspace import Workspace, audits
-from tma_jax.workspace.erasing import UNKNOWN_OUTPUTS
 
 TAKES_WORDS = True
 
@@ -78,12 +77,7 @@ def _name(workspace: Workspace, values: flags.FlagValues) -> None:
 
 def _erase(workspace: Workspace, values: flags.FlagValues) -> None:
     erased = workspace.erase(_needed(values, "person"))
-    print(f"Erased {values.person}", flush=True)
-    if erased.files:
-        print("All that came from these files is gone. The files are yours to delete:")
-        print(*(f"  {file}" for file in erased.files), sep="\n")
-        print("Other frames of their tracks were never taken in, and may lie beside these.")
-    print(*erased.advice or [UNKNOWN_OUTPUTS], sep="\n")
+    print(f"Erased {values.person}", *erased.report, sep="\n")
 
 
 _WRITING = {

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 OBJECT, PHOTO = "object", "photo"
 
@@ -70,6 +70,7 @@ class StoredAudit(TypedDict):
     linked: list[list[int]]
     candidates: list[list[int]]
     probabilities: list[float]
+    settled_links: NotRequired[int]  # of `linked`, those that earlier answers had settled
     date: str
 
 

@@ -21,7 +21,7 @@ from tma_jax.workspace.holdings import OpenStore
 from tma_jax.workspace.models import sweep_models
 from tma_jax.workspace.own_crops import is_own, sweep_crops
 
-UNKNOWN_OUTPUTS = "Any copy of an earlier table, report or export may still show them."
+_COPIES = "Any copy of an earlier table, report or export may still show them."
 
 
 class Erased(NamedTuple):
@@ -50,6 +50,16 @@ class Erased(NamedTuple):
             lines.append(f"These earlier outputs may still show names or pictures: {shown}")
             lines.append("Delete them, or write them again.")
         return lines
+
+    @property
+    def report(self) -> list[str]:
+        """The advice, after a list of the user's own files."""
+        files = [
+            "All that came from these files is gone. The files are yours to delete:",
+            *(f"  {file}" for file in self.files),
+            "Other frames of their tracks were never taken in, and may lie beside these.",
+        ]
+        return [*files * bool(self.files), *self.advice, *[_COPIES] * (not self.outputs)]
 
 
 def _readers_list(store: Store) -> Path:

@@ -59,6 +59,7 @@ class KnownPeople:
         kept = worth_keeping(people, list(records.names(set(people.tolist()))))
         self._unfitted = self._entries(records, [rows[n] for n in kept])
         self._fitted: Known | None = None
+        self._changes = 0
         self._first_size = len(self._unfitted.numbers) if self._unfitted else 0
 
     def _entries(self, records: Records, rows: Sequence[StoredTracklet]) -> _Entries | None:
@@ -92,14 +93,13 @@ class KnownPeople:
         return self._fitted
 
     def follow(self, records: Records) -> None:
-        """Takes in the log's new entries. A small gallery is fitted anew as it doubles."""
+        """Takes in the log's new entries. A small gallery is fitted anew as it changes."""
         if self._change == records.latest_change():
             return
         changed, known = records.changed_since(self._change), self.fit()
-        doubled = (
-            2 * self._first_size <= records.tracklet_count() and self._first_size < _QUICK_TO_FIT
-        )
-        if not known or doubled or records.book.options != self.book.options:
+        self._changes += len(changed)
+        outgrown = self._first_size <= self._changes and self._first_size < _QUICK_TO_FIT
+        if not known or outgrown or records.book.options != self.book.options:
             return self._read(records)
         self._change = records.latest_change()
         entries = self._entries(records, records.tracklets(changed))
@@ -118,32 +118,21 @@ class KnownPeople:
             return known.nearest_camera(query.vectors[0])
         return _codes(self._cameras, [query.camera])[0]
 
-    def rankings(
-        self, queries: Sequence[Query], paths: Mapping[int, np.ndarray] = {}
-    ) -> list[Ranking]:
-        """`paths` are those of the latest tracklets in the queries' camera, by their numbers."""
+    def ranking(self, query: Query, paths: Mapping[int, np.ndarray] = {}) -> Ranking:
+        """`paths` are those of the latest tracklets in the query's camera, by their numbers."""
         if not (known := self.fit()):
-            return [{} for _ in queries]
-        owners = np.repeat(np.arange(len(queries)), [len(query.vectors) for query in queries])
-        cameras = [self._camera(known, query) for query in queries]
-        deliveries = _codes(self._deliveries, (query.delivery for query in queries))
-        vectors, labels = (
-            np.vstack([query.vectors for query in queries]),
-            np.arange(-len(queries), 0),
-        )
-        tracklets = Tracklets.of(
-            vectors, owners, cameras, deliveries, [query.time for query in queries]
-        )
-        known = known.put(np.array([query.number for query in queries]), labels, tracklets)
-        places = np.flatnonzero(np.isin(known.numbers, list(paths)) & (known.people >= 0))
-        seen = [paths[number] for number in known.numbers[places].tolist()]
-        if not seen:
-            return rankings(known)
-        places = np.r_[places, len(known.numbers) + labels]
-        evidence = box_evidence(
-            [*seen, *(x.path for x in queries if x.path is not None)], np.zeros(len(places))
-        )
-        return rankings(known, *(Pairs(places[pairs], values) for pairs, values in evidence))
+            return {}
+        camera, delivery = self._camera(known, query), _codes(self._deliveries, [query.delivery])
+        owners = np.zeros(len(query.vectors), int)
+        tracklet = Tracklets.of(query.vectors, owners, [camera], delivery, [query.time])
+        known = known.put(np.array([query.number]), np.array([-1]), tracklet)
+        if query.path is None:
+            return rankings(known)[0]
+        places = np.flatnonzero(np.isin(known.numbers[:-1], list(paths)))
+        seen = [*(paths[number] for number in known.numbers[places].tolist()), query.path]
+        places = np.r_[places, len(known.numbers) - 1]
+        evidence = box_evidence(seen, np.zeros(len(places)))
+        return rankings(known, *(Pairs(places[pairs], values) for pairs, values in evidence))[0]
 
 
 def _codes(table: dict, labels: Iterable) -> list[int]:

@@ -6,7 +6,6 @@ A track is stored as soon as it has an ID, so that it can be named and erased li
 import dataclasses
 import time
 import uuid
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -116,40 +115,33 @@ def _choice(
     return None if last or chance < min(_CLEAR_STRANGER, least) else UNDECIDED
 
 
-def decide_tracks(
+def decide_track(
     camera: Camera,
     records: Records,
-    tracks: Sequence[LiveTrack],
-    rankings: Sequence[Ranking],
+    track: LiveTrack,
+    ranking: Ranking,
     least: float,
     *,
     ended: bool,
 ) -> None:
-    """The surest goes first, and takes its ID away from the others. A decision is made again each
-    time that the looks have doubled."""
-    taken: set[int] = set()
-    for track, ranking in sorted(
-        zip(tracks, rankings, strict=True), key=lambda x: -max(x[1].values(), default=0)
-    ):
-        ranking = {person: chance for person, chance in ranking.items() if person not in taken}
-        alone = bool(track.number) and len(records.tracklets_of([track.person])) == 1
-        last = ended or bool(track.number) or track.frames >= LAST_UNDECIDED_FRAME
-        person = _choice(track, ranking, least, alone, last)
-        if person == UNDECIDED:
-            track.next_decision = track.looks + 1
-            continue
-        if not track.number:
-            require_room(camera.store, records.tracklet_count() + 1)
-        elif person != track.person and _is_settled(records, track):
-            person = track.person
-        store_track(camera, records, track, ended=ended)
-        anchors = {}
-        if person is None:  # It may have had an ID of its own before.
-            person = min(records.anchored_at(track.number), default=records.next_id())
-            anchors, alone = {person: track.number}, True
-        if person != track.person:
-            records.drop_guesses(track.number)
-        chance = ranking.get(person, (1 - sum(ranking.values())) * alone)
-        records.assign([(track.number, person, chance)], anchors)
-        track.person, track.probability, track.next_decision = person, chance, 2 * track.looks
-        taken.add(person)
+    """The decision is made again each time that the track's looks have doubled."""
+    alone = bool(track.number) and len(records.tracklets_of([track.person])) == 1
+    last = ended or bool(track.number) or track.frames >= LAST_UNDECIDED_FRAME
+    person = _choice(track, ranking, least, alone, last)
+    track.next_decision = track.looks + 1 if person == UNDECIDED else 2 * track.looks
+    if person == UNDECIDED:
+        return
+    if not track.number:
+        require_room(camera.store, records.tracklet_count() + 1)
+    elif person != track.person and _is_settled(records, track):
+        person = track.person
+    store_track(camera, records, track, ended=ended)
+    anchors = {}
+    if person is None:  # It may have had an ID of its own before.
+        person = min(records.anchored_at(track.number), default=records.next_id())
+        anchors, alone = {person: track.number}, True
+    if person != track.person:
+        records.drop_guesses(track.number)
+    chance = ranking.get(person, (1 - sum(ranking.values())) * alone)
+    records.assign([(track.number, person, chance)], anchors)
+    track.person, track.probability = person, chance

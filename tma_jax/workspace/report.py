@@ -113,11 +113,15 @@ def write_people_report(
         tracks, news = captions.in_order(person.tracks), arrivals[person.identity]
         labels = {"doubtful": person.advice, "changed": news}
         own = [held.images[track] for track in tracks]
+        figures = [figure(track, person) for track in tracks]
+        if match := person.match:
+            caption = [f"May be {match.identity}", *captions.of(match.track)]
+            figures.append(Figure(pictures.get(match.track), caption, "suggested"))
         return Row(
             title=" ".join(filter(None, [person.identity, person.name])),
             finding=[person.finding, f" {person.advice}".rstrip(), *news],
             results=[person.status, *(label for label, holds in labels.items() if holds)],
-            figures=[figure(track, person) for track in tracks],
+            figures=figures,
             probability=person.probability,
             keys=[person.identity, person.name, *person.aliases, *track_terms(own)],
             timelines=captions.timelines(tracks, person.doubtful),

@@ -67,7 +67,7 @@ class Search:
         if not width and not photo:
             raise InputError("This workspace describes pictures, and the queries hold none.")
         rows = describe_crops([photo], name) if photo and not width else np.array([vector])
-        (ranking,) = self._gallery.rankings([Query(compact(rows), normal_name(camera))])
+        ranking = self._gallery.ranking(Query(compact(rows), normal_name(camera)))
         return [self._found(*one) for one in list(ranking.items())[:top]]
 
     def for_sample(self, queries: Samples, n: int, top: int) -> list[Found]:

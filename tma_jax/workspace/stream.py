@@ -33,7 +33,7 @@ from tma_jax.workspace.live_tracks import (
     LAST_UNDECIDED_FRAME,
     Camera,
     LiveTrack,
-    decide_tracks,
+    decide_track,
     store_track,
 )
 
@@ -98,34 +98,22 @@ class Stream:
             self._follow(records)
             yield records
 
-    def _decide(
-        self, records: Records, camera: Camera, tracks: Sequence[LiveTrack], *, ended: bool
-    ) -> None:
-        if not tracks:
-            return
-        queries = [
-            Query(
-                np.array([look.vector for look in x.tracklet.looks]),
-                camera.name,
-                camera.delivery,
-                np.array(x.tracklet.path),
-                x.number,
-            )
-            for x in tracks
-        ]
+    def _decide(self, records: Records, camera: Camera, track: LiveTrack, *, ended: bool) -> None:
+        self._follow(records)
+        vectors, path = (
+            np.array([x.vector for x in track.tracklet.looks]),
+            np.array(track.tracklet.path),
+        )
         paths = self._paths | {
             x.number: np.array(x.tracklet.path) for x in self.tracks.values() if x.number
         }
+        ranking = self.known.ranking(
+            Query(vectors, camera.name, camera.delivery, path, track.number), paths
+        )
         try:
-            rankings = self.known.rankings(queries, paths)
-            decide_tracks(
-                camera, records, tracks, rankings, self.known.min_probability, ended=ended
-            )
+            decide_track(camera, records, track, ranking, self.known.min_probability, ended=ended)
         except FullError as error:
             self._note(f"New tracks get no ID. {error}")
-            for track in tracks:
-                track.next_decision = 2 * track.looks
-        self._follow(records)
 
     def _write(self, records: Records) -> None:
         self._follow(records)
@@ -142,11 +130,12 @@ class Stream:
             if track.number:
                 store_track(camera, records, track, ended=True)
             else:
-                self._decide(records, camera, [track], ended=True)
+                self._decide(records, camera, track, ended=True)
             self._paths[track.number] = np.array(track.tracklet.path)
         self._paths = dict(list(self._paths.items())[-_RECENT_PATHS:])
-        self._follow(records)
-        self._decide(records, camera, due, ended=False)
+        # Of two IDs on one person, the younger gives way.
+        for track in sorted(due, key=lambda track: -track.person):
+            self._decide(records, camera, track, ended=False)
         if time.monotonic() - self._stored_at > _HEARTBEAT:
             for track in staying:
                 store_track(camera, records, track, ended=False)

@@ -1,0 +1,103 @@
+"""A small site of easy vectors, delivered as files or shown to a live stream."""
+
+import csv
+import datetime
+import itertools
+
+import numpy as np
+from PIL import Image
+
+from tma_jax import open_workspace
+
+TODAY = datetime.datetime.now(datetime.UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+class Site:
+    """Deliveries of easy vectors beside small pictures, as manifests."""
+
+    def __init__(self, folder):
+        self.folder, self.work, self.notes = folder, folder / "work", []
+        self._rng, self._tracks, self.truth = np.random.default_rng(0), itertools.count(1), {}
+
+    def open(self, **options):
+        return open_workspace(self.work, note=self.notes.append, **options)
+
+    def look(self, person):
+        """Of one track. Two of a person have a cosine near 0.75, and strangers' near 0."""
+        return np.random.default_rng([7, person]).normal(size=64) + self._rng.normal(size=64) / 2
+
+    def rows(self, people, days_ago=None, camera="gate", frames=3):
+        """A track for each of `people`, a minute apart: path, camera, track, time and vector."""
+        rows = []
+        for person in people:
+            track = next(self._tracks)
+            self.truth[str(track)] = person
+            look = self.look(person)
+            for frame in range(frames):
+                file = self.folder / "crops" / f"{track}_{frame}.png"
+                file.parent.mkdir(exist_ok=True)
+                Image.fromarray(self._rng.integers(256, size=(4, 4, 3), dtype=np.uint8)).save(file)
+                time = 60 * track + frame
+                if days_ago is not None:
+                    time = f"{TODAY + datetime.timedelta(-days_ago, time):%Y-%m-%d %H:%M:%S}"
+                vector = (look + self._rng.normal(size=64) / 2).round(3)
+                rows.append([f"crops/{file.name}", camera, track, time, *vector])
+        return rows
+
+    def write(self, rows, name="day"):
+        header = ["path", "camera", "track", "time", *(f"f{n}" for n in range(64))]
+        file = self.folder / f"{name}.csv"
+        file.write_text("\n".join(",".join(map(str, row)) for row in [header, *rows]))
+        return file
+
+    def deliver(self, rows, name="day", forget=None):
+        """Returns the people who are then in the workspace."""
+        with self.open() as workspace:
+            workspace.add(self.write(rows, name))
+            if forget:
+                workspace.forget(forget)
+            return {self.truth[track.track] for track in workspace.identify()}
+
+
+class Camera:
+    """Feeds a stream with a tracker's own embeddings, five frames per second."""
+
+    def __init__(self, site, stream, time=0.0):
+        self.stream, self.time, self._site, self._looks = stream, time, site, {}
+
+    def show(self, people, frames=6):
+        """`people` maps track numbers to people. Returns the IDs of the last frame."""
+        rng = self._site._rng
+        boxes = [[10 * (number % 20), 0, 10 * (number % 20) + 8, 16] for number in people]
+        looks = [self._looks.setdefault(pair, self._site.look(pair[1])) for pair in people.items()]
+        for _ in range(frames):
+            self.time += 0.2
+            frame = rng.integers(256, size=(16, 200, 3), dtype=np.uint8)
+            features = np.reshape(looks, (-1, 64)) + rng.normal(size=(len(looks), 64)) / 2
+            shown = self.stream.update(frame, boxes, list(people), self.time, features=features)
+        return shown.tolist()
+
+    def wait(self, seconds):
+        self.time += seconds
+        self.show({}, 1)
+
+
+def who_is_who(workspace):
+    """The ID and the name of each track, by its camera and its name. It only reads."""
+    held = workspace.holdings()
+    return {
+        (image.camera, image.track): (person, held.names.get(person, ""))
+        for image, person in zip(held.images, held.ids.tolist(), strict=True)
+    }
+
+
+def first_image(workspace, track):
+    return next(image.id for image in workspace.holdings().images if image.track == str(track))
+
+
+def all_bytes(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def table(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
