@@ -31,6 +31,7 @@ DATA = flags.DEFINE_string("data_root", None, "The folder with viper, prid450s a
 MARKET = flags.DEFINE_string("market", None, "Market-1501's folder.")
 OUT = flags.DEFINE_string("out", "out/experiments", "The folder for results.")
 TRIALS = flags.DEFINE_integer("trials", 10, "Random splits of the identities.")
+RELEASED = flags.DEFINE_string("released", None, "A checkout of a release, to run beside this one.")
 PAIR = ("viper", "prid450s")
 AS_PUBLISHED = {"xqda_regularization": 1e-3}  # XQDA's authors chose it for LOMO.
 Results = dict[str, Any]  # of `run_benchmark`

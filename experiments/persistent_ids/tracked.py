@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from absl import flags
 
-from experiments.common import data_folder, launch, output, show
+from experiments.common import RELEASED, data_folder, launch, output, show
 from experiments.persistent_ids.mot_scores import mot_scores, read_rows, read_truth
 from tma_jax import InputError, open_workspace
 from tma_jax.benchmark.results import write_json
@@ -25,7 +25,6 @@ from tma_jax.evaluation.plots import plot_bars
 
 SEQUENCES = flags.DEFINE_string("sequences", None, "The folder of MOT sequences.")
 FEATURES = flags.DEFINE_string("features", "lomo", "The descriptor.")
-RELEASED = flags.DEFINE_string("released", None, "A checkout of a release, to run beside this one.")
 PARTS = flags.DEFINE_list("parts", "commands,live", "Also restart, which plays each video again.")
 _UNDECIDED_FROM = 1_000_000
 
