@@ -15,7 +15,9 @@ PACKAGES = """tma_jax tma_jax.workspace tma_jax.sklearn tma_jax.adaptation tma_j
     tma_jax.benchmark tma_jax.data tma_jax.features tma_jax.evaluation tma_jax.labelling
     tma_jax.numerics"""
 # The methods of other classes are not part of the public interface.
-_WITH_METHODS = re.compile(r"\.sklearn\.|\.(Adapter|Matcher|NotebookLabeller|Workspace)$")
+_WITH_METHODS = re.compile(r"\.sklearn\.|\.(Adapter|Matcher|NotebookLabeller|Workspace|Live)$")
+_FOR_FRONT_ENDS = """holdings model_file link links_are_due answer join split remove_name erase_tracks
+    start_audit write_search"""
 _SECTION = re.compile(r"^(Args|Attributes|Returns|Raises):\n((?: +.*\n?)+)", re.MULTILINE)
 FILE = Path(__file__).with_name("reference.md")
 
@@ -58,8 +60,13 @@ def _methods(kind: type, explained: set[Any]) -> Iterator[str]:
     shared = []
     owners = [base for base in kind.__mro__ if base.__module__.startswith("tma_jax")]
     members = {name: item for base in owners[::-1] for name, item in vars(base).items()}
+    private = _FOR_FRONT_ENDS.split() * (kind.__name__ == "Workspace")
     for name, item in members.items():
-        if name.startswith("_") or not (inspect.isfunction(item) or isinstance(item, property)):
+        if (
+            name[0] == "_"
+            or name in private
+            or not (inspect.isfunction(item) or isinstance(item, property))
+        ):
             continue
         if (name, item.__doc__) in explained:
             shared.append(f"`{name}`")

@@ -1,168 +1,204 @@
-"""Kills identify, label, import, erase and tune at random moments, and checks what is left."""
+"""Three cameras, the page and the commands on one workspace, each in a process that is killed at
+random. Each notes what the workspace has confirmed, and the notes are checked against it."""
 
 import collections
 import contextlib
-import csv
+import io
+import itertools
 import json
 import multiprocessing
 import os
-import re
-import shutil
-import signal
-import sys
+import queue
 import tempfile
 import threading
 import time
+import urllib.error
 import urllib.request
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from absl import flags
 
 from experiments.common import launch, output, show
-from tma_jax import load_model
+from tma_jax import InputError, load_model, open_workspace
 from tma_jax.benchmark.results import write_json
 from tma_jax.cli.main import main
-from tma_jax.data import draw_scene
+from tma_jax.cli.runtime import start_jax
 from tma_jax.evaluation.plots import plot_bars
+from tma_jax.labelling.server import serve
 from tma_jax.progress import progress_bar
-from tma_jax.storage.store import Store
-from tma_jax.workspace import open_workspace
-from tma_jax.workspace.directory import people
+from tma_jax.workspace import live
 
-ERASED = "person_1"
-COMMANDS = {
-    "identify": "identify --data tuesday --out ids.csv",
-    "label": "label --port 0",
-    "import": "workspace import --answers sheet.csv",
-    "erase": f"workspace erase --person {ERASED}",
-    "tune": "tune --steps 2 --blocks 1",
-}
-_TURNS = [*COMMANDS, "identify", "label", "import", "erase", "erase"]  # Tuning is the slow one.
-_LABELLING_SECONDS = 1.0
+ROLES = ("gate", "hall", "yard", "page", "commands")
+_PEOPLE, _WIDTH, _FPS = 40, 64, 5
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def _answer_in_the_background(log: Path) -> None:
-    """Notes each answer after the server has confirmed it, and then stops the server."""
-    while not (address := re.search(r"http://\S+/", log.read_text())):
-        time.sleep(0.01)
-    until = time.monotonic() + _LABELLING_SECONDS
-    for number in range(2, 60):
-        body = {"action": f"a{number}", "answer": "unsure", "probe": 1, "candidates": [number]}
-        request = urllib.request.Request(
-            f"{address[0]}api/answer",
-            json.dumps(body).encode(),
-            {"Content-Type": "application/json"},
+def _note(folder: Path, kind: str, **facts: Any) -> None:
+    with (folder / "notes" / str(os.getpid())).open("a") as stream:
+        stream.write(json.dumps({"kind": kind, "at": time.time(), **facts}) + "\n")
+
+
+def _look(person: int, rng: np.random.Generator) -> np.ndarray:
+    return np.random.default_rng(person).normal(size=_WIDTH) + rng.normal(size=_WIDTH) / 2
+
+
+def _camera(folder: Path, name: str, rng: np.random.Generator) -> None:
+    live.RELINK_SECONDS = 5
+    with open_workspace(folder / "work") as workspace, workspace.live(name) as stream:
+        for number in itertools.count(0, 2):
+            looks = np.array([_look(person, rng) for person in rng.permutation(_PEOPLE)[:2]])
+            boxes = [[left, 0, left + 8, 16] for left in rng.permutation(20)[:2] * 10]
+            for _ in range(2 * _FPS):
+                frame, began = rng.integers(256, size=(16, 200, 3), dtype=np.uint8), time.time()
+                features = looks + rng.normal(size=looks.shape) / 2
+                ids = stream.update(frame, boxes, [number, number + 1], features=features)
+                _note(folder, "shown", began=began, ids=ids[ids >= 0].tolist())
+                time.sleep(1 / _FPS)
+
+
+def _page(folder: Path, rng: np.random.Generator) -> None:
+    workspace, addresses = open_workspace(folder / "work"), queue.Queue[str]()
+    threading.Thread(target=serve, args=(workspace, 0, addresses.put), daemon=True).start()
+    address = addresses.get(timeout=120)
+    while True:
+        pair, action = (
+            rng.choice(list(workspace.holdings().tracklets), 2, replace=False).tolist(),
+            rng.bytes(8).hex(),
         )
-        _DIRECT.open(request).close()
-        print(f"Confirmed a{number}.", flush=True)
-        if time.monotonic() > until:
-            break
-    os.kill(os.getpid(), signal.SIGTERM)
+        body = {"action": action, "answer": "different", "probe": pair[0], "candidates": pair[1:]}
+        headers, began = {"Content-Type": "application/json"}, time.time()
+        try:
+            _DIRECT.open(
+                urllib.request.Request(f"{address}api/answer", json.dumps(body).encode(), headers)
+            ).close()
+            _note(folder, "answered", action=action, pair=pair, began=began)
+        except urllib.error.HTTPError as error:
+            if error.code != 409:  # One of the two has just been erased.
+                raise
+        time.sleep(0.5)
 
 
-def _command(site: Path, words: str) -> None:
-    os.chdir(site)
-    with (
-        Path("log").open("w", buffering=1) as log,
-        contextlib.redirect_stdout(log),
-        contextlib.redirect_stderr(log),
-    ):
-        if words == COMMANDS["label"]:
-            threading.Thread(
-                target=_answer_in_the_background, args=[Path("log")], daemon=True
-            ).start()
-        sys.exit(main([*words.split(), "--workspace", "work"]))
+def _commands(folder: Path, rng: np.random.Generator) -> None:
+    def tma(*words: str) -> bool:
+        with contextlib.redirect_stdout(io.StringIO()):
+            return not main([*words, f"--workspace={folder / 'work'}"])
+
+    workspace = open_workspace(folder / "work")
+    while True:
+        held, action = (
+            workspace.holdings(),
+            rng.choice(["name", "name", "erase", "identify", "find"]),
+        )
+        person, name = int(rng.choice(list(held.members))), f"Name {rng.bytes(4).hex()}"
+        if action == "name" and person not in held.names:
+            assert tma("workspace", "name", f"--person=person_{person}", f"--name={name}")
+            _note(folder, "named", name=name)
+        elif action == "erase" and len(held.members) > 4:
+            _note(folder, "erasing", name=held.names.get(person))
+            who, tracks = f"person_{person}", held.numbers[held.members[person]].tolist()
+            assert tma("workspace", "erase", f"--person={who}")
+            _note(
+                folder,
+                "erased",
+                person=person,
+                anchor=int(held.numbers[held.ledger.anchors[person]]),
+                name=held.names.get(person),
+                tracks=tracks,
+            )
+        elif action == "identify":
+            assert tma("identify", f"--out={folder / 'ids.csv'}")
+        elif action == "find":
+            workspace.find(np.zeros((4, 4, 3), np.uint8), features=_look(0, rng))
+        time.sleep(0.3)
 
 
-def _run(site: Path, words: str, seconds: float | None = None) -> bool:
-    """Whether it had to be killed. Forking spares each process the imports."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        [f"tma_jax.cli.{name}" for name in ("workspace", "identify", "tune", "label")]
-        + ["tma_jax.labelling.server", "experiments.common"]
-    )
-    (site / "log").write_text("")
-    process = context.Process(target=_command, args=(site, words))
-    process.start()
-    process.join(seconds)
-    process.kill()
-    process.join()
-    assert process.exitcode in (0, -9), (site / "log").read_text()
-    return bool(process.exitcode)
+def _work(folder: Path, role: str, seed: int) -> None:
+    start_jax()
+    rng = np.random.default_rng(seed)
+    if role == "page":
+        _page(folder, rng)
+    elif role == "commands":
+        _commands(folder, rng)
+    else:
+        _camera(folder, role, rng)
 
 
-def _prepare(site: Path, features: str) -> None:
-    draw_scene(34, time=0.2, shots=1).save(site / "monday")
-    draw_scene(2, time=0.2, shots=2, first_identity=100).save_tracks(site / "tuesday", 2)
-    _run(site, f"identify --data monday --use_identities --features {features} --out first.csv")
-    names = [image.name for image in Store(site / "work").images()]
-    for file, first in (("earlier.csv", names[3]), ("sheet.csv", names[4])):
-        rows = (f"{first},{second},different" for second in names[5:15])
-        (site / file).write_text("\n".join(["first,second,answer", *rows]))
-    _run(site, "workspace import --answers earlier.csv")
+def _read_notes(folder: Path) -> dict[str, list[dict[str, Any]]]:
+    notes = collections.defaultdict(list)
+    for file in (folder / "notes").iterdir():
+        for note in map(json.loads, file.read_text().split("\n")[:-1]):
+            notes[note["kind"]].append(note)
+    return notes
 
 
-def _check(site: Path, before: Store) -> None:
-    workspace, log = Store(site / "work"), (site / "log").read_text()
-    everyone, answers = people(open_workspace(site / "work").session), workspace.answers()
-    assert set(before.answers()) <= set(answers)
-    assert set(re.findall(r"Confirmed (\w+)\.", log)) <= {answer.action for answer in answers}
-    assert "Imported" not in log or len(answers) == len(before.answers()) + 10
-    assert "Erased" not in log or (not workspace.model_file(1).exists() and len(everyone) == 33)
-    assert len(everyone) >= 33
-    for model in workspace.models():
-        load_model(workspace.model_file(model.number))
-    if (site / "ids.csv").exists():
-        ids = {
-            row["identity"] for row in csv.DictReader((site / "ids.csv").read_text().splitlines())
-        }
-        assert ids <= {f"person_{image}" for image in workspace.issued()}
+def check(folder: Path) -> dict[str, float]:
+    """Raises if a rule was broken or a confirmed change was lost."""
+    notes, workspace = _read_notes(folder), open_workspace(folder / "work")
+    held, stored = workspace.holdings(), (folder / "work/workspace.sqlite").read_bytes()
+    actions, at_risk = {x.action for x in held.answers}, {x["name"] for x in notes["erasing"]}
+    for note in notes["answered"]:
+        assert note["action"] in actions or not held.places.keys() >= set(note["pair"]), note
+    for note in notes["named"]:
+        assert note["name"] in held.names.values() or note["name"] in at_risk, note
+    for note in notes["erased"]:
+        assert note["person"] not in held.ledger.anchors and note["anchor"] not in held.places, note
+        assert not note["name"] or note["name"].encode() not in stored, note
+        later = (x for x in notes["shown"] if x["began"] > note["at"])
+        assert not any(note["person"] in shown["ids"] for shown in later), note
+    assert all(held.ids[held.ledger.anchors[person]] == person for person in held.members)
+    if workspace.model_file and workspace.model_file.exists():
+        load_model(workspace.model_file)
+    waits = {
+        f"longest_{x}_seconds": max((n["at"] - n["began"] for n in notes[x]), default=0)
+        for x in ("shown", "answered")
+    }
+    return {kind: len(notes[kind]) for kind in ("shown", "answered", "named", "erased")} | waits
 
 
-def kill_at_random(
-    folder: Path, count: int, seed: int = 0, features: str = "dinov2"
-) -> dict[str, int]:
-    """Each moment is drawn evenly over the command's whole run. Returns the kills of each."""
-    start, site, rng = folder / "start", folder / "site", np.random.default_rng(seed)
-    _prepare(start, features)
-    before, durations = Store(start / "work"), {}
-    done: collections.Counter = collections.Counter()
+def kill_at_random(folder: Path, count: int, seed: int = 0, pause: float = 3.0) -> dict[str, float]:
+    rng, context = np.random.default_rng(seed), multiprocessing.get_context("forkserver")
+    # Forking spares each process the imports.
+    commands = [f"tma_jax.cli.{name}" for name in ("workspace", "identify")]
+    context.set_forkserver_preload([*commands, "tma_jax.labelling.server", "experiments.common"])
+    (folder / "notes").mkdir()
+    with open_workspace(folder / "work", self_link=True) as workspace:
+        for person in range(6):
+            photo = rng.integers(256, size=(16, 8, 3), dtype=np.uint8)
+            workspace.enrol(f"Staff {person}", photo, features=_look(person, rng))
 
-    def attempt(name: str, seconds: float | None) -> bool:
-        shutil.rmtree(site, ignore_errors=True)
-        shutil.copytree(start, site)
-        started = time.perf_counter()
-        if not (killed := _run(site, COMMANDS[name], seconds)):
-            durations[name] = time.perf_counter() - started
-        _check(site, before)
-        return killed
+    def start(role: str) -> Any:
+        process = context.Process(target=_work, args=(folder, role, int(rng.integers(2**31))))
+        process.start()
+        return process
 
-    for number in progress_bar(range(count), "Kills"):
-        name = _TURNS[number % len(_TURNS)]
-        if name not in durations:
-            attempt(name, None)
-        while not attempt(name, rng.uniform(0, durations[name])):
-            pass
-        done[name] += 1
-        if name == "erase" and Store(site / "work").book.erase_receipt:
-            _run(site, COMMANDS[name])
-            _check(site, before)
-    return dict(done)
+    running = {role: start(role) for role in ROLES}
+    try:
+        for _ in progress_bar(range(count), "Kills"):
+            time.sleep(rng.uniform(0, 2 * pause))
+            if failed := [role for role, process in running.items() if not process.is_alive()]:
+                raise InputError(f"The process of {failed[0]} failed by itself; see above.")
+            running[role := str(rng.choice(ROLES))].kill()
+            running[role].join()
+            running[role] = start(role)
+    finally:
+        for process in running.values():
+            process.kill()
+            process.join()
+    return check(folder)
 
 
 def run() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["TMA_CACHE"] = str(Path(folder, "cache"))  # Erasing deletes from it.
         done = kill_at_random(Path(folder), flags.FLAGS.kills, flags.FLAGS.seed)
-    write_json(output("kills.json"), {"survived": done})
-    plot_bars(output("kills.png"), done, "Kills after which nothing confirmed was lost")
-    show("Kills survived", done)
+    write_json(output("kills.json"), done)
+    plot_bars(output("kills.png"), done, f"Confirmed and checked through {flags.FLAGS.kills} kills")
+    show("No rule was broken", done)
 
 
 if __name__ == "__main__":
     # Here, since each forked process imports this module under two names.
-    flags.DEFINE_integer("kills", 1000, "How many processes to kill.")
+    flags.DEFINE_integer("kills", 100, "How many processes to kill.")
     flags.DEFINE_integer("seed", 0, "Of the moments.")
     launch(run)

@@ -1,10 +1,11 @@
 """Time and memory of `Live.update` on generated traffic: a crowd, and an hour of passers-by.
 
 The crowd comes at the camera's own pace, so that the linking in the background runs as it would
-for a user. Only the updates are timed.
+for a user. Only the updates are timed. With --released, that checkout then meets the same crowd.
 """
 
 import itertools
+import json
 import os
 import tempfile
 import time
@@ -14,8 +15,9 @@ from pathlib import Path
 import numpy as np
 from absl import flags
 
-from experiments.common import launch, output, show
+from experiments.common import RELEASED, launch, output, show
 from experiments.performance.many_tracks import draw_delivery
+from experiments.performance.versions import checkouts, run_under
 from tma_jax import open_workspace
 from tma_jax.benchmark.results import write_json
 from tma_jax.data import draw_scene
@@ -24,7 +26,7 @@ from tma_jax.progress import progress_bar
 from tma_jax.workspace import Workspace
 
 PARTS = flags.DEFINE_multi_enum("runs", ["crowd", "hour"], ["crowd", "hour"], "What to measure.")
-KNOWN_PEOPLE, CROWD_SECONDS, LONG_SECONDS = 1250, 180, 3600
+KNOWN_PEOPLE, CROWD_SECONDS, LONG_SECONDS = 1250, 120, 3600
 _POSES, _WINDOWS = 3, 12
 
 
@@ -95,6 +97,13 @@ def run() -> None:
         show(name, rows[name])
         means = [part.mean() for part in np.array_split(times, _WINDOWS)]
         curves[name] = range(1, _WINDOWS + 1), means
+    if RELEASED.value:
+        with tempfile.TemporaryDirectory() as folder:
+            run_under(
+                checkouts()["released"], "-m", __spec__.name, "--runs=crowd", f"--out={folder}"
+            )
+            rows["released"] = json.loads(Path(folder, "live_speed.json").read_text())["crowd"]
+        show("released, crowd", rows["released"])
     write_json(output("live_speed.json"), rows)
     labels = {"xlabel": "Twelfth of the run", "ylabel": "Milliseconds per update", "title": "Live"}
     plot_curves(output("live_speed.png"), curves, **labels)

@@ -195,9 +195,16 @@ def test_a_video_and_its_frames_give_the_same_crops(crop, film, tmp_path):
     for video in (film / "gate.mp4", tmp_path / "frames"):
         assert f"{len(FOOTAGE.boxes)} boxes, 28 tracks" in crop(video=video, flags=("--fps", 10))
         samples = read_samples(tmp_path / "day")
-        found.append(np.concatenate([np.ravel(Image.open(path)) for path in samples.paths]))
+        found.append(
+            {
+                n: np.array(Image.open(x), int)
+                for n, x in zip(samples.names, samples.paths, strict=True)
+            }
+        )
         shutil.rmtree(tmp_path / "day")
-    assert np.abs(found[0] - found[1].astype(int)).mean() < 6
+    shared = found[0].keys() & found[1].keys()  # Rounded timestamps may shift a look by a frame.
+    assert len(shared) > 0.7 * len(found[0])
+    assert np.mean([np.abs(found[0][name] - found[1][name]).mean() for name in shared]) < 6
     assert samples.times[samples.tracks == "7"][0] == 21
     assert samples.boxes[0].tolist() == [-4, 10, 48, 128]
 

@@ -11,7 +11,7 @@ import sqlite3
 import tempfile
 
 import numpy as np
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -132,7 +132,8 @@ class Programs(RuleBasedStateMachine):
     @has_tracks
     @rule(track=picks, whole=st.booleans())
     def erase(self, track, whole):
-        tracks = self.with_id_of(track := self.pick(track)) if whole else {track}
+        track = self.pick(track)
+        tracks = self.with_id_of(track) if whole else {track}
         with self.erasing(), self.changing_only(tracks):
             if whole:
                 self.workspace.erase(f"person_{self.known[track][0]}")
@@ -256,5 +257,6 @@ TestPrograms.settings = settings(
     derandomize=True,
     deadline=None,
     database=None,
+    phases=[Phase.generate],  # Shrinking would take minutes.
     suppress_health_check=list(HealthCheck),
 )

@@ -1,4 +1,4 @@
-"""Cameras, edits, searches and long work on one workspace. Each `site.open()` is another program."""
+"""Cameras, edits and long work on one workspace. Each `site.open()` is another program."""
 
 import concurrent.futures
 import contextlib

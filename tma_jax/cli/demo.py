@@ -1,6 +1,9 @@
-"""Gives IDs to two days of generated tracks, then follows drifting light. No download."""
+"""Gives IDs to generated tracks and a video, then follows drifting light. No download."""
 
 import dataclasses
+import importlib.util
+import tempfile
+from pathlib import Path
 
 import numpy as np
 from absl import flags
@@ -17,6 +20,7 @@ from tma_jax.evaluation.plots import plot_curves
 from tma_jax.learners.methods import LearnerSettings
 from tma_jax.progress import progress_bar
 from tma_jax.selection import SELECTORS, SelectorSettings
+from tma_jax.workspace import open_workspace, visits
 
 _SHOWN = 5
 
@@ -25,8 +29,19 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "out", "out/demo", "The folder for results.json and the pictures.")
     options.define(values, "selector", "best_first", f"One of {', '.join(SELECTORS)}.")
     options.define(values, "seed", 0, "Of the drawn people and of training.")
-    text = "Only write two days of generated video with a tracker's boxes, for tma crops."
+    text = "Only write two days of generated video with a tracker's boxes."
     options.define(values, "footage", False, text)
+
+
+def _show_video(folder: Path, seed: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        draw_footage(seed=seed).save(video := Path(scratch, "gate.mp4"))
+        workspace = open_workspace(Path(scratch, "work"), progress=progress_bar)
+        workspace.add_video(video, video.with_suffix(".txt"), camera="gate", first_frame=1)
+        workspace.identify(folder / "video.csv", visit_gap="3s", render=folder / "ids.mp4")
+        found = visits.headline(visits.all_visits(workspace.holdings(), 3))
+    print(f"\nA video of 12 people who pass twice, from an untidy tracker: {found}.")
+    print(f"Watch {folder / 'ids.mp4'}; its visits are in video.visits.csv.")
 
 
 def run(values: flags.FlagValues) -> None:
@@ -40,6 +55,8 @@ def run(values: flags.FlagValues) -> None:
         return
     print("A persistent ID for each person. All people are generated; none is real.")
     days = run_days(folder, values.seed)
+    if importlib.util.find_spec("av"):  # The video extra.
+        _show_video(folder, values.seed)
     print("\nThe paper's loop, while the light drifts:")
     people = demo.BATCHES * demo.PEOPLE_PER_BATCH
     print(f"Data: {2 * people} images, {people} identities, 2 cameras; all generated, none real")

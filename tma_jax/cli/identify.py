@@ -14,6 +14,7 @@ from tma_jax.errors import FullError, InputError
 from tma_jax.workspace import Erased, Track, Workspace, rendering, visits
 from tma_jax.workspace.ages import duration
 from tma_jax.workspace.holdings import track_key
+from tma_jax.workspace.intake import camera_folder, start_date
 from tma_jax.workspace.writing import checked_table
 
 _DELIVERIES_SHOWN = 14
@@ -35,8 +36,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def _check(values: flags.FlagValues) -> None:
     """So that a mistake costs no time, and creates no workspace."""
     out, inputs = checked_table(values.out), [values.data, values.video, values.boxes]
-    written = [out, out.with_name(f"{out.stem}.{values.camera}.txt")]
-    for file in written:
+    for file in (out, out.parent / f"{out.stem}.{values.camera}.txt"):
         if file.resolve() in (Path(name).resolve() for name in inputs if name):
             raise InputError(f"--out would overwrite the data, {file}.")
     if values.forget_after:
@@ -46,6 +46,8 @@ def _check(values: flags.FlagValues) -> None:
             raise InputError(
                 "--video goes with --boxes and --camera, and takes the place of --data."
             )
+        camera_folder(values.camera)
+        start_date(values.start, values.time_format)
         for name in (values.video, values.boxes):
             if not Path(name).expanduser().exists():
                 raise InputError(f"{name} does not exist.")

@@ -10,8 +10,7 @@ the number of people rests on a model, which is ours:
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
-from scipy.stats import norm
+from scipy.special import expit, logit, ndtri
 
 LEVEL, _DRAWS = 0.9, 4000
 # Priors, set by judgement; the experiment `audit` checks them. The log-odds that an ID's candidate
@@ -66,7 +65,7 @@ def precision(right: int, asked: int, pairs: int) -> Estimate:
     """Wilson's interval. It is exact where all of the `pairs` were asked about."""
     if not asked:
         return Estimate(1.0, float(not pairs), 1.0)
-    share, z = right / asked, norm.ppf((1 + LEVEL) / 2) * (asked < pairs)
+    share, z = right / asked, ndtri((1 + LEVEL) / 2) * (asked < pairs)
     centre = (right + z**2 / 2) / (asked + z**2)
     half = z * np.sqrt(asked * share * (1 - share) + z**2 / 4) / (asked + z**2)
     return Estimate(share, float(max(centre - half, 0)), float(min(centre + half, 1)))

@@ -98,6 +98,7 @@ class Bookkeeping:
     audit: StoredAudit | None = None
     earlier_audit: StoredAudit | None = None  # the last one that was answered in full
     outputs: Sequence[str] = ()  # files with names or pictures that `identify` wrote
+    last_report: str = ""  # a digest of what it shows
     # For each table of IDs, the last change that it shows. "" stands for the latest `identify`.
     reported: dict[str, int] = dataclasses.field(default_factory=dict)
 

@@ -54,7 +54,8 @@ def _who_was_there(held: Holdings, visits: Visits) -> list[Timeline]:
                 held.names.get(person, person_id(person)),
                 f"{stay.camera}, {span_text(*stay[:2])}",
             )
-            sightings.append(Sighting(who, *stay[:2], held.deliveries[stay.delivery], text, False))
+            clock = held.deliveries[stay.delivery] + " in seconds" * stay.in_seconds
+            sightings.append(Sighting(who, *stay[:2], clock, text, False))
     return timelines(sorted(sightings, key=lambda one: (bool(date_cell(one.start)), one.start)))
 
 

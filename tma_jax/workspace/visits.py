@@ -36,7 +36,9 @@ Visit = list[Stay]  # one for each camera
 def _stay(held: Holdings, place: int) -> Stay:
     image, path = held.images[place], held.paths.get(place)
     start, end = (
-        held.spans.get(place, [math.nan] * 2) if path is None else path[[0, -1], 0].tolist()
+        held.spans.get(place, [math.nan] * 2)
+        if path is None
+        else path[[0, -1], 0].round(2).tolist()
     )
     return Stay(
         start, end, path is not None or bool(date_cell(start)), image.camera, image.delivery

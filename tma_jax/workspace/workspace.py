@@ -205,7 +205,8 @@ class Workspace:
             if features is None
             else checked_features(np.reshape(features, (1, -1)), "features")[0]
         )
-        return self._current_search().people(intake.read_photo(photo, bgr=bgr), vector, camera, top)
+        picture = intake.read_photo(photo, bgr=bgr)
+        return self._current_search().people(picture, vector, camera, top)
 
     def write_search(
         self, queries: Samples, folder: str | Path, top: int = 10

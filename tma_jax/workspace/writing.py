@@ -1,5 +1,6 @@
 """The files of `identify`, and the list of what changed since each was last written."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -71,8 +72,23 @@ def write_ids(
     pictures, everyone = report.track_pictures(held), visits.all_visits(held, visit_gap)
     visits.write_people(held, everyone, people)
     visits.write_visits(held, everyone, stays)
-    report.write_picture(held, pictures, picture)
-    report.write_people_report(held, everyone, pictures, changes, page, store.progress)
+    # Drawing takes most of the time of a run in which nothing is new.
+    shown = (
+        page.resolve(),
+        tracks,
+        changes,
+        visit_gap,
+        pictures,
+        held.answers,
+        held.book.audit,
+        held.options,
+    )
+    digest = hashlib.sha256(repr(shown).encode()).hexdigest()
+    if digest != held.book.last_report or not (page.exists() and picture.exists()):
+        report.write_picture(held, pictures, picture)
+        report.write_people_report(held, everyone, pictures, changes, page, store.progress)
+        with store.writing() as records:
+            records.note(last_report=digest)
     for file, recording in tracker_files.items():
         write_tracker_file(held, recording, file)
     outputs.write_records(Change, changes, changed)
