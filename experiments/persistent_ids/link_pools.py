@@ -135,15 +135,22 @@ def _walks(pool: Pool, seconds: float, rng: Random) -> list[Pool]:
     """People cross one view, and some return. A walk drifts through its person's pictures."""
     walks, returns, pace = [], rng.choice([0, 0, 0, 0.5, 2]), _between(rng, 1.5, 6)
     view = np.array([_between(rng, 1.5, 6), _between(rng, 0.2, 1.5)])
+    doorway = rng.choice([0, 0.1, 0.7])
     for person in np.unique(pool.people):
         own, start = pool.vectors[pool.people == person], rng.uniform(0, seconds)
-        for _ in range(1 + rng.poisson(returns)):
+        for visit in range(1 + rng.poisson(returns)):
             since = np.arange(int(_between(rng, 1.5, 16) * LOOKS_PER_SECOND)) / LOOKS_PER_SECOND
             step, share = np.divmod(rng.uniform(0, len(own)) + since / pace, 1)
             before, after = (own.take(step.astype(int) + n, axis=0, mode="wrap") for n in (0, 1))
             turns = rng.normal(0, [0.1, 0.02], (len(since), 2)).cumsum(axis=0)
             route = (rng.normal(0, [0.4, 0.06]) + turns).cumsum(axis=0) / LOOKS_PER_SECOND
             corners, same = rng.uniform(0, view) + route - route.mean(0), np.zeros(len(since), int)
+            if (
+                walks and not visit and rng.random() < doorway
+            ):  # They appear where someone vanished.
+                last = walks[rng.integers(max(len(walks) - 4, 0), len(walks))]
+                start = last.times[-1] + rng.exponential(0.5)
+                corners += last.boxes[-1, :2] - corners[0]
             vectors = before + share[:, None] * (after - before)
             boxes = np.c_[corners, same + 0.4, same + 1]
             walks.append(Pool(vectors, same + person, same, same, start + since, boxes, same))
@@ -197,6 +204,13 @@ def _some(pool: Pool, share: float, rng: Random) -> np.ndarray:
 
 def with_visitors(pool: Pool, rng: Random) -> Pool:
     return pool.take(_first_tracks(pool) | _some(pool, rng.choice([0, 0.1, 0.3]), rng))
+
+
+def with_brief_tracks(pool: Pool, rng: Random) -> Pool:
+    """As those that have just come into view."""
+    brief = (rng.random(pool.tracks.max() + 1) < 0.4)[pool.tracks]
+    brief[np.unique(pool.tracks, return_index=True)[1]] = False
+    return pool.take(~brief | (rng.random(len(brief)) < 0.2))
 
 
 def with_photos(pool: Pool, rng: Random) -> Pool:
@@ -256,7 +270,7 @@ def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
         pool = as_video(pool._replace(times=pool.times * np.nan), changes, rng)
     pool = pool._replace(times=pool.times * rng.choice([1, 1, np.nan]))
     shapes = {as_images: 0.06, with_visitors: 0.22, in_rooms: 0.08, with_other_light: 0.15}
-    for shape, chance in (shapes | {with_photos: 0.16}).items():
+    for shape, chance in (shapes | {with_brief_tracks: 0.2, with_photos: 0.16}).items():
         pool = shape(pool, rng) if rng.random() < chance else pool
     return "site", pool
 

@@ -31,7 +31,7 @@ from tma_jax.evaluation import evaluate_identities
 from tma_jax.features import describe_images, sample_features
 from tma_jax.features.compact import Projection, as_grids, compact
 from tma_jax.identity.cues import CUES
-from tma_jax.identity.gallery import Gallery, Scores, Site, score
+from tma_jax.identity.gallery import Scores, Site, score
 from tma_jax.identity.ids import MIN_PROBABILITY
 from tma_jax.identity.linking import Links, gallery_of, held_out_scores, joined, rounds
 from tma_jax.identity.metric import Scatter
@@ -175,18 +175,19 @@ def _newcomers(
     weights: Weights,
     site: Site,
     people: np.ndarray,
-    known: np.ndarray,
-    gallery: Gallery,
     groups: np.ndarray,
+    others: np.ndarray,
     rng: Random,
 ) -> Iterator[Examples]:
-    """The other tracklets, scored as a search or a live stream would."""
-    others, count = rng.permutation(np.setdiff1d(np.arange(len(people)), known)), groups.max() + 1
+    """Scores `others` as a search or a live stream would. Tracklets in no group have -1."""
+    known = np.flatnonzero(groups >= 0)
+    groups = codes(groups[known])
+    gallery, count = gallery_of(_part(site, known), groups, groups, seed=0), groups.max() + 1
     shares = _shares(groups, people[known])
     shares = np.pad(shares, [(0, len(others)), (0, people.max() + 1 - shares.shape[1])])
-    for batch in np.array_split(others, min(len(others), 4)) if len(others) else []:
+    for batch in filter(len, np.array_split(rng.permutation(others), 4)):
         both, queries = _part(site, np.r_[known, batch]), count + np.arange(len(batch))
-        if rng.random() < 0.4:  # A photo has no time.
+        if rng.random() < 0.3:  # A photo has no time.
             both.tracklets.times[len(known) :] = np.nan
             both = both._replace(apart=gallery.site.apart, continuity=gallery.site.continuity)
         vectors = np.hstack([gallery.vectors, gallery.metric(site.tracklets.take(batch))])
@@ -210,8 +211,8 @@ def link_pool(weights: Weights, site: Site, people: np.ndarray, rng: Random) -> 
     def observe(groups: np.ndarray, queries: np.ndarray, scores: Scores) -> None:
         pairs.append(_pairs(groups, queries, scores, own, rng))
 
-    found = rounds(weights, linked, start, start >= 0, Links(), observe)
-    *_, (gallery, links) = itertools.islice(found, ROUNDS)
+    turns = rounds(weights, linked, start, start >= 0, Links(), observe)
+    *_, (gallery, links) = itertools.islice(turns, ROUNDS)
     groups, members = joined(start, links.made, MIN_PROBABILITY), []
     sizes, shares = np.bincount(groups)[groups], _shares(groups, own)[groups, own]
     right = 2 * (np.rint(shares * sizes) - 1) >= sizes - 1
@@ -219,8 +220,17 @@ def link_pool(weights: Weights, site: Site, people: np.ndarray, rng: Random) -> 
         weights, gallery, groups, np.flatnonzero(sizes > 1)
     ):
         members.append((odds, candidates == groups[rows, None], right[rows]))
-    settled = gallery_of(linked, groups, groups, seed=0)
-    newcomers = list(_newcomers(weights, site, people, known, settled, groups, rng))
+    found = np.full(len(people), -1)
+    found[known] = groups
+    newcomers = list(_newcomers(weights, site, people, found, np.flatnonzero(found < 0), rng))
+    # A stream starts from nothing, so the first few tracklets are a gallery too.
+    order, size = (
+        np.lexsort((rng.random(len(found)), site.tracklets.times)),
+        int(30 ** rng.random()),
+    )
+    found[order[size:]] = -1
+    if found.max() >= 0:
+        newcomers += _newcomers(weights, site, people, found, order[size : size + 8], rng)
     f1, total = evaluate_identities(groups, own).f1, len(people) ** 0.5
     return f1, Examples.joined(pairs, total), Examples.joined(newcomers, total), members
 
@@ -264,7 +274,7 @@ def fit_weights(pairs: Examples, newcomers: Examples, rng: Random) -> Weights:
         linking *= jnp.where(enrolled & ~one.same[:, 0], _FALSE_NAME, 1)
         asking = _cross_entropy(log_odds(weights, many.evidence), many.same)
         penalty = _PENALTY * (jnp.sum(weights.hidden**2) + jnp.sum(weights.output**2))
-        return linking.mean() + 0.25 * asking.mean() + penalty
+        return linking.mean() + 0.2 * asking.mean() + penalty
 
     steps = batches(pairs, BATCH), batches(newcomers, BATCH // 16)
     return Weights(mean, spread, *_minimise(loss, start, steps, 0.02))

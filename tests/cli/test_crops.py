@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tma_jax.cleaning import tracklets
 from tma_jax.cli.main import main
 from tma_jax.data import read_samples
 from tma_jax.data.boxes import read_boxes
@@ -56,8 +57,9 @@ def video(tmp_path_factory):
 
 
 @pytest.fixture
-def crop(video, tmp_path, capsys):
-    """Runs `tma crops`, and returns what it says on standard error."""
+def crop(video, tmp_path, capsys, monkeypatch):
+    """Runs `tma crops` on every frame, and returns what it says on standard error."""
+    monkeypatch.setattr(tracklets, "LOOKS_PER_SECOND", 1000)
     runs = itertools.count()
 
     def run(boxes, *flags, video=video, fails=False):
@@ -92,6 +94,12 @@ def test_clean_boxes_raise_no_doubt_and_get_a_preview(crop):
     assert drawn[[32, 72, 132, 232]].all() and not drawn[[10, 52, 100]].any()
     samples = read_samples(crop.day)
     assert len(samples) == len(BOXES) and "skipped" not in samples.summary()
+
+
+def test_three_frames_a_second_are_cropped(crop, monkeypatch):
+    monkeypatch.undo()
+    crop(text(BOXES))
+    assert_crops(crop.day, [box for box in BOXES if box[0] in (2, 5, 8, 11)])
 
 
 def supervision(frame_column="frame_index"):
@@ -357,27 +365,23 @@ def test_a_damaged_packet_shifts_no_other_frame(crop, tmp_path, name, codec):
 
 
 @pytest.mark.parametrize("further", [(), (0.9, 2, "person")])
-def test_the_file_with_ids_is_plain_mot_text_in_which_legs_are_nobody(crop, tma, tmp_path, further):
+def test_the_file_with_ids_is_plain_mot_text(crop, tma, tmp_path, further, monkeypatch):
+    monkeypatch.undo()
     footage = draw_footage()
     footage.save(tmp_path / "gate.mp4")
     rows = [(f - 1, *box, *further) for f, *box in footage.boxes.tolist()]
-    rows.append((4, 77, 85, 74, 24, 64, *further))
-    said = crop(text(rows), "--frames_per_track", 3, video=tmp_path / "gate.mp4")
-    assert "1 brief tracks that seem to show only legs" in said
+    crop(text(rows), "--frames_per_track", 3, video=tmp_path / "gate.mp4")
     tma(
         "identify", "--workspace", tmp_path / "w", "--data", crop.day, "--out", tmp_path / "ids.csv"
     )
-    assert len((tmp_path / "ids.csv").read_text().splitlines()) == 1 + 24
     written = np.loadtxt(tmp_path / "ids.gate.txt", delimiter=",")
-    np.testing.assert_array_equal(written[:-1, [0, 2, 3, 4, 5]], np.delete(footage.boxes, 1, 1))
+    np.testing.assert_array_equal(written[:, [0, 2, 3, 4, 5]], np.delete(footage.boxes, 1, 1))
     assert (written[:, 6:] == [0.9 if further else 1, -1, -1, -1]).all()
-    assert written[-1, :2].tolist() == [5, 1_000_001]
 
 
-def test_a_child_is_kept_and_legs_are_on_request(crop):
+def test_a_small_box_within_another_is_kept(crop):
     child = [(f, 8, x + 10, 80, 20, 60) for f, t, x, *_ in BOXES if t == 1]
-    assert "legs" not in crop(text(BOXES + child))
-    crop(text(BOXES + child[:2]), "--keep_partial")
+    crop(text(BOXES + child[:2]))
     assert_crops(crop.day, BOXES + child[:2])
 
 

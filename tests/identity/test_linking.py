@@ -1,16 +1,14 @@
 import numpy as np
 import pytest
 from sklearn.metrics.cluster import pair_confusion_matrix
-from tma_jax.identity.clustering import Links
 
 import tma_jax
 from tma_jax import Adapter, InputError, SelectorSettings
-from tma_jax.adaptation import Oracle, answer_batch, identify, rounds
-from tma_jax.adaptation.linking import link_newcomers
-from tma_jax.data.tracks import seen_at_once
+from tma_jax.adaptation import Oracle, answer_batch, linking
+from tma_jax.adaptation.memory import compact_vectors
 from tma_jax.evaluation import evaluate_identities, evaluate_ranking
 from tma_jax.identity import Log, Source, decide
-from tma_jax.identity.sightings import Sightings, track_entries
+from tma_jax.identity import linking as one_round
 
 
 def tracked(count, visits=4, frames=4, first=0, noise=1.0, seed=0):
@@ -49,7 +47,7 @@ def test_links_teach_what_tracks_alone_cannot(monkeypatch):
         )
 
     accuracy, ids = outcome()
-    monkeypatch.setattr(rounds, "link_tracks", lambda *_: (Links(), Links()))
+    monkeypatch.setattr(one_round, "agglomerate", lambda *_: one_round.Links())
     assert accuracy > outcome()[0] + 15
     assert ids.precision > 0.9 and ids.recall > 0.85
 
@@ -59,16 +57,13 @@ def test_single_images_without_cameras_are_linked():
     assert evaluate_identities(identified(features, None)[1].identity, people).f1 > 0.9
 
 
-def test_euclidean_distance_keeps_wide_features_and_links_in_a_narrow_span(monkeypatch):
+@pytest.mark.parametrize("method", ["euclidean", "tma"])
+def test_wide_features_are_linked_through_a_narrow_sketch(method):
     features, people, tracks = tracked(20, noise=0.5)
-    widths, looks = [], rounds.track_looks
-    monkeypatch.setattr(
-        rounds, "track_looks", lambda x, *rest: widths.append(x.shape[1]) or looks(x, *rest)
-    )
-    adapter = Adapter(tma_jax.LearnerSettings("euclidean", max_dimensions=48))
-    adapter.add_batch(np.tile(features, 10), tracks=tracks)
+    adapter = Adapter(tma_jax.LearnerSettings(method))
+    adapter.add_batch(np.tile(features, 30), tracks=tracks)
+    assert compact_vectors(adapter.state.memory).shape == (320, 1024)
     assert evaluate_identities(adapter.identify().identity, people).f1 > 0.9
-    assert max(widths) <= 48 < adapter.state.memory.coordinates.shape[1]
 
 
 def test_tracks_seen_at_once_are_never_one_person():
@@ -80,30 +75,6 @@ def test_tracks_seen_at_once_are_never_one_person():
     ids = adapter.identify().identity
     assert ids[0] != ids[4]
     assert evaluate_identities(ids[16:], people[16:]).f1 > 0.9
-
-
-def test_seen_at_once_equals_a_literal_loop(rng):
-    tracks, times = np.arange(40).repeat(2), rng.integers(30, size=80).astype(float)
-    clocks, spans = rng.integers(2, size=40), np.sort(times.reshape(40, 2))
-    expected = {
-        (2 * a, 2 * b)
-        for b in range(40)
-        for a in range(b)
-        if clocks[a] == clocks[b] and max(spans[[a, b], 0]) <= min(spans[[a, b], 1])
-    }
-    assert (
-        set(map(tuple, np.sort(seen_at_once(tracks, clocks[tracks], times)).tolist())) == expected
-    )
-
-
-def test_boxes_show_which_track_goes_on():
-    times = np.array([0, 20, 25, 45, 25, 45, 900, 920], float)
-    left = np.array([0, 100, 125, 225, 900, 800, 125, 225])
-    boxes, tracks = np.c_[left, np.tile([50, 40, 100], (8, 1))], np.arange(8) // 2
-    nearby = track_entries(Sightings(tracks, tracks, 0 * tracks, times, boxes), 0 * tracks).by(
-        Source.NEARBY
-    )
-    assert (nearby.first.tolist(), nearby.second.tolist()) == ([1], [2])
 
 
 def test_a_track_that_switches_person_is_cut_and_no_other():
@@ -146,12 +117,13 @@ def test_ids_last_through_more_data_a_new_model_and_a_file(tmp_path):
     assert evaluate_identities(ids, np.r_[people, more]).f1 > 0.9
 
 
-def test_newcomers_join_their_people_and_merge_no_earlier_ids():
+def test_newcomers_join_their_people_and_merge_no_earlier_ids(monkeypatch):
+    monkeypatch.setattr(linking, "LARGE_POOL", 100)
     features, people, tracks = tracked(150, noise=1.3)
     adapter, before = identified(features, tracks)
     later, more, numbers = tracked(20, visits=2, first=140, noise=1.3, seed=1)
     adapter.add_batch(later, tracks=numbers)
-    ids = identify(link_newcomers(adapter.state, len(features)))[1].identity
+    ids = adapter.identify().identity
     np.testing.assert_array_equal(ids[: len(features)], before.identity)
     ids = ids[len(features) :]
     assert np.mean(np.r_[people, more][ids] == more) > 0.9

@@ -1,4 +1,4 @@
-"""IDs through repairs, and the probabilities that they state."""
+"""IDs through repairs."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ def linked(groups, source=Source.GUESS):
 def ids_after(*groupings, keep=False):
     ledger = Ledger().plus(np.arange(len(groupings[0])))
     for groups in groupings:
-        ledger = assign_ids(linked(groups), ledger, 0.5, keep).ledger
+        ledger = assign_ids(linked(groups), np.array(groups), ledger, by_size=not keep)
     return ledger.ids.tolist()
 
 
@@ -36,21 +36,13 @@ def test_an_id_only_ever_goes_to_a_group_with_a_track_that_had_it(rng):
     for _ in range(30):
         ledger, holders = Ledger().plus(np.arange(8)), {}
         for groups in rng.integers(rng.integers(2, 9), size=(12, 8)):
-            ledger = assign_ids(linked(groups), ledger, 0.5, keep=False).ledger
+            ledger = assign_ids(linked(groups), groups, ledger, by_size=True)
             assert ((ledger.ids[:, None] == ledger.ids) == (groups[:, None] == groups)).all()
             for person in set(ledger.ids.tolist()):
                 members = set(np.flatnonzero(ledger.ids == person))
                 assert person >= 0 and members & holders.get(person, members)
                 holders[person] = members
             assert set(ledger.aliases().values()) <= set(ledger.ids)
-
-
-def test_a_group_is_as_sure_as_the_link_that_holds_it_together():
-    log = Log.of([0, 0, 0, 4, 4, 0], [1, 2, 3, 5, 6, 4], 1, Source.GUESS, [1, 1, 1, 1, 1, 0.6])
-    people, ledger = People(np.zeros(7, int), log), Ledger().plus(np.arange(7))
-    found = assign_ids(people, ledger, 0.5, keep=False).identities
-    np.testing.assert_allclose(found.probability, [1, 1, 1, 1, 0.6, 0.6, 0.6])
-    assert assign_ids(people, ledger, 0.7, keep=False).identities.identity[4] == 4
 
 
 @pytest.mark.parametrize("held_by", ["nothing", "keep_ids", "a name", "an answer"])
