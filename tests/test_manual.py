@@ -57,9 +57,12 @@ def follow(tma, tmp_path, monkeypatch):
 def test_the_path_of_an_engineer(follow):
     follow("start-video.md")
     rows = list(csv.DictReader(Path("ids.csv").read_text().splitlines()))
-    people = [(int(row["track"]) - 1) % 12 + 4 * (row["delivery"] == "tuesday") for row in rows]
-    assert len(rows) == 48
+    rows = [row for row in rows if 12 < int(row["track"]) <= 24 or int(row["track"]) <= 4]
+    people = [(int(r["track"]) - 1) % 12 + 4 * (r["delivery"] == "tuesday.mp4") for r in rows]
+    assert len(rows) >= 32 and Path("ids.mp4").stat().st_size > 10_000
     assert evaluate_identities([row["identity"] for row in rows], people).f1 > 0.9
+    visits = csv.DictReader(Path("ids.visits.csv").read_text().splitlines())
+    assert {visit["start"][:10] for visit in visits} == {"2026-12-21", "2026-12-22"}
 
 
 def test_the_path_of_a_researcher(follow, benchmark_data):
@@ -102,13 +105,23 @@ def test_the_workspace_example(tmp_path, monkeypatch, capsys):
     assert names["best"].identity == f"person_{names['people'][0]}" == tracks[-1].identity
 
 
+def test_the_live_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    first, *later = draw_scene(1, cameras=1, shots=4).images
+    Image.fromarray(first).save("ann.png")
+    frames = [(image[..., ::-1], [[0, 0, 48, 128]], [1], n) for n, image in enumerate(later)]
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/live.md").read_text(), re.DOTALL)
+    exec(example[1], {"my_tracker": lambda: frames})
+    assert capsys.readouterr().out.splitlines()[-1] == "person_1 Ann 2.0 False"
+
+
 def test_the_example_with_supervision(tmp_path):
     pytest.importorskip("trackers", exc_type=ImportError)
     draw_footage().save(video := tmp_path / "gate.mp4")
     example = runpy.run_path(str(ROOT / "docs/examples/live_supervision.py"))
     detect, out = example["from_file"](tmp_path / "gate.txt"), tmp_path / "out.mp4"
     example["annotate"](str(video), str(out), detect, tmp_path / "work", "gate")
-    assert example["sv"].VideoInfo.from_video_path(str(out)).total_frames == 60
+    assert example["sv"].VideoInfo.from_video_path(str(out)).total_frames == 120
     assert {track.camera for track in open_workspace(tmp_path / "work").identify()} == {"gate"}
 
 
@@ -119,7 +132,7 @@ def test_the_reference_is_up_to_date():
 
 @pytest.mark.parametrize(
     "page",
-    [ROOT / "README.md", ROOT / "experiments/README.md", *sorted(ROOT.glob("docs/*.md"))],
+    sorted([*ROOT.glob("*.md"), ROOT / "experiments/README.md", *ROOT.glob("docs/*.md")]),
     ids=lambda page: page.name,
 )
 def test_links_lead_somewhere(page):

@@ -13,8 +13,8 @@ import tma_jax
 from tma_jax.cli import main
 
 ROOT = Path(__file__).parents[1]
-LAYERS = """numerics data features cleaning embedding learners identity selection evaluation adaptation
-    storage tuning workspace benchmark labelling cli"""
+LAYERS = """numerics data features cleaning embedding learners identity selection evaluation
+    adaptation storage tuning workspace benchmark labelling cli"""
 BLIND = ("identity", "selection", "evaluation")
 
 

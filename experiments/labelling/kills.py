@@ -63,10 +63,8 @@ def _page(folder: Path, rng: np.random.Generator) -> None:
     threading.Thread(target=serve, args=(workspace, 0, addresses.put), daemon=True).start()
     address = addresses.get(timeout=120)
     while True:
-        pair, action = (
-            rng.choice(list(workspace.holdings().tracklets), 2, replace=False).tolist(),
-            rng.bytes(8).hex(),
-        )
+        pair = rng.choice(list(workspace.holdings().tracklets), 2, replace=False).tolist()
+        action = rng.bytes(8).hex()
         body = {"action": action, "answer": "different", "probe": pair[0], "candidates": pair[1:]}
         headers, began = {"Content-Type": "application/json"}, time.time()
         try:
@@ -87,10 +85,8 @@ def _commands(folder: Path, rng: np.random.Generator) -> None:
 
     workspace = open_workspace(folder / "work")
     while True:
-        held, action = (
-            workspace.holdings(),
-            rng.choice(["name", "name", "erase", "identify", "find"]),
-        )
+        held = workspace.holdings()
+        action = rng.choice(["name", "name", "erase", "identify", "find"])
         person, name = int(rng.choice(list(held.members))), f"Name {rng.bytes(4).hex()}"
         if action == "name" and person not in held.names:
             assert tma("workspace", "name", f"--person=person_{person}", f"--name={name}")

@@ -44,10 +44,8 @@ print(json.dumps(seconds))
 def identify_seconds(folder: Path) -> dict[str, float]:
     if not WARD.value:
         raise InputError("Pass --ward, the folder of WARD's images.")
-    data, seconds = (
-        site_data.write_delivery(site_data.ward_days(Path(WARD.value))[0], folder / "day.csv"),
-        {},
-    )
+    data = site_data.write_delivery(site_data.ward_days(Path(WARD.value))[0], folder / "day.csv")
+    seconds = {}
     for turn in range(2):  # The first fills the caches.
         for name, checkout in checkouts().items():
             places = f"--workspace={folder}/{name}{turn}", f"--out={folder}/{name}{turn}.csv"
@@ -59,10 +57,8 @@ def identify_seconds(folder: Path) -> dict[str, float]:
 
 def edit_seconds(folder: Path) -> dict[str, float]:
     """On tracks of four frames each, which come with their own vectors."""
-    rng, lines = (
-        np.random.default_rng(0),
-        [",".join(["path,camera,track,time", *(f"f{n}" for n in range(64))])],
-    )
+    rng = np.random.default_rng(0)
+    lines = [",".join(["path,camera,track,time", *(f"f{n}" for n in range(64))])]
     for track, look in enumerate(np.tile(rng.normal(size=(TRACKS // 5, 64)), (5, 1))):
         for frame, vector in enumerate((look + rng.normal(size=(4, 64)) / 2).round(2).tolist()):
             Image.fromarray(rng.integers(256, size=(4, 4, 3), dtype=np.uint8)).save(
@@ -97,10 +93,8 @@ def _encode(frames: object, file: Path) -> None:
 def render_seconds(folder: Path) -> dict[str, float]:
     """On the generated footage, enlarged and with a sensor's noise."""
     footage, rng = draw_footage(), np.random.default_rng(0)
-    scale, noise = (
-        np.divide(SIZE, footage.frames[0].size),
-        rng.integers(6, size=(7, *SIZE[::-1], 1), dtype=np.uint8),
-    )
+    scale = np.divide(SIZE, footage.frames[0].size)
+    noise = rng.integers(6, size=(7, *SIZE[::-1], 1), dtype=np.uint8)
     pixels = (
         np.asarray(x.resize(SIZE)).clip(max=250) + noise[n % 7]
         for n, x in enumerate(footage.frames)
@@ -119,10 +113,8 @@ def render_seconds(folder: Path) -> dict[str, float]:
 
 
 def run() -> None:
-    parts, rows = (
-        {"identify": identify_seconds, "edits": edit_seconds, "render": render_seconds},
-        {},
-    )
+    parts = {"identify": identify_seconds, "edits": edit_seconds, "render": render_seconds}
+    rows = {}
     for name in PARTS.value:
         with tempfile.TemporaryDirectory() as folder:
             rows[name] = parts[name](Path(folder))

@@ -315,3 +315,30 @@ def test_live_track_and_progress_version_1(tmp_path):
     ]
     start = load_start(folder / "progress.npz")
     assert (start.ids.tolist(), start.answers) == ([41, 41, 42, 42], ["a"])
+
+
+VERSION_4 = RELEASED / "version_4"
+
+
+def test_workspace_version_4(tmp_path):
+    workspace = open_workspace(shutil.copytree(VERSION_4 / "workspace", tmp_path / "work"))
+    tracks = workspace.identify(tmp_path / "ids.csv")
+    for name in ("ids.csv", "ids.visits.csv"):
+        assert (tmp_path / name).read_text() == (VERSION_4 / name).read_text()
+    assert sum(track.name == "Ann" for track in tracks) == 3 and not workspace.changes
+    assert all(map(workspace.holdings().store.is_intact, workspace.holdings().images))
+
+
+def test_adapter_version_4():
+    found = tma_jax.load_adapter(VERSION_4 / "adapter.npz").identify()
+    for name, expected in np.load(VERSION_4 / "expected.npz").items():
+        np.testing.assert_array_equal(getattr(found, name), expected)
+
+
+def test_tracklets_version_1(tmp_path):
+    crops = shutil.copytree(VERSION_3 / "crops", tmp_path / "crops")
+    shutil.copy(VERSION_4 / "tracklets.json", crops / "door")
+    workspace = open_workspace(tmp_path / "work")
+    workspace.add(crops)
+    stored = workspace.holdings().tracklets.values()
+    assert [(one.end - one.start, one.kind) for one in stored] == [(0.5, ""), (0, "object")]

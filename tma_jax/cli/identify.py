@@ -93,10 +93,8 @@ def run(values: flags.FlagValues) -> None:
     visit_gap = duration(values.visit_gap, "visit_gap", "s")
     _check(values)
     samples = workspaces.delivery(values, may_be_empty=bool(values.forget_after))
-    workspace, erased = (
-        workspaces.opened(values, create=bool(values.video) or samples is not None),
-        [],
-    )
+    workspace = workspaces.opened(values, create=bool(values.video) or samples is not None)
+    erased = []
     if values.video:
         settings: dict[str, Any] = {
             name: values[name].value for name in ("camera", "time_format", *_OF_A_VIDEO)

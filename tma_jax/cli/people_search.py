@@ -23,10 +23,8 @@ def rank_people(values: flags.FlagValues) -> None:
         unused.append("model")
     if unused:
         raise InputError(f"A workspace is searched by its own links, so leave out --{unused[0]}.")
-    queries, folder = (
-        options.read_data(values, "query", part="query"),
-        options.output_folder(values),
-    )
+    queries = options.read_data(values, "query", part="query")
+    folder = options.output_folder(values)
     workspace = open_workspace(
         values.gallery, create=False, progress=progress_bar, note=options.note
     )

@@ -142,10 +142,8 @@ def _read_version_3(content: dict[str, Any]) -> State:
 
 def _with_tracks_of_the_log(state: State) -> State:
     """Before version 3, times were not kept, and IDs followed from the log alone."""
-    seen, ledger = (
-        Sightings.unknown(state.people.track),
-        Ledger().plus(np.arange(len(state.people))),
-    )
+    seen = Sightings.unknown(state.people.track)
+    ledger = Ledger().plus(np.arange(len(state.people)))
     return _with_ledger_of_version_4(state.replace(sightings=seen, ledger=ledger))
 
 

@@ -141,7 +141,7 @@ def transaction(
             yield connection
 
 
-def is_busy(error: sqlite3.Error) -> bool:
+def is_busy(error: BaseException) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
 
 
@@ -161,10 +161,8 @@ def _migrate(connection: sqlite3.Connection) -> None:
 
 def _checked_version(file: Path, being_made: Path) -> int:
     with transaction(file, mode="rwc") as connection:
-        version, (page_size,) = (
-            _version(connection),
-            connection.execute("PRAGMA page_size").fetchone(),
-        )
+        version = _version(connection)
+        (page_size,) = connection.execute("PRAGMA page_size").fetchone()
         (finding,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
         if file.stat().st_size % page_size:  # SQLite would fill the gap with zeros.
             finding = "its end is missing"

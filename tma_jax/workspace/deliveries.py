@@ -97,11 +97,9 @@ def _plan(
     store: Store, records: Records, arrivals: Sequence[Arrival]
 ) -> list[tuple[list[Image], list[Pair]]]:
     """For each arrival, the stored track that it repeats if any, and the frames to take."""
-    erased, tracks, holders = (
-        records.erased(),
-        collections.defaultdict(list),
-        collections.defaultdict(list),
-    )
+    erased = records.erased()
+    tracks = collections.defaultdict(list)
+    holders = collections.defaultdict(list)
     for image in records.images():
         tracks[track_key(image)].append(image)
         holders[image.digest].append(image)
@@ -150,9 +148,8 @@ class _Intake:
         name = next(x for x in itertools.chain([image.name], copies) if x not in self._names)
         self._names.add(name)
         if self._copy:
-            image = image._replace(
-                path=put_crop(self._store, self._store.file(image).read_bytes())[0]
-            )
+            path, _ = put_crop(self._store, self._store.file(image).read_bytes())
+            image = image._replace(path=path)
         image = self._records.add_image(image._replace(name=name), frame.own_vector)
         if frame.description:
             self._records.put_descriptions({image.id: frame.description}, self._descriptor.key)
@@ -164,20 +161,18 @@ class _Intake:
         records, numbers = self._records, dict[int, int]()
         if old and not arrival.tracklet(0).path:  # Frames that it has grown by continue its end.
             numbers[0] = max(old, key=lambda image: (image.time or 0, image.id)).tracklet
-        labels = (
-            {"delivery": old[0].delivery, "track": old[0].track} if old else {"delivery": delivery}
-        )
+        track = old[0].track if old else arrival.frames[0].image.track
+        delivery = old[0].delivery if old else delivery
         changed, tracklets = {}, dict.fromkeys((frame.image.path for frame in arrival.frames), 0)
         for frame, stored in pairs:
             if not stored:
-                image = self._add(
-                    frame, frame.image._replace(**labels, tracklet=numbers.get(frame.part, 0))
-                )
+                image = frame.image._replace(delivery=delivery, track=track)
+                image = self._add(frame, image._replace(tracklet=numbers.get(frame.part, 0)))
             elif (image := _corrected(stored, frame.image, moved=not self._copy)) != stored:
                 records.put_images([image])
-                records.note(
-                    "revision", *["evidence"] * (image._replace(path=stored.path) != stored)
-                )
+                records.note("revision")
+                if image._replace(path=stored.path) != stored:
+                    records.note("evidence")
             numbers[frame.part] = tracklets[frame.image.path] = image.tracklet
             if image != stored:
                 changed[image.tracklet] = frame.part
@@ -194,10 +189,8 @@ def add_arrivals(
 ) -> int:
     """Adds new images, follows moved ones by their content, and returns how many are new."""
     first = arrivals[0].frames[0]
-    width, tracked = (
-        len(first.own_vector or b"") // 4,
-        any(x.frames[0].image.track for x in arrivals),
-    )
+    width = len(first.own_vector or b"") // 4
+    tracked = any(x.frames[0].image.track for x in arrivals)
     with store.reading() as records:
         require_width(records, width)
         options, plan = stored_options(store, records.book), _plan(store, records, arrivals)
@@ -207,9 +200,8 @@ def add_arrivals(
         raise InputError("--one_to_one needs a camera for every image; nothing was added.")
     descriptor, arrivals = Descriptor(options.features, width), list(arrivals)
     if fresh:
-        for n, done in zip(
-            fresh, described(store, descriptor, [arrivals[n] for n in fresh]), strict=True
-        ):
+        ready = described(store, descriptor, [arrivals[n] for n in fresh])
+        for n, done in zip(fresh, ready, strict=True):
             arrivals[n] = done
     with store.writing() as records:
         require_width(records, width)

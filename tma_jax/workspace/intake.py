@@ -79,11 +79,9 @@ def add_video(
     """`tma crops` into a folder of the workspace, followed by the usual intake."""
     if unknown := box_settings.keys() - {field.name for field in dataclasses.fields(BoxSettings)}:
         raise InputError(f"A video has no setting {min(unknown)!r}.")
-    camera, date, settings = (
-        camera_folder(camera),
-        start_date(start, time_format),
-        BoxSettings(**box_settings),
-    )
+    camera = camera_folder(camera)
+    date = start_date(start, time_format)
+    settings = BoxSettings(**box_settings)
     with incoming_folder(store) as folder:
         cropped = write_crops(
             video, boxes, folder / camera, frames_per_track, store.progress, date, fps, settings
@@ -132,10 +130,8 @@ def enrol(store: OpenStore, name: str, photos: Any, features: Any, *, bgr: bool)
         for picture, file in zip(pictures, files, strict=True):
             picture.thumbnail((_LONGEST_PHOTO, _LONGEST_PHOTO))
             file.write_bytes(jpeg(picture, 95))
-        names, blank = (
-            np.array([f"enrolled/{folder.name[:8]}/{x.name}" for x in files]),
-            np.full(len(files), ""),
-        )
+        names = np.array([f"enrolled/{folder.name[:8]}/{x.name}" for x in files])
+        blank = np.full(len(files), "")
         samples = Samples(
             names, np.full(len(files), name), blank, blank, np.array(list(map(str, files))), rows
         )

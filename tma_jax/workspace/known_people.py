@@ -74,10 +74,8 @@ class KnownPeople:
         _, starts, ends = spans(
             owners, plausible_times(owners, np.array([x.time for x in images], float))
         )
-        vectors, firsts = (
-            as_rows(stored[image.id] for image in images),
-            [images[n] for n in rows_of_firsts],
-        )
+        vectors = as_rows(stored[image.id] for image in images)
+        firsts = [images[n] for n in rows_of_firsts]
         cameras = _codes(self._cameras, (image.camera for image in firsts))
         deliveries = _codes(self._deliveries, (image.delivery for image in firsts))
         tracklets = Tracklets.of(vectors, owners, cameras, deliveries, (starts + ends) / 2)

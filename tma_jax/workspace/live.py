@@ -18,7 +18,7 @@ from tma_jax.data.times import read_time
 from tma_jax.data.tracks import DAY, date_text
 from tma_jax.errors import InputError
 from tma_jax.features.extractors import describe_crops
-from tma_jax.progress import Item
+from tma_jax.progress import Item, Progress, silent
 from tma_jax.storage import database
 from tma_jax.workspace import erasing, linking
 from tma_jax.workspace.holdings import Holdings, OpenStore, person_id
@@ -191,10 +191,8 @@ class Live:
             stays = {n: stay for n, stay in self._stays.items() if 0 <= now - stay[1] < _STILL_HERE}
             for track in filter(None, self._boxes):
                 if track.number:
-                    stays[track.person] = (
-                        min(track.tracklet.start, *stays.get(track.person, [now])),
-                        now,
-                    )
+                    since, _ = stays.get(track.person, (now, now))
+                    stays[track.person] = min(since, track.tracklet.start), now
             self._stays = stays
             return self._shown()
 
@@ -204,10 +202,8 @@ class Live:
         seconds = self._time - self._stays.get(person, [track.tracklet.start])[0]
         if person == UNDECIDED:
             return InView(seconds=seconds)
-        name, returning = (
-            held.names.get(person, ""),
-            len(visits_of(held, person, self._visit_gap)) > 1,
-        )
+        name = held.names.get(person, "")
+        returning = len(visits_of(held, person, self._visit_gap)) > 1
         return InView(person_id(person), name, track.probability, seconds, returning)
 
     @property
@@ -215,11 +211,8 @@ class Live:
         """Who is in each box of the last frame, with what any program has changed since."""
         with self._lock, self._stream.in_step() as records:
             shown, held = self._shown().tolist(), self._held
-            if (
-                not held
-                or held.last_change != records.last_change
-                or set(shown) - {UNDECIDED} - held.members.keys()
-            ):
+            people = set(shown) - {UNDECIDED}
+            if not held or held.last_change != records.last_change or people - held.members.keys():
                 held = self._held = Holdings(self._store, records, shown)
             return [self._in_view(held, *one) for one in zip(self._boxes, shown, strict=True)]
 
@@ -228,6 +221,10 @@ class Live:
             if self._closed.is_set():
                 raise _ClosedError
             yield item
+
+    def _forget(self, patience: float, progress: Progress) -> None:
+        linking.link(self._store, progress)  # It says who has just been seen again.
+        erasing.forget(self._store, patience)
 
     def _keep_up(self) -> None:
         """In the background: follows the log while no frames come, links, and forgets."""
@@ -241,7 +238,7 @@ class Live:
                 elapsed = max(clock.monotonic() - forgot_at, self._time - forgot_time)
                 if self._patience and elapsed >= min(self._patience / 10, 3600):
                     forgot_at, forgot_time = clock.monotonic(), self._time
-                    erasing.forget(self._store, self._patience)
+                    self._forget(self._patience, self._until_closed)
                 if clock.time() - max(linked_at, self._store.book().linked_at) >= RELINK_SECONDS:
                     linked_at = clock.time()
                     linking.link(self._store, self._until_closed)
@@ -278,6 +275,6 @@ class Live:
             self._upkeep.join()
             self._end_all()
             if self._patience:
-                erasing.forget(self._store, self._patience)
+                self._forget(self._patience, silent)
         finally:
             self._on_close()

@@ -36,10 +36,8 @@ def require_nobody_erased(records: Records, held: Holdings) -> None:
 
 def learning_state(store: OpenStore, held: Holdings, progress: Progress) -> State:
     """The loop's state, with coordinates for every image that can have them."""
-    state, descriptor = (
-        with_links_as_stored(held.state),
-        Descriptor(held.options.features, held.vector_width),
-    )
+    state = with_links_as_stored(held.state)
+    descriptor = Descriptor(held.options.features, held.vector_width)
     # A learner that keeps every dimension cannot use the coordinates of one that does not.
     kind = descriptor.name + " whole" * (
         state.learner.subspace_limit > state.learner.max_dimensions

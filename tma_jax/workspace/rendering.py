@@ -56,11 +56,9 @@ def _draw(
     picture: Image.Image, corners: list[int], text: str, fill: tuple[int, ...], doubtful: bool
 ) -> None:
     """A doubtful box is dashed."""
-    pen, line, (left, top, right, bottom) = (
-        ImageDraw.Draw(picture),
-        max(2, picture.height // 270),
-        corners,
-    )
+    pen = ImageDraw.Draw(picture)
+    line = max(2, picture.height // 270)
+    (left, top, right, bottom) = corners
     dash = 3 * line if doubtful else max(picture.size)
     for x in range(left, right, 2 * dash):
         for y in (top, bottom):

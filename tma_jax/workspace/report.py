@@ -50,10 +50,8 @@ def _who_was_there(held: Holdings, visits: Visits) -> list[Timeline]:
         for stay in (
             stay for visit in visits[person] for stay in visit if not np.isnan(stay.start)
         ):
-            who, text = (
-                held.names.get(person, person_id(person)),
-                f"{stay.camera}, {span_text(*stay[:2])}",
-            )
+            who = held.names.get(person, person_id(person))
+            text = f"{stay.camera}, {span_text(*stay[:2])}"
             clock = held.deliveries[stay.delivery] + " in seconds" * stay.in_seconds
             sightings.append(Sighting(who, *stay[:2], clock, text, False))
     return timelines(sorted(sightings, key=lambda one: (bool(date_cell(one.start)), one.start)))

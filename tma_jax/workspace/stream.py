@@ -52,6 +52,22 @@ class LiveFrame(NamedTuple):
     features: np.ndarray | None
 
 
+def _due_for_a_look(tracks: Sequence[LiveTrack], now: float, step: float) -> list[int]:
+    """Tracks without an ID come first. The others are spread over the frames, which keeps each
+    frame quick. `step` is the time since the last frame."""
+    urgent, others = [], []
+    for n, track in enumerate(tracks):
+        looks = track.tracklet.looks
+        if track.dropped:
+            continue
+        if not looks or (not track.number and track.frames == LAST_UNDECIDED_FRAME):
+            urgent.append(n)
+        elif track.tracklet.needs_a_look(now):
+            others.append((looks[-1].time, n))
+    share = max(_FEWEST_LOOKS, math.ceil(len(tracks) * step * LOOKS_PER_SECOND))
+    return urgent + [n for _, n in sorted(others)[: max(share - len(urgent), 0)]]
+
+
 class Stream:
     """One thread at a time may use it.
 
@@ -70,15 +86,16 @@ class Stream:
         with store.reading() as records:
             self.known, self.change = KnownPeople(store, records), records.last_change
             self._erasures = records.book.erasures
-        self._descriptor = self.known.descriptor
+        self._descriptor, self._rolled_back = self.known.descriptor, False
 
     def _follow(self, records: Records) -> None:
+        if self._rolled_back:
+            self.known, self.change = KnownPeople(self._store, records), records.latest_change()
+            self._rolled_back = False
         if records.latest_change() == self.change:
             return
-        changed, everyone = (
-            records.changed_since(self.change),
-            [*self.tracks.values(), *self._ended],
-        )
+        changed = records.changed_since(self.change)
+        everyone = [*self.tracks.values(), *self._ended]
         rows = {one.id: one for one in records.tracklets(changed & {x.number for x in everyone})}
         for track in everyone:
             if row := rows.get(track.number):
@@ -86,9 +103,8 @@ class Stream:
             elif track.number in changed:
                 track.drop()
             elif not track.number and records.book.erasures != self._erasures:
-                track.tracklet = Tracklet(
-                    track.tracklet.path[-1:]
-                )  # It may show the erased person.
+                last_box = track.tracklet.path[-1:]  # Its looks may show the erased person.
+                track.tracklet = Tracklet(last_box)
         self.known.follow(records)
         self.change, self._erasures = records.latest_change(), records.book.erasures
 
@@ -100,10 +116,8 @@ class Stream:
 
     def _decide(self, records: Records, camera: Camera, track: LiveTrack, *, ended: bool) -> None:
         self._follow(records)
-        vectors, path = (
-            np.array([x.vector for x in track.tracklet.looks]),
-            np.array(track.tracklet.path),
-        )
+        vectors = np.array([x.vector for x in track.tracklet.looks])
+        path = np.array(track.tracklet.path)
         paths = self._paths | {
             x.number: np.array(x.tracklet.path) for x in self.tracks.values() if x.number
         }
@@ -144,17 +158,17 @@ class Stream:
     def keep_up(self, wait: float = _BRIEFLY) -> None:
         """Stores what is due, and follows the log. If the database is busy, that can wait."""
         beat = time.monotonic() - self._stored_at > _HEARTBEAT
-        if self._ended or any(
-            track.is_due or (beat and track.number) for track in self.tracks.values()
-        ):
+        due = any(track.is_due or (beat and track.number) for track in self.tracks.values())
+        if due or self._ended:
             try:
                 with self._store.writing(wait) as records:
                     self._write(records)
                 self._ended = []
                 return
-            except sqlite3.Error as error:
+            except BaseException as error:
                 if wait != _BRIEFLY or not database.is_busy(error):
-                    self._start_anew()
+                    # The tracks and the gallery may speak of rows that were never committed.
+                    self.tracks, self._ended, self._paths, self._rolled_back = {}, [], {}, True
                     raise
         try:
             with self._store.reading(wait) as records:
@@ -162,10 +176,6 @@ class Stream:
         except sqlite3.Error as error:
             if not database.is_busy(error):
                 raise
-
-    def _start_anew(self) -> None:
-        """The tracks' state may speak of a transaction that was rolled back."""
-        self.tracks, self._ended, self._paths = {}, [], {}
 
     def end(self, names: Sequence[str]) -> None:
         self._ended += [self.tracks.pop(name) for name in names]
@@ -185,23 +195,20 @@ class Stream:
             for x, t, r, b in pixel_corners(frame.corners[due], size)
         ]
         crops = [crop.reduce(max(crop.size) // _LONGEST_CROP + 1) for crop in crops]
-        rows = (
-            describe_crops(crops, self._descriptor.name)
-            if frame.features is None
-            else frame.features[due]
-        )
+        if frame.features is None:
+            rows = describe_crops(crops, self._descriptor.name)
+        else:
+            rows = frame.features[due]
         hidden = hidden_shares(boxes, size)
         for n, crop, row, vector in zip(due, crops, rows, compact(rows), strict=True):
-            track, look = (
-                self.tracks[frame.tracks[n]],
-                Look(frame.time, boxes[n], hidden[n], vector, crop),
-            )
+            track = self.tracks[frame.tracks[n]]
+            look = Look(frame.time, boxes[n], hidden[n], vector, crop)
             self._centre = self._centre.plus(vector, new_track=not track.looks)
             ended, tracklet = with_look(track.tracklet, look, self._centre.mean)
-            own = track.own_vectors | (
-                {} if frame.features is None else {frame.time: as_bytes(row)}
-            )
-            track.looks, track.tracklet, track.own_vectors = track.looks + 1, ended or tracklet, own
+            own = track.own_vectors
+            if frame.features is not None:
+                own[frame.time] = as_bytes(row)
+            track.looks, track.tracklet = track.looks + 1, ended or tracklet
             if ended:
                 self.end([track.name])
                 track = LiveTrack(track.name, tracklet, LAST_UNDECIDED_FRAME, len(tracklet.looks))
@@ -215,36 +222,14 @@ class Stream:
                 require_width(records, width)
         self._use_descriptor(width if frame.tracks else self._descriptor.own_width)
         now, step, self._time = frame.time, min(frame.time - self._time, 1), frame.time
-        self.end(
-            [
-                n
-                for n, x in self.tracks.items()
-                if x.tracklet.is_lost(now, in_frame=n in frame.tracks)
-            ]
-        )
+        for name, track in list(self.tracks.items()):
+            if track.tracklet.is_lost(now, in_frame=name in frame.tracks):
+                self.end([name])
         boxes = np.c_[frame.corners[:, :2], frame.corners[:, 2:] - frame.corners[:, :2]]
         tracks = [self.tracks.setdefault(name, LiveTrack(name)) for name in frame.tracks]
         for track, box in zip(tracks, boxes, strict=True):
             track.tracklet, track.frames = track.tracklet.with_box(now, box), track.frames + 1
-        urgent = [
-            n
-            for n, x in enumerate(tracks)
-            if not (x.number or x.dropped)
-            and (not x.tracklet.looks or x.frames == LAST_UNDECIDED_FRAME)
-        ]
-        others = [
-            n
-            for n, x in enumerate(tracks)
-            if not x.dropped and n not in urgent and x.tracklet.needs_a_look(now)
-        ]
-        others.sort(
-            key=lambda n: (
-                tracks[n].tracklet.looks[-1].time if tracks[n].tracklet.looks else -math.inf
-            )
-        )
-        # The usual looks are spread over the frames, so that none of them takes long.
-        share = max(_FEWEST_LOOKS, math.ceil(len(tracks) * step * LOOKS_PER_SECOND))
-        if due := urgent + others[: max(share - len(urgent), 0)]:
+        if due := _due_for_a_look(tracks, now, step):
             self._look(frame, boxes, due)
         if self._background.is_due(now):
             self._background = self._background.plus(now, Image.fromarray(frame.pixels))

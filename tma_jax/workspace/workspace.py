@@ -159,10 +159,8 @@ class Workspace:
         self._start_clustering()
         self.link()
         held, self.changes = writing.changes_since_written(store, table)
-        tracks, self.last_written = (
-            [outputs.track_record(held, n) for n in held.firsts.tolist()],
-            [],
-        )
+        tracks = [outputs.track_record(held, n) for n in held.firsts.tolist()]
+        self.last_written = []
         if table:
             self.last_written = writing.write_ids(
                 store, held, tracks, self.changes, recordings, table, gap
@@ -238,10 +236,8 @@ class Workspace:
         """
         if not isinstance(camera, str) or not (name := normal_name(camera)):
             raise InputError(f"A camera needs a name, not {camera!r}.")
-        patience, gap = (
-            None if forget_after is None else duration(forget_after),
-            duration(visit_gap, "visit_gap", "s"),
-        )
+        patience = None if forget_after is None else duration(forget_after)
+        gap = duration(visit_gap, "visit_gap", "s")
         self._start_clustering()
         describe_all(self._store, self._store.progress)
         with self._opening:
@@ -350,10 +346,8 @@ class Workspace:
 
     def export(self, folder: str | Path) -> None:
         """Writes answers.csv, and identities.csv, a manifest with each image's name or ID."""
-        held, files = (
-            self.holdings(),
-            [Path(folder, name) for name in ("identities.csv", "answers.csv")],
-        )
+        held = self.holdings()
+        files = [Path(folder, name) for name in ("identities.csv", "answers.csv")]
         erasing.list_outputs(self._store, files)
         exchange.write_identities(self._store, held, files[0])
         exchange.write_answers(held, files[1])
