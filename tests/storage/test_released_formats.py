@@ -14,7 +14,7 @@ from PIL import Image
 
 import tma_jax
 from tma_jax.adaptation import Oracle, answer_batch
-from tma_jax.data import read_samples
+from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import describe_images
 from tma_jax.identity import Source, decide
 from tma_jax.storage.progress import load_start
@@ -342,3 +342,19 @@ def test_tracklets_version_1(tmp_path):
     workspace.add(crops)
     stored = workspace.holdings().tracklets.values()
     assert [(one.end - one.start, one.kind) for one in stored] == [(0.5, ""), (0, "object")]
+
+
+def test_a_workspace_with_names_answers_and_waiting_tracks_keeps_its_ids(tmp_path):
+    folder = shutil.copytree(RELEASED / "dad0222/workspace", tmp_path / "work")
+    expected = json.loads((RELEASED / "dad0222/expected.json").read_text())
+    ids = [identity for identity, _ in expected["stored"]]
+    ids += [f"person_{number}" for number in expected["waiting"]]
+    for _ in range(2):
+        tracks = (workspace := open_workspace(folder)).identify()
+        assert [track.identity for track in tracks] == ids and not workspace.changes
+    assert [track.name for track in tracks] == ["Zoë" * (one == ids[0]) for one in ids]
+    assert len(workspace.holdings().answers) == 1 and not list(folder.glob("live/waiting/*"))
+    assert workspace.find(draw_scene(1, time=0.02).images[0])[0].name == "Zoë"
+    before = len(list(folder.rglob("*.jpg")))
+    workspace.erase("Zoë")
+    assert before - len(list(folder.rglob("*.jpg"))) >= 4
