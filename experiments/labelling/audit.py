@@ -5,15 +5,16 @@ IDs stay the same. The baseline takes the number of IDs for the number of people
 """
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from experiments.common import MARKET, launch, output, show
+from experiments.common import launch, output, show
 from experiments.persistent_ids import site_data
 from experiments.persistent_ids.linking import sites
 from experiments.persistent_ids.site_data import Site
-from experiments.persistent_ids.sites import identified, scores
+from experiments.persistent_ids.sites import identified, scores, true_people
 from tma_jax import InputError
 from tma_jax.adaptation import auditing
 from tma_jax.benchmark.results import write_json
@@ -21,18 +22,30 @@ from tma_jax.evaluation.plots import plot_bars
 from tma_jax.progress import progress_bar
 from tma_jax.workspace import Workspace
 from tma_jax.workspace.audits import QUESTIONS
+from tma_jax.workspace.known_people import KnownPeople
 
 AUDITS, _AUDITS_PER_SAMPLE_OF_IDS = 200, 50
 
 
+def varied_sites() -> Iterator[tuple[str, Site]]:
+    """Each site also without times, where the IDs are worse, and with few of its people."""
+    for name, first, second in sites():
+        yield name, (site := first + second)
+        if site[0].times is not None:
+            yield f"{name}, no times", site_data.without_times(site)
+            yield f"{name}, 30 people", site_data.some_people(site, 30, 0)
+
+
 def repeated_audits(workspace: Workspace, site: Site) -> dict[str, float]:
-    session, truth = workspace.session, scores(site, workspace.identify())
-    named = {(track.camera, track.name): track.person for track in site}
-    people = np.array([named[image.camera, image.track] for image in session.images])
-    found, rng, results = session.current_ids().identities, np.random.default_rng(0), []
+    truth, held = scores(site, workspace.identify()), workspace.holdings()
+    people = true_people(site, [(image.camera, image.track) for image in held.images])
+    with held.store.reading() as records:
+        known = KnownPeople(held.store, records).fit()
+    assert known
+    found, rng, results = held.identities, np.random.default_rng(0), []
     for number in progress_bar(range(AUDITS), "Auditing"):
         if number % _AUDITS_PER_SAMPLE_OF_IDS == 0:
-            likely = auditing.candidates(session.state, found, rng)
+            likely = auditing.candidates(held.state.people, found, known, rng)
         plan = auditing.plan(found, likely, QUESTIONS, rng)
         asked = people[plan.linked], people[plan.candidates]
         results.append(auditing.estimates(plan, *(2 * (x[:, 0] == x[:, 1]) - 1 for x in asked)))
@@ -49,10 +62,8 @@ def repeated_audits(workspace: Workspace, site: Site) -> dict[str, float]:
 
 
 def run() -> None:
-    chosen, rows = {name: first + second for name, first, second in sites()}, {}
-    if MARKET.value:
-        chosen["Market-1501's test people"] = site_data.market(Path(MARKET.value))
-    for name, site in chosen.items():
+    rows = {}
+    for name, site in varied_sites():
         with tempfile.TemporaryDirectory() as folder:
             rows[name] = repeated_audits(identified([site], Path(folder))[0], site)
         show(name, rows[name])

@@ -17,7 +17,6 @@ from tma_jax.benchmark.scoring import rank_samples
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.evaluation.plots import plot_cmc, plot_curves
 from tma_jax.features import sample_features
-from tma_jax.storage.store import Store
 
 PART = flags.DEFINE_enum("part", "viper", ["viper", "latency"], "What to measure.")
 TRACKS = flags.DEFINE_integer("tracks", 10_000, "Generated tracks for --part latency.")
@@ -63,7 +62,7 @@ def latency(folder: Path) -> dict[str, Any]:
             waits.append(page.evaluate(_TIME_A_KEY, "s" if probe == candidate else "d"))
             # A pause of two seconds starts an update, which then runs beside the next answers.
             time.sleep(0.3 if len(waits) % 50 != 1 else PAUSE)
-        models = len(Store(folder / "work").models())
+        models = open_workspace(folder / "work").holdings().book.models_made
     curves = dict(zip(("shown", "confirmed"), np.transpose(waits), strict=True))
     labels = {"xlabel": "Answer", "ylabel": "Milliseconds", "title": f"{TRACKS.value} tracks"}
     lines = {name: (range(len(ms)), ms) for name, ms in curves.items()}

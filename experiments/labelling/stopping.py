@@ -1,18 +1,17 @@
 """How much of the gain from labelling has come in when the page first says "You could stop".
 
 Needs --market, --ward or both. The answers come from the labels. The whole gain is that of
-answering until no question is left.
+answering until no question is left. The tracks are linked after every eight answers, as the page
+does in a pause.
 """
 
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 from experiments.common import launch, output, show
-from experiments.persistent_ids.linking import sites
+from experiments.labelling.audit import varied_sites
 from experiments.persistent_ids.site_data import Site
-from experiments.persistent_ids.sites import answer, identified
+from experiments.persistent_ids.sites import answer, identified, true_people
 from tma_jax import InputError
 from tma_jax.benchmark.results import write_json
 from tma_jax.evaluation import evaluate_identities
@@ -26,23 +25,23 @@ def labelling(site: Site) -> list[tuple[int, float, float, bool]]:
     """The number of answers, the precision, the F1, and whether the advice is to stop."""
     with tempfile.TemporaryDirectory() as folder:
         workspace, _ = identified([site], Path(folder))
-        session, named = workspace.session, {(t.camera, t.name): t.person for t in site}
-        people = np.array([named[image.camera, image.track] for image in session.images])
-        summary, rows, tracks = Summary(session), [], np.unique(session.state.people.track)
-        while not rows or len(session.answers) > rows[-1][0]:
-            found = evaluate_identities(
-                session.current_ids().identities.identity[tracks], people[tracks]
-            )
+        summary, held = Summary(workspace), workspace.holdings()
+        people = true_people(site, [(image.camera, image.track) for image in held.images])
+        rows: list[tuple[int, float, float, bool]] = []
+        while not rows or len(held.answers) > rows[-1][0]:
+            found = evaluate_identities(held.ids[held.firsts], people[held.firsts])
             stop = summary.status()["payoff"].startswith("You could stop")
-            rows.append((len(session.answers), found.precision, found.f1, stop))
-            answer(workspace, site, len(session.answers) + _STEP)
+            rows.append((len(held.answers), found.precision, found.f1, stop))
+            answer(workspace, site, len(held.answers) + _STEP)
+            workspace.link()
+            held = workspace.holdings()
     return rows
 
 
 def run() -> None:
     results, curves = {}, {}
-    for name, first, second in sites():
-        rows = labelling(first + second)
+    for name, site in varied_sites():
+        rows = labelling(site)
         counts, precisions, f1, _ = zip(*rows, strict=True)
         at = next((place for place, row in enumerate(rows) if row[-1]), -1)
         curves[name], gain = (counts, f1), f1[-1] - f1[0]

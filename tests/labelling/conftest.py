@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import threading
@@ -10,6 +11,8 @@ from tma_jax import open_workspace
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.labelling.server import create_app
 from tma_jax.labelling.summary import Summary
+from tma_jax.labelling.updater import Updater
+from tma_jax.storage.rows import Answer
 
 
 @pytest.fixture
@@ -40,16 +43,32 @@ def template(tmp_path_factory):
 
 
 class Site:
-    """A copy of the template, served with no background updates."""
+    """A copy of the template. It has background updates only inside `with site.updater`."""
 
     def __init__(self, template, folder):
-        self.session = open_workspace(shutil.copytree(template, folder) / "work").session
-        self.session.prepare()
-        self.workspace = self.session.store
-        self.app = create_app(self.session, Summary(self.session))
+        self.workspace = open_workspace(shutil.copytree(template, folder) / "work")
+        self.updater, self.folder = Updater(self.workspace), self.workspace.folder
+        self.app = create_app(self.workspace, Summary(self.workspace), self.updater)
+        self.client = self.app.test_client()
+
+    @property
+    def held(self):
+        return self.workspace.holdings()
+
+    def elsewhere(self, **options):
+        """The workspace as another program has it."""
+        return open_workspace(self.folder, **options)
 
     def votes(self):
-        return [answer.vote for answer in self.workspace.answers()]
+        return [answer.vote for answer in self.held.answers]
+
+    def answer(self, *answers):
+        self.workspace.answer([Answer(str(one), str(one), *one) for one in answers])
+
+    def who_is_who(self):
+        """The ID and the name of each track, by its first image."""
+        held = self.held
+        return {n: (x.person, held.names.get(x.person, "")) for n, x in held.tracklets.items()}
 
 
 @pytest.fixture
@@ -65,6 +84,7 @@ def site(copy_site):
         handlers.append(threading.current_thread())
         return site.app(*request)
 
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
     server = make_server("127.0.0.1", 0, app, threaded=True)
     threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
     site.address = f"http://127.0.0.1:{server.port}/"

@@ -8,7 +8,9 @@ from experiments.labelling import browser
 from tma_jax import open_workspace
 from tma_jax.adaptation import matcher
 from tma_jax.data import draw_scene
+from tma_jax.progress import silent
 from tma_jax.storage import save_model
+from tma_jax.workspace.models import learning_state
 
 pytestmark = pytest.mark.skipif(
     not browser.chromium() and not os.environ.get("CI"), reason="Chromium is not on the PATH"
@@ -22,7 +24,8 @@ def test_labelling_through_the_page_survives_a_kill_and_improves_the_model(
     sides = ["--query", tmp_path / "test/cam_a", "--gallery", tmp_path / "test/cam_b", "--json"]
     workspace = open_workspace(folder)
     workspace.add(images)
-    save_model(matcher(workspace.session.state), tmp_path / "before")
+    held = workspace.holdings()
+    save_model(matcher(learning_state(held.store, held, silent)), tmp_path / "before")
     with (
         browser.server(folder, "--data", images, "--one_to_one") as (process, address),
         browser.open_page(address) as page,
@@ -58,14 +61,3 @@ def test_labelling_through_the_page_survives_a_kill_and_improves_the_model(
         for model in (tmp_path / "before", folder)
     )
     assert after > before + 5
-
-
-def test_names_stay_text_on_the_page(images, folder):
-    for index, file in enumerate(images.glob("*/*")):
-        file.rename(file.with_name(f"<b id=bold>{index}&amp;.png"))
-    with (
-        browser.server(folder, "--data", images) as (_, address),
-        browser.open_page(address) as page,
-    ):
-        assert "<b id=bold>" in page.inner_text("#probe figcaption")
-        assert not page.locator("#bold").count()

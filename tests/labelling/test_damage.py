@@ -12,13 +12,12 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 import pytest
 
-from experiments.labelling import kills
 from tma_jax import InputError, files, load_model, open_workspace
 from tma_jax.cli import rank
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import sample_features
 from tma_jax.storage.store import Store
-from tma_jax.workspace import models
+from tma_jax.workspace import erasing
 
 
 class Site:
@@ -97,7 +96,7 @@ def test_every_line_of_a_sheet_is_accounted_for(site):
     again = [header, f"{a},{b},yes,7", f"{a},{b},yes,7.0E+00", f"{e},{f},no,9"]
     assert "Imported 1 new answers; 2 were already known" in site.answer(lines=again)
     site.answer(lines=[header, f"{a},{b},no,7.0"])
-    assert [answer.vote for answer in site.workspace.answers()] == [-1, -1]
+    assert [x.vote for x in open_workspace(site.folder / "work").holdings().answers] == [-1, -1]
     refused = site.answer(lines=[header, f"{a},x,no,", f"{a},{a},no,", f"{a},{c},no,"], fails=True)
     assert "2 lines are refused, 1 are new" in refused
 
@@ -122,16 +121,13 @@ def test_erasing_lists_a_twin_and_drops_the_model_that_saw_it(site):
 
 def test_a_second_erase_finishes_one_that_was_cut_off(site, monkeypatch):
     site.ask().answer()
-    sweeps, sweep = [], models.sweep
 
-    def cut_off(workspace):
-        sweeps.append(workspace)
-        if len(sweeps) == 2:
-            raise OSError("cut off")
-        sweep(workspace)
+    def cut_off(*_):
+        raise OSError("cut off")
 
-    monkeypatch.setattr(models, "sweep", cut_off)
-    site("erase", "--person", site.names[0][0], fails=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(erasing, "sweep_models", cut_off)
+        site("erase", "--person", site.names[0][0], fails=True)
     assert site.workspace.model_file(1).exists()
     assert "Erased" in site("erase", "--person", site.names[0][0])
     assert not site.workspace.model_file(1).exists()
@@ -243,8 +239,3 @@ def test_what_other_systems_need(site, tmp_path, tma):
             taken.getsockname()[1],
         ]
         assert "Cannot listen" in tma("label", *flags, fails=True)
-
-
-def test_kills_at_random_moments_lose_nothing(tmp_path):
-    # Tuning is left to the experiment, and to the test of an interrupted tuning.
-    assert sum(kills.kill_at_random(tmp_path, 4, features="lomo").values()) == 4

@@ -12,8 +12,8 @@ import urllib.request
 import pytest
 
 from experiments.labelling.browser import server
+from tma_jax import open_workspace
 from tma_jax.storage import load_model
-from tma_jax.storage.store import Store
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -43,12 +43,11 @@ def wait_for(condition, interval=0.05):
 
 
 def assert_whole(folder, confirmed):
-    workspace = Store(folder)
-    assert set(confirmed) <= {answer.action for answer in workspace.answers()}
-    for file in {
-        *folder.glob("models/*.npz"),
-        *(workspace.model_file(m.number) for m in workspace.models()),
-    }:
+    held = open_workspace(folder).holdings()
+    assert set(confirmed) <= {answer.action for answer in held.answers}
+    with held.store.reading() as records:
+        named = [held.store.model_file(model.number) for model in records.models()]
+    for file in {*folder.glob("models/*.npz"), *named}:
         load_model(file)
 
 
@@ -56,8 +55,9 @@ def test_two_tabs_and_a_kill_lose_nothing_confirmed(folder, images, truth, tma):
     confirmed = []
 
     def tab(address, name):
-        for number in range(2000):
-            body = {"answer": "unsure", "probe": 1, "candidates": [41 + number % 40]}
+        for number in range(800):
+            probe = 1 + number // 40 + 20 * (name == "left")
+            body = {"answer": "unsure", "probe": probe, "candidates": [41 + number % 40]}
             try:
                 call(address, "answer", body | {"action": f"{name}-{number}"})
             except urllib.error.HTTPError:
@@ -70,8 +70,9 @@ def test_two_tabs_and_a_kill_lose_nothing_confirmed(folder, images, truth, tma):
         server(folder, "--data", images) as (process, address),
         concurrent.futures.ThreadPoolExecutor() as tabs,
     ):
-        assert "in use" in tma("workspace", "rollback", "--workspace", folder, fails=True)
         running = [tabs.submit(tab, address, name) for name in ("left", "right")]
+        tma("workspace", "name", "--workspace", folder, "--person", "person_80", "--name", "Ann")
+        assert call(address, "people?search=Ann")["total"] == 1
         wait_for(lambda: len(confirmed) > 60)
         process.kill()
         for finished in running:
@@ -87,8 +88,7 @@ def test_a_kill_while_a_model_is_written_leaves_none_half_done(folder, images, t
         wait_for(lambda: any(folder.glob("models/*")), interval=0)
         process.kill()
     assert_whole(folder, [f"a{number}" for number in range(12)])
-    with server(folder) as (_, address):
-        wait_for(lambda: call(address, "status")["model"])
+    assert open_workspace(folder).model()
     assert not list(folder.glob("models/.*"))
 
 
@@ -119,4 +119,4 @@ def test_a_full_disk_confirms_nothing_and_recovers(folder, images, truth):
         answer(1)
         wait_for(lambda: call(address, "status")["model"])
     assert_whole(folder, confirmed)
-    assert len(Store(folder).answers()) == 11
+    assert len(open_workspace(folder).holdings().answers) == 11

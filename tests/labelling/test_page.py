@@ -13,8 +13,9 @@ from PIL import Image
 
 from experiments.labelling import browser
 from experiments.labelling.browser import act
+from tma_jax import open_workspace
+from tma_jax.data.tables import write_table
 from tma_jax.labelling import NotebookLabeller
-from tma_jax.workspace.directory import people
 
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 
@@ -79,9 +80,7 @@ def test_a_picture_that_fails_is_never_judged(site, page):
     page.wait_for_selector("#error:has-text('did not load')")
     browser.press(page, "s")
     assert site.votes() == []
-    shutil.copy(
-        site.workspace.file(site.workspace.images()[0]), site.workspace.folder / "../tracks" / probe
-    )
+    (site.folder / "../tracks" / probe).write_bytes(b"another picture")
     page.unroute("**/images/*")
     page.wait_for_selector("#probe img")
     assert probe not in browser.shown(page)
@@ -96,6 +95,20 @@ def test_two_tabs_store_no_duplicate_and_undo_only_their_own(site, page, chromiu
     assert "answered already" in other.inner_text("#error")
     browser.press(other, "z")
     assert site.votes() == [1]
+
+
+def test_an_answer_in_a_second_tab_about_another_pair_is_stored(site, page, chromium):
+    browser.hurry(page)
+    while len(browser.shown(page)) < 3:
+        browser.press(page, "u")
+    other, before = browser.visit(chromium, site.address), site.votes()
+    page.reload()
+    page.wait_for_selector("#probe img")
+    browser.settle(page)
+    assert browser.shown(other) == browser.shown(page) and len(browser.shown(page)) > 2
+    browser.press(page, "d")
+    browser.press(other, "2d")
+    assert site.votes() == [*before, -1, -1] and not other.is_visible("#error")
 
 
 def test_an_answer_whose_reply_is_lost_is_stored_once(site, page):
@@ -169,7 +182,8 @@ def test_the_main_path_in_firefox(site, tmp_path):
 
 def test_people_are_confirmed_named_split_merged_and_erased(site, page):
     def tracks(name):
-        return {(image.camera, image.track) for image in people(site.session).get(name, [])}
+        people = site.who_is_who().items()
+        return {track for track, (n, called) in people if name in (f"person_{n}", called)}
 
     def find(text):
         with page.expect_response("**/api/people?*"):
@@ -190,13 +204,13 @@ def test_people_are_confirmed_named_split_merged_and_erased(site, page):
     act(page, ann.locator("button:has-text('Split off')"))
     (leaving,) = whole - tracks("<Ann  B>")
     ann.locator("text=Merge").click()
-    other = next(name for name in people(site.session) if leaving in tracks(name))
+    other = f"person_{site.who_is_who()[leaving][0]}"
     act(page, find(other).locator("text=Merge"))
     assert tracks("<Ann  B>") >= whole
     assert set(site.votes()) == {1}
     find("Ann")
     act(page, ann.locator("text=Erase"))
-    assert not whole & {(image.camera, image.track) for image in site.workspace.images()}
+    assert not whole & site.who_is_who().keys()
     page.click("nav >> text=Questions")
     page.wait_for_selector("#probe img")
 
@@ -253,14 +267,65 @@ def test_an_undo_frames_the_candidate_that_was_judged(site, page):
 
 def test_a_slow_reply_is_shown_and_a_locked_database_is_named(site, page, monkeypatch):
     connect = sqlite3.connect
-    monkeypatch.setattr(sqlite3, "connect", lambda file, timeout: connect(file, timeout=0.1))
-    with contextlib.closing(connect(site.workspace.folder / "workspace.sqlite")) as viewer:
+    monkeypatch.setattr(sqlite3, "connect", lambda file, _, uri: connect(file, 1.5, uri=uri))
+    with contextlib.closing(connect(site.folder / "workspace.sqlite")) as viewer:
         viewer.execute("BEGIN IMMEDIATE")
-        with site.session.lock:
-            page.keyboard.press("s")
-            page.wait_for_selector("#busy:has-text('Saving your answer')")
+        page.keyboard.press("s")
+        page.wait_for_selector("#busy:has-text('Saving your answer')")
         page.wait_for_selector("#error:has-text('has locked it')")
     assert "disk" not in page.inner_text("#error") and site.votes() == []
+
+
+def test_names_stay_text_on_the_page(site, chromium):
+    with site.held.store.writing() as records:
+        records.put_images(
+            [x._replace(track=f"<b id=bold>{x.track}&amp;") for x in site.held.images]
+        )
+    page = browser.visit(chromium, site.address)
+    assert "<b id=bold>" in page.inner_text("#probe figcaption")
+    assert not page.locator("#bold").count()
+
+
+@pytest.mark.parametrize("size", [(640, 400), (683, 310)])  # Two laptops at 200%.
+def test_zoomed_in_both_sides_and_the_buttons_are_in_view(site, chromium, size):
+    page = browser.visit(chromium, site.address, *size)
+    for selector in ("#probe img", "#candidates img", "#same", "#undo"):
+        box = page.locator(selector).first.bounding_box()
+        assert box["x"] + box["width"] <= size[0] and box["y"] + box["height"] <= size[1]
+        assert "img" not in selector or box["height"] > 140  # 280 pixels of the screen
+    page.click("#same")
+    browser.settle(page)
+    assert site.votes() == [1]
+
+
+@pytest.mark.parametrize("view", ["questions", "auditing"])
+def test_questions_wait_for_missing_pictures(site, chromium, view):
+    site.workspace.start_audit()
+    away = (site.folder / "../tracks").resolve().rename(site.folder.parent / "away")
+    page = chromium.new_page()
+    page.goto(f"{site.address}#{view}")
+    page.wait_for_selector("#missing:has-text('missing or have changed')")
+    assert str(site.folder.parent / "tracks") in page.inner_text("#missing")
+    assert not page.is_visible("#done") and page.url.endswith(view)
+    away.rename(site.folder.parent / "tracks")
+    page.wait_for_selector("#probe img")
+    assert not page.is_visible("#missing")
+
+
+def test_someone_erased_elsewhere_leaves_the_question(site, page):
+    probe = browser.shown(page)[0]
+    site.elsewhere().erase(probe)
+    page.wait_for_selector(f"main figure[title='{probe}']", state="detached", timeout=5000)
+    page.wait_for_selector("#probe img")
+
+
+def test_the_notebook_uses_a_manifests_identities(images, truth, tmp_path):
+    ann, bob = sorted(set(truth.values()))[:2]
+    rows = [[x, {ann: "Ann", bob: "Bob"}.get(truth[x], "")] for x in sorted(truth, key=truth.get)]
+    write_table(images / "some.csv", ["path", "identity"], rows[:10])
+    NotebookLabeller(tmp_path / "work", images / "some.csv")
+    held = open_workspace(tmp_path / "work").holdings()
+    assert {name: len(held.members[n]) for n, name in held.names.items()} == {"Ann": 2, "Bob": 2}
 
 
 def test_the_notebook_shows_several_frames_of_a_track(template, tmp_path):

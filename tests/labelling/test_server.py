@@ -1,8 +1,11 @@
 import pytest
 
+from experiments.labelling import browser
 from tma_jax import open_workspace
+from tma_jax.data import read_samples
 from tma_jax.labelling.server import MAX_REQUEST_BYTES, create_app
 from tma_jax.labelling.summary import Summary
+from tma_jax.labelling.updater import Updater
 
 ANSWER = {"action": "a", "answer": "same", "probe": 1, "candidates": [41]}
 
@@ -10,13 +13,21 @@ ANSWER = {"action": "a", "answer": "same", "probe": 1, "candidates": [41]}
 def open_client(folder, images, **options):
     workspace = open_workspace(folder, **options)
     workspace.add(images)
-    workspace.session.prepare()
-    return create_app(workspace.session, Summary(workspace.session)).test_client()
+    return create_app(workspace, Summary(workspace), Updater(workspace)).test_client()
+
+
+@pytest.fixture(scope="module")
+def template(crops, tmp_path_factory):
+    """Single images, which are not clustered."""
+    site = tmp_path_factory.mktemp("images")
+    browser.neutral_copy(read_samples(crops), site / "images")
+    open_client(site / "work", site / "images").get("/api/question")
+    return site
 
 
 @pytest.fixture
-def client(folder, images):
-    return open_client(folder, images)
+def client(copy_site):
+    return copy_site("site").client
 
 
 @pytest.mark.parametrize(
@@ -55,7 +66,8 @@ def test_only_the_workspaces_images_are_served(client):
 )
 def test_bad_requests_record_nothing(client, change):
     response = client.post("/api/answer", json=ANSWER | change)
-    assert response.status_code in (400, 413)
+    erased = 999 in change.get("candidates", [])  # For all that the server can tell.
+    assert response.status_code in ((409,) if erased else (400, 413))
     assert response.json["error"]
     assert client.get("/api/status").json["answers"] == 0
 

@@ -4,25 +4,27 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
+from tests.labelling.test_durability import call
+from tma_jax.adaptation import learning
 from tma_jax.labelling import updater
-from tma_jax.labelling.summary import Summary
-from tma_jax.storage.store import Answer, Store
 
 # The real command, with a fit that stays inside JAX and never ends.
 ENDLESS_FIT = """
 import sys, jax
 from tma_jax.adaptation import learning
 from tma_jax.cli.main import main
+from tma_jax.labelling import updater
 
 def update(state, **_):
     print("Fitting", flush=True)
     while True:
         jax.lax.fori_loop(0, 10**8, lambda _, x: jax.numpy.cos(x), 0.0).block_until_ready()
 
-learning.update = update
+learning.update, updater.LINK_AFTER, updater.FIT_AFTER = update, 0, 0
 sys.exit(main())
 """
 
@@ -31,13 +33,14 @@ sys.exit(main())
 @pytest.mark.parametrize("twice", [False, True])
 def test_ctrl_c_during_a_fit_says_so_and_exits_cleanly(copy_site, twice):
     site = copy_site("site")
-    site.session.add_answers([Answer("a", "a", 1, 4, -1)])
-    site.session.update_links()
-    folder = site.workspace.folder
+    folder = site.folder
     command = [sys.executable, "-c", ENDLESS_FIT, "label", f"--workspace={folder}", "--port=0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as process:
         try:
+            address = process.stdout.readline().split()[1]
+            body = {"action": "a", "answer": "different", "probe": 1, "candidates": [4]}
+            call(address, "answer", body)
             assert "Fitting\n" in process.stdout
             process.send_signal(signal.SIGINT)
             assert "Stopping. Your answers are saved.\n" in process.stderr
@@ -48,26 +51,25 @@ def test_ctrl_c_during_a_fit_says_so_and_exits_cleanly(copy_site, twice):
             process.kill()
     assert (process.returncode, errors) == (0, "")
     assert twice or "tma identify" in said
-    assert len(Store(folder).answers()) == 1
+    assert site.votes() == [-1]
 
 
-def test_a_fit_gives_way_to_an_action_and_then_starts_again(copy_site, monkeypatch):
-    session, fits = copy_site("site").session, threading.Semaphore(0)
+def test_a_fit_delays_no_edit_gives_way_to_an_answer_and_stops(copy_site, monkeypatch):
+    site, fits = copy_site("site"), threading.Semaphore(0)
 
-    def endless_fit(progress):
-        with session.learning:
-            fits.release()
-            for _ in progress(iter(int, 1), "Fitting"):
-                pass
+    def endless_fit(state, progress):
+        fits.release()
+        for _ in progress(iter(lambda: time.sleep(0.01), 1), "Fitting"):
+            pass
 
-    monkeypatch.setattr(updater, "_PAUSE_SECONDS", 0.01)
-    monkeypatch.setattr(session, "steer", lambda: None)
-    monkeypatch.setattr(session, "fit", endless_fit)
-    summary = Summary(session)
-    background = updater.Updater(session, summary)
-    background.start()
-    assert fits.acquire(timeout=60)
-    with session.ahead_of_fits():
-        assert not summary.notice
-    assert fits.acquire(timeout=60)
-    background.stop()
+    monkeypatch.setattr(updater, "LINK_AFTER", 0)
+    monkeypatch.setattr(updater, "FIT_AFTER", 0)
+    monkeypatch.setattr(learning, "update", endless_fit)
+    with site.updater:
+        for action, other in enumerate((4, 7)):
+            body = {"action": str(action), "answer": "unsure", "probe": 1, "candidates": [other]}
+            site.client.post("/api/answer", json=body)
+            assert fits.acquire(timeout=60)
+            assert not site.workspace.links_are_due() and not site.updater.notice
+        assert site.client.post("/api/people/erase", json={"tracks": [1]}).status_code == 200
+    assert not site.updater.is_alive()

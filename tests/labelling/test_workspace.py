@@ -10,9 +10,11 @@ from tma_jax import load_model
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import sample_features
 from tma_jax.labelling import questions
-from tma_jax.storage.store import Store
 from tma_jax.workspace import deliveries, models, open_workspace
-from tma_jax.workspace.directory import people
+
+
+def held(folder):
+    return open_workspace(folder).holdings()
 
 
 def rows(path):
@@ -40,7 +42,7 @@ def label_round(tma, truth, folder, tmp_path):
 
 def test_rounds_export_and_rollback(label_round, tma, folder, images, truth, tmp_path):
     assert "Imported 12" in label_round("--data", images)
-    assert not any(image.identity for image in Store(folder).images())
+    assert not any(image.identity for image in held(folder).images)
     assert "0002.npz" in label_round()
     tma("workspace", "export", "--workspace", folder, "--out", tmp_path / "out")
     for file in ("questions.csv", "out/answers.csv"):
@@ -64,26 +66,24 @@ def test_moving_renaming_and_a_new_camera(label_round, folder, images, tmp_path,
     (site / "images").rename(site / "renamed")
     draw_scene(5, cameras=3, first_identity=900).save(site / "renamed")
     assert "0003.npz" in label_round("--data", site / "renamed", at=site / "workspace")
-    workspace = Store(site / "workspace")
-    assert (len(workspace.images()), len(workspace.answers())) == (95, 36)
-    assert all(map(workspace.is_intact, workspace.images()))
+    now = held(site / "workspace")
+    assert (len(now.images), len(now.answers)) == (95, 36)
+    assert all(map(now.store.is_intact, now.images))
     kept = sorted(file.parts[-2:] for file in site.glob("workspace/*/000?.npz"))
     assert kept == [("history", "0002.npz"), ("models", "0003.npz")]
 
 
 def test_erasing_a_person(label_round, tma, folder, images):
     label_round("--data", images)
-    workspace = Store(folder)
-    erased = next(
-        members for members in people(open_workspace(folder).session).values() if len(members) == 2
-    )
+    before = held(folder)
+    erased = next([before.images[n] for n in x] for x in before.members.values() if len(x) == 2)
     samples = read_samples(images)
     cached = sample_features(samples.take(samples.names == erased[1].name)).files[0, 0]
     tma("workspace", "erase", "--workspace", folder, "--person", erased[0].name)
     assert not list(folder.glob("*/0001.npz"))
     assert not Path(cached).exists()
     label_round("--data", images)
-    assert len(workspace.images()) == 78
+    assert len(held(folder).images) == 78
     content = (folder / "workspace.sqlite").read_bytes()
     assert not any(image.name.encode() in content for image in erased)
 
@@ -97,7 +97,7 @@ def test_a_bad_import_adds_nothing(label_round, tma, folder, images, truth, tmp_
         error = tma("workspace", "import", *flags, fails=True)
         assert "line 3" in error
         assert cause in error
-    assert len(Store(folder).answers()) == 12
+    assert len(held(folder).answers) == 12
 
 
 def test_limits_and_versions(tma, folder, images, monkeypatch):
@@ -111,18 +111,17 @@ def test_limits_and_versions(tma, folder, images, monkeypatch):
 
 def test_the_model_follows_the_log_when_answers_are_undone(label_round, folder, images):
     label_round("--data", images)
-    session = open_workspace(folder).session
-    session.prepare()
-    workspace = session.store
-    first = load_model(workspace.current_model())
-    questions.answer(session, "slip", questions.Question(session.images[0], session.images[1:4]), 1)
-    assert session.fit() and questions.undo(session) and session.fit()
-    refitted = load_model(workspace.current_model())
+    workspace = open_workspace(folder)
+    first = load_model(workspace.model_file)
+    questions.answer(workspace, "slip", [1, 2, 3, 4], 1)
+    assert workspace.model() and questions.undo(workspace) and workspace.model()
+    assert workspace.model_file.name == "0003.npz"
+    refitted = load_model(workspace.model_file)
     np.testing.assert_array_equal(*(m.parts[0].models[0].metric[0] for m in (first, refitted)))
-    while questions.undo(session):
+    while questions.undo(workspace):
         pass
-    assert not session.fit()
-    assert workspace.current_model() is None and not workspace.book.model_is_stale
+    assert not workspace.model()
+    assert workspace.model_file is None and not held(folder).book.model_is_stale
 
 
 def test_minus_one_in_a_manifest_is_unlabelled(tma, folder, images, truth, tmp_path):
@@ -132,4 +131,4 @@ def test_minus_one_in_a_manifest_is_unlabelled(tma, folder, images, truth, tmp_p
     assert "80 images (80 new), 1 identities" in tma(
         "workspace", "questions", *at, "--data", images / "all.csv"
     )
-    assert len(people(open_workspace(folder).session)) == 79
+    assert len(held(folder).members) == 79

@@ -9,7 +9,8 @@ from tma_jax.evaluation import audit, evaluate_identities
 from tma_jax.identity import Log, People, Source
 from tma_jax.labelling.summary import Summary
 from tma_jax.selection.links import expected_errors
-from tma_jax.storage.store import Answer
+from tma_jax.storage.rows import Answer
+from tma_jax.workspace import audits
 
 
 def test_the_interval_is_wilsons_and_exact_for_a_census():
@@ -78,20 +79,38 @@ def test_an_audit_by_csv_sees_wrong_links(site, tma):
     assert f"{found.precision.value:.0%} of the pairs" in (site.folder / "ids.html").read_text()
 
 
+@pytest.mark.parametrize("confirmed", [0, 6])
+def test_an_audit_of_unsure_answers_gives_no_figure_and_the_last_one_stays(site, confirmed):
+    site.deliver(site.rows([*range(15)] * 4))
+    workspace = site.open()
+    held = workspace.holdings()
+    for tracks in list(held.members.values())[:confirmed]:
+        workspace.join(held.numbers[tracks].tolist())
+    assert workspace.audit(lambda *_: None) is None
+    assert "no figure" in audits.summary(workspace.holdings())
+    found = workspace.audit(truthful(site))
+    workspace.start_audit()
+    assert found and workspace.audit() == found
+
+
+def test_an_audit_of_ids_without_links_states_no_precision(site):
+    site.deliver(site.rows(range(25)))
+    site.open().audit(truthful(site))
+    assert "%" not in audits.summary(site.open().holdings())
+
+
 def test_progress_survives_a_restart_until_new_tracks_come(site):
     def summary():
-        session = site.open().session
-        session.prepare()
-        return session, Summary(session)
+        return Summary(site.open())
 
     site.deliver(site.rows([*range(10)] * 2))
-    session, first = summary()
-    session.add_answers([Answer("a", "a", 1, 31, -1)])
+    with (first := summary()).answering():
+        site.open().answer([Answer("a", "a", 1, 31, -1)])
     gained = first.status()["gained"]
     assert "Your 1 answer added 0 missing links, removed 1 wrong link" in gained
-    assert summary()[1].status()["gained"] == gained
+    assert summary().status()["gained"] == gained
     site.deliver(site.rows([3]), "later")
-    assert "latest 0 answers, of 1 in all" in summary()[1].status()["gained"]
+    assert "latest 0 answers, of 1 in all" in summary().status()["gained"]
 
 
 def test_the_expected_errors_are_the_doubts_times_the_pairs_at_stake():

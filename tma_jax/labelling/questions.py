@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.data.tracks import evenly_spread
 from tma_jax.errors import InputError, StaleError
 from tma_jax.storage.rows import Answer, Image
 from tma_jax.workspace import Workspace
@@ -65,10 +64,11 @@ def missing(workspace: Workspace, pairs: Sequence[Sequence[Image]] | None = None
 
 
 def frames(held: Holdings, image: Image, most: int = FRAMES) -> list[Image]:
-    """Pictures spread along the image's track, without those that are missing."""
+    """Pictures that are on disk, from along the track. At its ends the person is often hidden."""
     own = held.frames[held.track[held.places[held.image(image.id).id]]]
     intact = list(filter(held.store.is_intact, own))
-    return [intact[n] for n in evenly_spread(np.arange(len(intact)), most)] if intact else []
+    count = min(most, len(intact))
+    return [intact[(2 * n + 1) * len(intact) // (2 * count)] for n in range(count)]
 
 
 def _is_repeat(held: Holdings, answer: Answer) -> bool:

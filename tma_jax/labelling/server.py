@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import logging
 import mimetypes
 import socket
 import sqlite3
@@ -124,6 +125,7 @@ def serve(app: flask.Flask, port: int, announce: Callable[[str], None]) -> None:
         raise InputError(
             f"Cannot listen on port {port} ({error}); choose another --port."
         ) from error
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of pictures fills it.
     server: Any = waitress.create_server(
         app, sockets=[listener], threads=8, max_request_body_size=MAX_REQUEST_BYTES
     )

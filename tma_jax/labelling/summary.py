@@ -56,10 +56,11 @@ class Summary:
     def _start_for(self, held: Holdings) -> Start:
         """Tracks that arrive meanwhile enter with the ID that they have when first seen."""
         start, tokens = self._start, [answer.token for answer in held.answers]
+        ids = np.where(np.isin(held.ids, list(held.not_people)), -1 - held.ids, held.ids)
         if not start or tokens == start.answers:  # The IDs may have changed for other reasons.
-            start = Start(held.numbers, held.ids, tokens)
+            start = Start(held.numbers, ids, tokens)
         elif (new := ~np.isin(held.numbers, start.images)).any():
-            numbers, ids = np.r_[start.images, held.numbers[new]], np.r_[start.ids, held.ids[new]]
+            numbers, ids = np.r_[start.images, held.numbers[new]], np.r_[start.ids, ids[new]]
             start = Start(np.sort(numbers), ids[np.argsort(numbers)], start.answers)
         self._start = start
         return start
@@ -99,7 +100,7 @@ class Summary:
         recent = held.answer_log([x for x in held.answers if x.token not in earlier])
         judged, state = recent.take(recent.vote != UNKNOWN), _askable(held, counted)
         together, same = ids[judged.first] == ids[judged.second], judged.vote == SAME
-        before, after = (len(np.unique(one[counted])) for one in (ids, held.ids))
+        before, after = len(np.unique(ids[ids >= 0])), len(np.unique(held.ids[counted]))
         tracks, yours = held.firsts[counted[held.firsts]], _count(recent.size, "answer")
         if recent.size < len(held.answers):
             yours = f"latest {yours}, of {len(held.answers)} in all,"

@@ -13,7 +13,7 @@ _KIND, _VERSION = "tma_jax progress", 1
 
 class Start(NamedTuple):
     images: np.ndarray  # their numbers, rising
-    ids: np.ndarray
+    ids: np.ndarray  # negative for fragments and objects
     answers: list[str]  # the tokens of those that had been given already
 
 
