@@ -8,10 +8,11 @@ import itertools
 import json
 import multiprocessing
 import os
-import queue
+import re
 import tempfile
 import threading
 import time
+import traceback
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -26,7 +27,6 @@ from tma_jax.benchmark.results import write_json
 from tma_jax.cli.main import main
 from tma_jax.cli.runtime import start_jax
 from tma_jax.evaluation.plots import plot_bars
-from tma_jax.labelling.server import serve
 from tma_jax.progress import progress_bar
 from tma_jax.workspace import live
 
@@ -58,10 +58,11 @@ def _camera(folder: Path, name: str, rng: np.random.Generator) -> None:
                 time.sleep(1 / _FPS)
 
 
-def _page(folder: Path, rng: np.random.Generator) -> None:
-    workspace, addresses = open_workspace(folder / "work"), queue.Queue[str]()
-    threading.Thread(target=serve, args=(workspace, 0, addresses.put), daemon=True).start()
-    address = addresses.get(timeout=120)
+def _answer(folder: Path, printed: io.StringIO, rng: np.random.Generator) -> None:
+    workspace = open_workspace(folder / "work")
+    while not (found := re.search(r"http://\S+/", printed.getvalue())):
+        time.sleep(0.05)
+    address = found[0]
     while True:
         pair = rng.choice(list(workspace.holdings().tracklets), 2, replace=False).tolist()
         action = rng.bytes(8).hex()
@@ -76,6 +77,17 @@ def _page(folder: Path, rng: np.random.Generator) -> None:
             if error.code != 409:  # One of the two has just been erased.
                 raise
         time.sleep(0.5)
+
+
+def _page(folder: Path, rng: np.random.Generator) -> None:
+    def fail(failure: threading.ExceptHookArgs) -> None:
+        traceback.print_exception(failure.exc_value)
+        os._exit(1)
+
+    threading.excepthook = fail
+    with contextlib.redirect_stdout(printed := io.StringIO()):
+        threading.Thread(target=_answer, args=(folder, printed, rng), daemon=True).start()
+        main(["label", f"--workspace={folder / 'work'}", "--port=0"])
 
 
 def _commands(folder: Path, rng: np.random.Generator) -> None:
@@ -156,7 +168,7 @@ def check(folder: Path) -> dict[str, float]:
 def kill_at_random(folder: Path, count: int, seed: int = 0, pause: float = 3.0) -> dict[str, float]:
     rng, context = np.random.default_rng(seed), multiprocessing.get_context("forkserver")
     # Forking spares each process the imports.
-    commands = [f"tma_jax.cli.{name}" for name in ("workspace", "identify")]
+    commands = [f"tma_jax.cli.{name}" for name in ("workspace", "identify", "label")]
     context.set_forkserver_preload([*commands, "tma_jax.labelling.server", "experiments.common"])
     (folder / "notes").mkdir()
     with open_workspace(folder / "work", self_link=True) as workspace:

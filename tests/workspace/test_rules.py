@@ -1,6 +1,6 @@
 """Random sequences of calls from two programs, against the eight rules of `docs/tracks.md`.
 
-TMA_SEQUENCES sets how many are tried.
+They are seeded, unless TMA_SEQUENCES asks for a number of new ones.
 """
 
 import collections
@@ -254,7 +254,7 @@ TestPrograms = Programs.TestCase
 TestPrograms.settings = settings(
     max_examples=int(os.environ.get("TMA_SEQUENCES", 12)),
     stateful_step_count=25,
-    derandomize=True,
+    derandomize="TMA_SEQUENCES" not in os.environ,
     deadline=None,
     database=None,
     phases=[Phase.generate],  # Shrinking would take minutes.
