@@ -331,7 +331,8 @@ def test_a_track_in_view_is_named_and_erased(tmp_path):
         (person,) = (x for x in client.get("/api/people").json["people"] if x["in_view"])
         body = {"tracks": [person["tracks"][0]["id"]], "name": "Ann", "whole": True}
         assert client.post("/api/people/name", json=body).json["ids"] == [person["id"]]
-        assert client.get("/api/status").json["people"] == 9
+        status = client.get("/api/status").json
+        assert status["people"] == 9 and "yet to take in" not in status["payoff"]
         assert client.post("/api/people/erase", json=body).status_code == 200
     assert not client.get("/api/people?search=Ann").json["people"]
     assert body["tracks"][0] not in workspace.holdings().tracklets

@@ -1,8 +1,12 @@
+import signal
+
 import pytest
 
 from experiments.labelling import browser
+from tests.workspace.made_site import all_bytes
 from tma_jax import open_workspace
 from tma_jax.data import read_samples
+from tma_jax.labelling import server
 from tma_jax.labelling.server import MAX_REQUEST_BYTES, create_app
 from tma_jax.labelling.summary import Summary
 from tma_jax.labelling.updater import Updater
@@ -95,6 +99,18 @@ def test_no_answered_pair_comes_back_after_resuming(folder, images, selector):
             word = "unsure" if step % 2 else "different"
             body = {"action": f"{run}-{step}", "answer": word, "probe": probe, "candidates": others}
             assert client.post("/api/answer", json=body).status_code == 200
+
+
+def test_the_command_links_only_if_it_is_given_an_option(copy_site, tma, monkeypatch):
+    site = copy_site("site")
+    monkeypatch.setattr(server, "serve", lambda *_: None)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    site.answer((1, 41, -1))
+    before = all_bytes(site.folder)
+    assert "IDs may still change" in tma("label", "--workspace", site.folder)
+    assert all_bytes(site.folder) == before
+    tma("label", "--workspace", site.folder, "--self_link")
+    assert len(site.held.members) < 80
 
 
 def test_tracks_without_times_have_no_timeline(client):

@@ -11,9 +11,10 @@ from absl import flags
 from tma_jax.cli import options, workspaces
 from tma_jax.errors import InputError
 from tma_jax.labelling.questions import question
-from tma_jax.labelling.summary import Summary, next_command
+from tma_jax.labelling.summary import Summary, answers_are_linked, next_command
 from tma_jax.labelling.updater import Updater
 from tma_jax.workspace import Workspace
+from tma_jax.workspace.options import Options
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -44,9 +45,9 @@ def _announce(address: str) -> None:
 
 
 def _print_what_is_left(workspace: Workspace) -> None:
-    if workspace.links_are_due():
+    if not answers_are_linked(held := workspace.holdings()):
         print("The links have not taken in your latest answers, so some IDs may still change.")
-    if workspace.holdings().book.model_is_stale:
+    if held.book.model_is_stale:
         print("The next command that needs the model will fit it to your answers.")
     elif model := workspace.model_file:
         print(f"Current model: {model}")
@@ -62,6 +63,8 @@ def run(values: flags.FlagValues) -> None:
     if not 0 <= values.port < 65536:
         raise InputError("--port must lie between 0 and 65535.")
     workspace = workspaces.with_data(values)
+    if any(values[name].present for name in options.described_fields(Options)):
+        workspace.link()  # Like new data, a new option such as --self_link calls for it.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     summary, updater = Summary(workspace), Updater(workspace)
     question(workspace)  # The first one is the slow one.

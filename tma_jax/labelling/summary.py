@@ -25,6 +25,11 @@ def _count(number: int, thing: str) -> str:
     return f"{number} {thing}{'' if number == 1 else 's'}"
 
 
+def answers_are_linked(held: Holdings) -> bool:
+    """Unlike `Workspace.links_are_due`, this ignores the tracks that a camera keeps adding."""
+    return held.book.evidence == held.book.linked_evidence
+
+
 def _askable(held: Holdings, counted: np.ndarray) -> State:
     """Without the doubts about fragments and objects, which are never asked about."""
     log = held.state.people.log
@@ -78,7 +83,7 @@ class Summary:
     def _advice(self, held: Holdings, state: State, corrected: np.ndarray) -> str:
         """Linking renews the doubts. So the advice to stop waits for it, and then stands."""
         if (errors := strategy_of(state).remaining_errors(state)) is not None:
-            enough = errors < FEW_ERRORS and not self._workspace.links_are_due()
+            enough = errors < FEW_ERRORS and answers_are_linked(held)
             reason = f"the model expects {100 * errors:.1f} errors per 100 linked pairs of tracks"
         elif len(corrected) >= _ENOUGH:
             enough = (recent := corrected[-_RECENT:]).mean() < _STILL_HELPS
