@@ -30,7 +30,8 @@ def candidates(
     rank = dict(zip(everyone.tolist(), zip(sizes.tolist(), -everyone, strict=True), strict=True))
     groups, pairs, chances = people.believing(np.inf), [], []
     for person in rng.permutation(everyone)[:_MOST_IDS].tolist():
-        asking = known._replace(people=np.where(known.people == person, -1, known.people))
+        own = np.flatnonzero(known.people == person)
+        asking = known.put(known.numbers[own], np.full(len(own), -1), known.tracklets(own))
         ranking = next(iter(rankings(asking)), {})
         larger = [(p, leader[n]) for n, p in ranking.items() if rank.get(n, ()) > rank[person]]
         others = np.array([sample for _, sample in larger], int)

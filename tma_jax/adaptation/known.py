@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tma_jax.identity.cues import Groups
 from tma_jax.identity.gallery import FOLDS, Gallery, Site, fit_gallery, score
 from tma_jax.identity.metric import Scatter
 from tma_jax.identity.model import decide, shipped_weights
@@ -12,31 +13,68 @@ from tma_jax.identity.tracklets import Pairs, Tracklets
 
 MAX_KNOWN, _TRACKLETS_PER_PERSON = 20_000, 20
 _NONE = Pairs()
+# The fields of `Groups` that are costly to pool, each with its axis of groups.
+_FROM_VECTORS = {"directions": 1, "cohesion": 0, "means": 0, "squares": 0}
 Ranking = dict[int, float]  # IDs with their probabilities, the likeliest first
 
 
+def _apart(tracklets: Tracklets) -> Tracklets:
+    """With each mean as an array of its own, so that adding or dropping one copies no other."""
+    return tracklets._replace(means=np.fromiter(tracklets.means, object, tracklets.size))
+
+
 class Known(NamedTuple):
-    """One entry for each tracklet. An ID decides its fold."""
+    """The first two have an entry for each tracklet. An ID decides its fold."""
 
     numbers: np.ndarray
     people: np.ndarray
-    gallery: Gallery
+    gallery: Gallery  # without vectors, which are pooled for each ID
+    pooled: Groups  # in the order of the IDs
 
-    def take(self, index: np.ndarray) -> "Known":
-        site, gallery = self.gallery.site, self.gallery
-        site = site._replace(tracklets=site.tracklets.take(index))
-        gallery = gallery._replace(site=site, vectors=gallery.vectors[:, index])
-        return Known(self.numbers[index], self.people[index], gallery)
+    def tracklets(self, index: np.ndarray) -> Tracklets:
+        some = self.gallery.site.tracklets.take(index)
+        width = len(self.gallery.metric.centre)
+        return some._replace(means=np.array(list(some.means), np.float32).reshape(-1, width))
 
     def put(self, numbers: np.ndarray, people: np.ndarray, tracklets: Tracklets) -> "Known":
         """With these tracklets last, in place of any that have their numbers."""
-        others = self.take(~np.isin(self.numbers, numbers))
-        site, gallery = others.gallery.site, others.gallery
-        gallery = gallery._replace(
-            site=site._replace(tracklets=site.tracklets.plus(tracklets)),
-            vectors=np.hstack([gallery.vectors, gallery.metric(tracklets)]),
+        return self._changed(~np.isin(self.numbers, numbers), numbers, people, tracklets)
+
+    def without(self, numbers: Sequence[int]) -> "Known | None":
+        kept, none = ~np.isin(self.numbers, numbers), np.zeros(0, int)
+        return self._changed(kept, none, none, self.tracklets(none)) if kept.any() else None
+
+    def _changed(
+        self, kept: np.ndarray, numbers: np.ndarray, people: np.ndarray, new: Tracklets
+    ) -> "Known":
+        """Pools the vectors again only for the IDs that gain or lose a tracklet."""
+        site, noise = self.gallery.site, self.gallery.camera_noise
+        tracklets, touched = (
+            site.tracklets.take(kept).plus(_apart(new)),
+            [*self.people[~kept], *people],
         )
-        return Known(np.r_[others.numbers, numbers], np.r_[others.people, people], gallery)
+        numbers, people = np.r_[self.numbers[kept], numbers], np.r_[self.people[kept], people]
+        gallery = self.gallery._replace(
+            site=site._replace(tracklets=tracklets), folds=people % FOLDS
+        )
+        ids, groups = np.unique(people, return_inverse=True)
+        nothing = np.zeros((FOLDS, len(people), 0), np.float32)
+        pooled = Groups.of(
+            tracklets._replace(means=nothing[0]), nothing, gallery.folds, groups, noise
+        )
+        before = np.unique(self.people).searchsorted(ids)
+        wide = {
+            name: getattr(self.pooled, name).take(before, axis=axis, mode="clip")
+            for name, axis in _FROM_VECTORS.items()
+        }
+        known = Known(numbers, people, gallery, pooled._replace(**wide))
+        if len(members := np.flatnonzero(np.isin(people, touched))):
+            places, own = np.unique(groups[members], return_inverse=True)
+            some = known.tracklets(members)
+            fresh = Groups.of(some, gallery.metric(some), gallery.folds[members], own, noise)
+            for name, axis in _FROM_VECTORS.items():
+                wide[name].swapaxes(0, axis)[places] = getattr(fresh, name).swapaxes(0, axis)
+        return known
 
     def nearest_camera(self, vector: np.ndarray) -> int:
         """A photo from an unknown camera counts as one from the camera that it resembles most."""
@@ -49,7 +87,10 @@ def fit_known(
 ) -> Known:
     site = Site(tracklets, crops, _NONE, _NONE, np.zeros((0, 0), bool), pretrained)
     groups = np.unique(people, return_inverse=True)[1]
-    return Known(numbers, people, fit_gallery(site, groups, people % FOLDS))
+    gallery = fit_gallery(site, groups, people % FOLDS)
+    pooled = Groups.of(tracklets, gallery.vectors, gallery.folds, groups, gallery.camera_noise)
+    gallery = gallery._replace(site=site._replace(tracklets=_apart(tracklets)), vectors=np.zeros(0))
+    return Known(numbers, people, gallery, pooled)
 
 
 def worth_keeping(people: np.ndarray, named: Sequence[int]) -> np.ndarray:
@@ -71,17 +112,10 @@ def rankings(known: Known, apart: Pairs = _NONE, continuity: Pairs = _NONE) -> l
         return [{} for _ in queries]
     traits = np.zeros((len(groups), 0), bool)
     site = known.gallery.site._replace(apart=apart, continuity=continuity, traits=traits)
-    gallery = known.gallery._replace(site=site, folds=known.people % FOLDS)
-    scores = score(shipped_weights(), gallery, groups, queries, ids >= 0)
+    gallery = known.gallery._replace(site=site)
+    scores = score(shipped_weights(), gallery, groups, queries, ids >= 0, known.pooled)
     found = []
     for candidates, chances in zip(ids[scores.groups], decide(scores.log_odds), strict=True):
         order = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances)]
         found.append(dict(zip(candidates[order].tolist(), chances[order].tolist(), strict=True)))
     return found
-
-
-def warm_up() -> None:
-    """Compiles the scoring, so that the first real question does not wait for that."""
-    numbers = np.arange(2)
-    tracklets = Tracklets.of(np.eye(2, dtype="f4"), numbers, [0, 0], [0, 0], [np.nan] * 2)
-    rankings(fit_known(numbers, numbers - 1, tracklets, Scatter(np.eye(2, dtype="f4"), 1), False))

@@ -101,11 +101,10 @@ class KnownPeople:
             return self._read(records)
         self._change = records.latest_change()
         entries = self._entries(records, records.tracklets(changed))
-        if gone := changed.difference(entries.numbers.tolist() if entries else ()):
-            known = known.take(~np.isin(known.numbers, list(gone)))
         self._fitted = known.put(*entries[:3]) if entries else known
-        if not len(self._fitted.numbers):
-            self._read(records)
+        gone = changed.difference(entries.numbers.tolist() if entries else ())
+        if gone.intersection(known.numbers.tolist()):
+            self._fitted = self._fitted.without(list(gone))
 
     def is_outdated(self, book: Bookkeeping) -> bool:
         """Whether a new fit would differ by more than a few tracks."""

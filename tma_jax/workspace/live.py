@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from tma_jax.adaptation.known import warm_up
 from tma_jax.data.detections import read_detections, resolution_note
 from tma_jax.data.samples import checked_features
 from tma_jax.data.times import read_time
@@ -99,7 +98,6 @@ class Live:
         if not known.descriptor.own_width:  # So that the first frames do not wait for the compiler.
             describe_crops([Image.new("RGB", (8, 16))], known.descriptor.name)
         known.fit()
-        warm_up()
         self._upkeep = threading.Thread(target=self._keep_up, daemon=True)
         self._upkeep.start()
 
@@ -263,7 +261,7 @@ class Live:
 
     def _end_all(self) -> None:
         self._stream.end(list(self._stream.tracks))
-        self._stream.keep_up(database.WAIT)
+        self._stream.keep_up(wait=database.WAIT)
 
     def close(self) -> None:
         """Closing twice does no harm."""

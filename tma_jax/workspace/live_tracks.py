@@ -45,6 +45,7 @@ class LiveTrack:
     number: int = 0  # in the workspace
     person: int = UNDECIDED
     probability: float = 0.0
+    stored_at: float = 0.0  # on the monotonic clock
     stored_looks: set[float] = dataclasses.field(default_factory=set)  # their times
     own_vectors: dict[float, bytes] = dataclasses.field(default_factory=dict)
     dropped: bool = False  # Its person was erased, so nothing more is kept of it.
@@ -87,6 +88,7 @@ def store_track(camera: Camera, records: Records, track: LiveTrack, *, ended: bo
         records.note("revision")
         track.number = image.tracklet
         stored.add(look.time)
+    track.stored_at = time.monotonic()
     path, lease = np.array(track.tracklet.path), 0 if ended else time.time() + LEASE
     kind = OBJECT if looks and is_object(still_patch(track.tracklet), camera.background) else ""
     extent = path[0, 0], path[-1, 0], stored_path(path)

@@ -37,7 +37,7 @@ from tma_jax.workspace.live_tracks import (
     store_track,
 )
 
-_LONGEST_CROP, _FEWEST_LOOKS, _RECENT_PATHS = 384, 2, 32
+_LONGEST_CROP, _FEWEST_LOOKS, _DECISIONS_PER_SECOND, _RECENT_PATHS = 384, 2, 25, 16
 # In seconds: how long a frame waits for the database, and how often tracks in view are stored.
 _BRIEFLY, _HEARTBEAT = 0.005, 5.0
 
@@ -82,7 +82,7 @@ class Stream:
         self._ended: list[LiveTrack] = []
         self._paths: dict[int, np.ndarray] = {}
         self._centre, self._background = Centre(), Background()
-        self._time, self._stored_at = -math.inf, time.monotonic()
+        self._time = -math.inf
         with store.reading() as records:
             self.known, self.change = KnownPeople(store, records), records.last_change
             self._erasures = records.book.erasures
@@ -129,13 +129,23 @@ class Stream:
         except FullError as error:
             self._note(f"New tracks get no ID. {error}")
 
-    def _write(self, records: Records) -> None:
+    def _due(self, room: int) -> list[LiveTrack]:
+        """Tracks without an ID. Those that have one can wait until a frame has `room` for them."""
+        tracks, beat = self.tracks.values(), time.monotonic() - _HEARTBEAT
+        new = [track for track in tracks if track.is_due and not track.number]
+        known = [
+            track for track in tracks if track.number and (track.is_due or track.stored_at < beat)
+        ]
+        known.sort(key=lambda track: track.stored_at)
+        room = max(room - len(new) - len(self._ended), 0)
+        # Of two IDs on one person, the younger gives way.
+        return new + sorted(known[:room], key=lambda track: -track.person)
+
+    def _write(self, records: Records, room: int) -> None:
         self._follow(records)
         self._use_descriptor(self._descriptor.own_width)
         ended = [track for track in self._ended if track.number or track.tracklet.looks]
-        due = [track for track in self.tracks.values() if track.is_due]
-        staying = [track for track in self.tracks.values() if track.number]
-        if not (ended or due or staying):
+        if not (due := self._due(room)) and not ended:
             return
         require_width(records, self._descriptor.own_width)
         delivery = records.delivery_named(self.delivery)
@@ -147,22 +157,18 @@ class Stream:
                 self._decide(records, camera, track, ended=True)
             self._paths[track.number] = np.array(track.tracklet.path)
         self._paths = dict(list(self._paths.items())[-_RECENT_PATHS:])
-        # Of two IDs on one person, the younger gives way.
-        for track in sorted(due, key=lambda track: -track.person):
-            self._decide(records, camera, track, ended=False)
-        if time.monotonic() - self._stored_at > _HEARTBEAT:
-            for track in staying:
+        for track in due:
+            if track.is_due:
+                self._decide(records, camera, track, ended=False)
+            else:
                 store_track(camera, records, track, ended=False)
-            self._stored_at = time.monotonic()
 
-    def keep_up(self, wait: float = _BRIEFLY) -> None:
+    def keep_up(self, room: int = 1, wait: float = _BRIEFLY) -> None:
         """Stores what is due, and follows the log. If the database is busy, that can wait."""
-        beat = time.monotonic() - self._stored_at > _HEARTBEAT
-        due = any(track.is_due or (beat and track.number) for track in self.tracks.values())
-        if due or self._ended:
+        if self._due(room) or self._ended:
             try:
                 with self._store.writing(wait) as records:
-                    self._write(records)
+                    self._write(records, room)
                 self._ended = []
                 return
             except BaseException as error:
@@ -233,4 +239,4 @@ class Stream:
             self._look(frame, boxes, due)
         if self._background.is_due(now):
             self._background = self._background.plus(now, Image.fromarray(frame.pixels))
-        self.keep_up()
+        self.keep_up(room=max(round(step * _DECISIONS_PER_SECOND), 1))
