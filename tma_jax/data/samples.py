@@ -98,7 +98,12 @@ def text_column(values: Sequence[Any] | np.ndarray | None, size: int, name: str)
             return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
         return normal_name(value.decode() if isinstance(value, bytes) else str(value))
 
-    column = np.array([text(value) for value in np.ravel(np.asarray(values)).tolist()], str)
+    given = np.ravel(np.asarray(values))
+    if given.dtype.kind == "U":  # Most labels repeat, and each needs to be looked at only once.
+        labels, index = np.unique(given, return_inverse=True)
+        column = np.array(list(map(text, labels.tolist())), str)[index]
+    else:
+        column = np.array(list(map(text, given.tolist())), str)
     if len(column) != size:
         raise InputError(f"There are {size} samples but {len(column)} values of {name}.")
     return column
