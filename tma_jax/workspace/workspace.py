@@ -12,7 +12,7 @@ import numpy as np
 
 from tma_jax.data import Samples
 from tma_jax.data.samples import checked_features, normal_name
-from tma_jax.errors import InputError, require_positive
+from tma_jax.errors import InputError, StaleError, require_positive
 from tma_jax.features.extractors import resolved
 from tma_jax.files import is_on_a_network
 from tma_jax.learners.matcher import Matcher
@@ -383,6 +383,13 @@ class Workspace:
     def holdings(self) -> Holdings:
         """All that the workspace holds now."""
         return self._store.holdings()
+
+    def picture(self, image: int) -> Path:
+        with self._store.reading() as records:
+            found = records.images_with("id", [image])
+        if not found or not self._store.is_intact(found[0]):
+            raise StaleError(f"The image {image} is missing, has changed or was erased.")
+        return self._store.file(found[0])
 
     @property
     def model_file(self) -> Path | None:
