@@ -32,7 +32,8 @@ def test_log_odds_are_the_stated_sum(rng):
         timing = weights.trust @ [evidence.transit[q, c], evidence.continuity[q, c]]
         expected[q, c] = appearance + timing - weights.new @ np.r_[1, evidence.gallery[q]]
     expected[1, 2] = -np.inf
-    np.testing.assert_allclose(log_odds(weights, evidence), expected, atol=1e-4)
+    for function in (log_odds, jax.jit(log_odds)):
+        np.testing.assert_allclose(function(weights, evidence), expected, atol=1e-4)
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=50)

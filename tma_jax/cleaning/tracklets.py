@@ -115,7 +115,6 @@ def clearest(looks: Sequence[Look], most: int = FRAMES_PER_TRACK) -> list[Look]:
         margin = (kept[-1].time - kept[0].time) / 2  # So that the ends are not worn away.
         times = np.r_[kept[0].time - margin, [look.time for look in kept], kept[-1].time + margin]
         clarity = np.exp(-5 * np.array([look.hidden for look in kept]))
-        clarity[[0, -1]] *= 2  # Or the ends would wear away.
         del kept[np.argmin((times[2:] - times[:-2]) * clarity)]
     return kept
 

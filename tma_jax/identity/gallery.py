@@ -11,10 +11,8 @@ from tma_jax.identity.metric import Metric, Scatter, fit_metric
 from tma_jax.identity.model import Evidence, Weights, log_odds
 from tma_jax.identity.tracklets import Pairs, Tracklets
 from tma_jax.identity.transit import Transit, fit_transit, transit_log_ratios
-from tma_jax.numerics.compiled import blocks, pad_to, precise_jit
 
-FOLDS, _ROWS, _LARGEST_GALLERY = 3, 64, 1000
-_log_odds = precise_jit(log_odds)
+FOLDS, _LARGEST_GALLERY = 3, 1000
 
 
 class Site(NamedTuple):
@@ -60,7 +58,12 @@ Observer = Callable[[np.ndarray, np.ndarray, Scores], None]
 
 
 def score(
-    weights: Weights, gallery: Gallery, groups: np.ndarray, queries: np.ndarray, known: np.ndarray
+    weights: Weights,
+    gallery: Gallery,
+    groups: np.ndarray,
+    queries: np.ndarray,
+    known: np.ndarray,
+    pooled: Groups | None = None,
 ) -> Scores:
     """Compares some groups of tracklets with the known ones. Every question comes down to this.
 
@@ -70,9 +73,11 @@ def score(
         groups: each tracklet's, numbered from 0.
         queries: the numbers of some groups.
         known: a mask of the groups that can be candidates.
+        pooled: the groups, if the caller keeps them from one question to the next.
     """
     site, tracklets = gallery.site, gallery.site.tracklets
-    pooled = Groups.of(tracklets, gallery.vectors, gallery.folds, groups, gallery.camera_noise)
+    if pooled is None:
+        pooled = Groups.of(tracklets, gallery.vectors, gallery.folds, groups, gallery.camera_noise)
     others, cues = candidates_with_cues(tracklets, pooled, queries, known, site.pretrained)
     own = np.broadcast_to(queries[:, None], others.shape)
     traits = group_sums(site.traits.astype(np.float32), groups) > 0
@@ -86,10 +91,6 @@ def score(
         )
     continuity = np.log1p(site.continuity.between(groups, own, others))
     sizes = np.log([min(known.sum(), _LARGEST_GALLERY), min(pooled.sizes[known].mean(), 12)])
-    evidence = Evidence(cues, transit, continuity, allowed, np.tile(sizes, (len(queries), 1)))
-    parts = (
-        Evidence._make(pad_to(column[rows], _ROWS) for column in evidence)
-        for rows in blocks(len(queries), _ROWS)
-    )
-    odds = np.concatenate([_log_odds(weights, part) for part in parts])[: len(queries)]
-    return Scores(others, odds, evidence)
+    sizes = np.tile(sizes.astype(np.float32), (len(queries), 1))
+    evidence = Evidence(cues, transit, continuity, allowed, sizes)
+    return Scores(others, log_odds(weights, evidence), evidence)

@@ -1,11 +1,12 @@
-"""The model of who is who, as pure JAX functions of its weights. This is ours, not the papers'.
+"""The model of who is who, as pure functions of its weights. This is ours, not the papers'.
 
 For a group of crops q and each candidate c,
 
     log-likelihood ratio(q, c) = appearance(q, c) + transit time(q, c) + box continuity(q, c)
     P(c | q) = exp ratio(q, c) / (exp new + Σ exp ratio(q, c′))
 
-where `new` is the prior for someone new. `docs/method.md` explains each term.
+where `new` is the prior for someone new. `docs/method.md` explains each term. The functions take
+JAX arrays, for fitting, or NumPy arrays, which need no compiling for each size of gallery.
 """
 
 import functools
@@ -13,9 +14,9 @@ import io
 from importlib import resources
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+
+from tma_jax.numerics.compiled import namespace
 
 
 class Weights(NamedTuple):
@@ -48,19 +49,20 @@ def shipped_weights() -> Weights:
     return Weights._make(stored[name] for name in Weights._fields)
 
 
-def log_ratios(weights: Weights, evidence: Evidence) -> jax.Array:
+def log_ratios(weights: Weights, evidence: Evidence) -> Any:
     """(queries, candidates): how much likelier the evidence is for one person than for two."""
-    gallery = jnp.broadcast_to(evidence.gallery[:, None], (*evidence.allowed.shape, 2))
-    inputs = (jnp.concatenate([evidence.cues, gallery], axis=-1) - weights.mean) / weights.spread
-    hidden = jnp.tanh(inputs @ weights.hidden + weights.bias)
+    arrays = namespace(weights, evidence)
+    gallery = arrays.broadcast_to(evidence.gallery[:, None], (*evidence.allowed.shape, 2))
+    inputs = (arrays.concatenate([evidence.cues, gallery], axis=-1) - weights.mean) / weights.spread
+    hidden = arrays.tanh(inputs @ weights.hidden + weights.bias)
     appearance = inputs[..., :-2] @ weights.linear + hidden @ weights.output
     total = (
         appearance + weights.trust[0] * evidence.transit + weights.trust[1] * evidence.continuity
     )
-    return jnp.where(evidence.allowed, total, -jnp.inf)
+    return arrays.where(evidence.allowed, total, -arrays.inf)
 
 
-def log_odds(weights: Weights, evidence: Evidence) -> jax.Array:
+def log_odds(weights: Weights, evidence: Evidence) -> Any:
     """Of each candidate against someone new."""
     new = weights.new[0] + evidence.gallery @ weights.new[1:]
     return log_ratios(weights, evidence) - new[:, None]
@@ -72,7 +74,7 @@ def as_member(weights: Weights, odds: Any, own: Any) -> Any:
     That it was linked is evidence too, since the other tracklets had their say in it.
     """
     scale, gain = weights.member
-    return odds.__array_namespace__().where(own, scale * odds + gain, odds)
+    return namespace(weights, odds).where(own, scale * odds + gain, odds)
 
 
 def decide(odds: Any) -> Any:
@@ -81,7 +83,7 @@ def decide(odds: Any) -> Any:
     >>> decide(np.log([[3.0, 1.0]])).round(2).tolist()
     [[0.6, 0.2]]
     """
-    arrays = odds.__array_namespace__()
+    arrays = namespace(odds)
     highest = arrays.maximum(odds.max(axis=-1, keepdims=True), 0)
     shares = arrays.exp(odds - highest)
     return shares / (arrays.exp(-highest) + shares.sum(axis=-1, keepdims=True))
