@@ -1,8 +1,15 @@
+import signal
+
 import pytest
 
+from experiments.labelling import browser
+from tests.workspace.made_site import all_bytes
 from tma_jax import open_workspace
+from tma_jax.data import read_samples
+from tma_jax.labelling import server
 from tma_jax.labelling.server import MAX_REQUEST_BYTES, create_app
 from tma_jax.labelling.summary import Summary
+from tma_jax.labelling.updater import Updater
 
 ANSWER = {"action": "a", "answer": "same", "probe": 1, "candidates": [41]}
 
@@ -10,13 +17,21 @@ ANSWER = {"action": "a", "answer": "same", "probe": 1, "candidates": [41]}
 def open_client(folder, images, **options):
     workspace = open_workspace(folder, **options)
     workspace.add(images)
-    workspace.session.prepare()
-    return create_app(workspace.session, Summary(workspace.session)).test_client()
+    return create_app(workspace, Summary(workspace), Updater(workspace)).test_client()
+
+
+@pytest.fixture(scope="module")
+def template(crops, tmp_path_factory):
+    """Single images, which are not clustered."""
+    site = tmp_path_factory.mktemp("images")
+    browser.neutral_copy(read_samples(crops), site / "images")
+    open_client(site / "work", site / "images").get("/api/question")
+    return site
 
 
 @pytest.fixture
-def client(folder, images):
-    return open_client(folder, images)
+def client(copy_site):
+    return copy_site("site").client
 
 
 @pytest.mark.parametrize(
@@ -55,7 +70,8 @@ def test_only_the_workspaces_images_are_served(client):
 )
 def test_bad_requests_record_nothing(client, change):
     response = client.post("/api/answer", json=ANSWER | change)
-    assert response.status_code in (400, 413)
+    erased = 999 in change.get("candidates", [])  # For all that the server can tell.
+    assert response.status_code in ((409,) if erased else (400, 413))
     assert response.json["error"]
     assert client.get("/api/status").json["answers"] == 0
 
@@ -83,6 +99,18 @@ def test_no_answered_pair_comes_back_after_resuming(folder, images, selector):
             word = "unsure" if step % 2 else "different"
             body = {"action": f"{run}-{step}", "answer": word, "probe": probe, "candidates": others}
             assert client.post("/api/answer", json=body).status_code == 200
+
+
+def test_the_command_links_only_if_it_is_given_an_option(copy_site, tma, monkeypatch):
+    site = copy_site("site")
+    monkeypatch.setattr(server, "serve", lambda *_: None)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    site.answer((1, 41, -1))
+    before = all_bytes(site.folder)
+    assert "IDs may still change" in tma("label", "--workspace", site.folder)
+    assert all_bytes(site.folder) == before
+    tma("label", "--workspace", site.folder, "--self_link")
+    assert len(site.held.members) < 80
 
 
 def test_tracks_without_times_have_no_timeline(client):

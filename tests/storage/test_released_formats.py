@@ -14,17 +14,23 @@ from PIL import Image
 
 import tma_jax
 from tma_jax.adaptation import Oracle, answer_batch
-from tma_jax.data import read_samples
+from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import describe_images
 from tma_jax.identity import Source, decide
 from tma_jax.storage.progress import load_start
-from tma_jax.storage.store import Store
 from tma_jax.workspace import open_workspace
-from tma_jax.workspace.directory import people
 
 RELEASED = Path(__file__).with_name("released")
 EXPECTED = dict(np.load(RELEASED / "expected_v1.npz"))
 FEATURES = EXPECTED["features"]
+
+
+def people(workspace):
+    """Each person's images, under their name or else their ID."""
+    held, found = workspace.holdings(), {}
+    for image, person in zip(held.images, held.ids.tolist(), strict=True):
+        found.setdefault(held.names.get(person, f"person_{person}"), []).append(image)
+    return found
 
 
 def test_model_version_1():
@@ -51,10 +57,10 @@ def test_workspace_version_1(tmp_path):
         connection.executescript((RELEASED / "workspace_v1.sql").read_text())
     (tmp_path / "models").mkdir()
     shutil.copy(RELEASED / "model_v1.npz", tmp_path / "models" / "0001.npz")
-    workspace = Store(tmp_path)
-    assert [answer.vote for answer in workspace.answers()] == [1, -1, 0]
-    assert [image.id for image in people(open_workspace(tmp_path).session)["person_1"]] == [1, 4]
-    assert tma_jax.load_model(workspace.current_model()).method == "tma+ladf"
+    workspace = open_workspace(tmp_path)
+    assert [answer.vote for answer in workspace.holdings().answers] == [1, -1, 0]
+    assert [image.id for image in people(open_workspace(tmp_path))["person_1"]] == [1, 4]
+    assert tma_jax.load_model(workspace.model_file).method == "tma+ladf"
 
 
 FAE5127 = RELEASED / "fae5127"
@@ -147,9 +153,9 @@ def test_a_version_1_workspace_unlabels_minus_one(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "workspace.sqlite")) as connection:
         script = (RELEASED / "workspace_v1.sql").read_text()
         connection.executescript(f"{script} UPDATE images SET identity = '-1';")
-    workspace = Store(tmp_path)
-    assert not any(image.identity for image in workspace.images())
-    assert workspace.book.model_is_stale and len(workspace.answers()) == 3
+    held = open_workspace(tmp_path).holdings()
+    assert not any(image.identity for image in held.images)
+    assert held.book.model_is_stale and len(held.answers) == 3
 
 
 def test_model_version_2():
@@ -175,7 +181,7 @@ def test_a_version_1_model_decides_and_embeds():
 def test_workspace_version_2(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "workspace.sqlite")) as connection:
         connection.executescript((RELEASED / "workspace_v2.sql").read_text())
-    everyone = people(open_workspace(tmp_path).session)
+    everyone = people(open_workspace(tmp_path))
     found = {(i.camera, i.track): name for name, images in everyone.items() for i in images}
     rows = csv.DictReader((RELEASED / "ids_v2.csv").read_text().splitlines())
     names = {"person_1": "Ann"}
@@ -206,13 +212,13 @@ def test_a_version_2_workspace_does_not_merge_on_links_that_it_had_rejected(tmp_
     with contextlib.closing(sqlite3.connect(tmp_path / "workspace.sqlite")) as connection:
         connection.executescript((RELEASED / "workspace_v2.sql").read_text())
     shutil.copytree(tmp_path, doubtful := tmp_path / "doubtful")
-    everyone = people(open_workspace(tmp_path).session)
+    everyone = people(open_workspace(tmp_path))
     with contextlib.closing(sqlite3.connect(doubtful / "workspace.sqlite")) as connection:
         pairs = itertools.combinations([images[0].id for images in everyone.values()], 2)
         connection.executemany("INSERT INTO guesses VALUES (?, ?, 0.599, 0)", pairs)
         connection.commit()
-    assert people(open_workspace(doubtful).session) == everyone
-    assert len(people(open_workspace(doubtful, min_probability=0.5).session)) < len(everyone)
+    assert people(open_workspace(doubtful)) == everyone
+    assert open_workspace(doubtful).holdings().options.min_probability == 0.6
 
 
 VERSION_3 = RELEASED / "version_3"
@@ -309,3 +315,46 @@ def test_live_track_and_progress_version_1(tmp_path):
     ]
     start = load_start(folder / "progress.npz")
     assert (start.ids.tolist(), start.answers) == ([41, 41, 42, 42], ["a"])
+
+
+VERSION_4 = RELEASED / "version_4"
+
+
+def test_workspace_version_4(tmp_path):
+    workspace = open_workspace(shutil.copytree(VERSION_4 / "workspace", tmp_path / "work"))
+    tracks = workspace.identify(tmp_path / "ids.csv")
+    for name in ("ids.csv", "ids.visits.csv"):
+        assert (tmp_path / name).read_text() == (VERSION_4 / name).read_text()
+    assert sum(track.name == "Ann" for track in tracks) == 3 and not workspace.changes
+    assert all(map(workspace.holdings().store.is_intact, workspace.holdings().images))
+
+
+def test_adapter_version_4():
+    found = tma_jax.load_adapter(VERSION_4 / "adapter.npz").identify()
+    for name, expected in np.load(VERSION_4 / "expected.npz").items():
+        np.testing.assert_array_equal(getattr(found, name), expected)
+
+
+def test_tracklets_version_1(tmp_path):
+    crops = shutil.copytree(VERSION_3 / "crops", tmp_path / "crops")
+    shutil.copy(VERSION_4 / "tracklets.json", crops / "door")
+    workspace = open_workspace(tmp_path / "work")
+    workspace.add(crops)
+    stored = workspace.holdings().tracklets.values()
+    assert [(one.end - one.start, one.kind) for one in stored] == [(0.5, ""), (0, "object")]
+
+
+def test_a_workspace_with_names_answers_and_waiting_tracks_keeps_its_ids(tmp_path):
+    folder = shutil.copytree(RELEASED / "dad0222/workspace", tmp_path / "work")
+    expected = json.loads((RELEASED / "dad0222/expected.json").read_text())
+    ids = [identity for identity, _ in expected["stored"]]
+    ids += [f"person_{number}" for number in expected["waiting"]]
+    for _ in range(2):
+        tracks = (workspace := open_workspace(folder)).identify()
+        assert [track.identity for track in tracks] == ids and not workspace.changes
+    assert [track.name for track in tracks] == ["Zoë" * (one == ids[0]) for one in ids]
+    assert len(workspace.holdings().answers) == 1 and not list(folder.glob("live/waiting/*"))
+    assert workspace.find(draw_scene(1, time=0.02).images[0])[0].name == "Zoë"
+    before = len(list(folder.rglob("*.jpg")))
+    workspace.erase("Zoë")
+    assert before - len(list(folder.rglob("*.jpg"))) >= 4

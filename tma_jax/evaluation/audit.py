@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
-from scipy.stats import binomtest
 
 LEVEL, _DRAWS = 0.9, 4000
 # Priors, set by judgement; the experiment `audit` checks them. The log-odds that an ID's candidate
@@ -66,6 +65,8 @@ def precision(right: int, asked: int, pairs: int) -> Estimate:
     """Wilson's interval. It is exact where all of the `pairs` were asked about."""
     if not asked:
         return Estimate(1.0, float(not pairs), 1.0)
+    from scipy.stats import binomtest  # It takes long to import, and few commands need it.
+
     share = right / asked
     interval = binomtest(right, asked).proportion_ci(LEVEL, "wilson")
     return Estimate(share, *(map(float, interval) if asked < pairs else (share, share)))

@@ -74,12 +74,6 @@ def blocks(size: int, block: int) -> list[slice]:
     return [slice(start, min(start + block, size)) for start in range(0, size, block)]
 
 
-def in_blocks(function: Callable[..., Any], rows: np.ndarray, *shared: Any) -> np.ndarray:
-    """A compiled function of each row, for any number of rows and with one compiled shape."""
-    found = [function(pad_to(rows[block], _ROWS), *shared) for block in blocks(len(rows), _ROWS)]
-    return np.concatenate([np.zeros(0), *found])[: len(rows)]
-
-
 def double_precision() -> contextlib.AbstractContextManager:
     """float64 inside, where the hardware has it; small duality gaps drown in float32."""
     # JAX 0.7, which Colab has, keeps it under `experimental`.
