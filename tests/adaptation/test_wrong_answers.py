@@ -88,3 +88,12 @@ def test_other_chains_are_the_simple_paths(rng):
 
     found = wrong_answers._other_chains(wrong_answers._Pairs(ends, ends, 1.0 * same, 1.0 * ~same))
     assert found.tolist() == [paths(a, b) for a, b in ends.T.tolist()]
+
+
+def test_they_are_weighed_where_the_model_links_by_itself_too(people):
+    data = people(150, nuisance=0.8)
+    doubted, trusted = (
+        quality(answered(data, 0.1, trust_answers=trust).self_linking(), data[1])
+        for trust in (False, True)
+    )
+    assert doubted.precision > 0.85 > trusted.precision + 0.15
