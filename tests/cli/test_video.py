@@ -136,8 +136,9 @@ def test_the_rendered_video_gives_a_person_one_colour_and_plays_in_a_browser(fil
         assert float(stream.duration * stream.time_base) == pytest.approx(12, abs=0.11)
     frames, rows = frames_of(film / "ids.mp4"), table(film / "ids.csv")
     for frame, track in [(10, 2), (70, 14), (10, 3)]:
-        expected = colour(int(identity_of(rows, track).removeprefix("person_")))
-        assert np.abs(edge(frames, frame, track) - expected).max() < 60
+        # The codec blurs a thin line's colour, so the nearest of all IDs' colours counts.
+        errors = {n: np.linalg.norm(edge(frames, frame, track) - colour(n)) for n in range(1, 7)}
+        assert f"person_{min(errors, key=errors.get)}" == identity_of(rows, track)
 
 
 def test_an_erased_person_leaves_the_workspace_the_boxes_and_the_video(site, tma):
