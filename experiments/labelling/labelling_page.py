@@ -42,7 +42,11 @@ def viper(folder: Path) -> dict[str, Any]:
     assert matcher
     scores = matcher.scores(sample_features(query), sample_features(gallery))
     ranking = rank_samples(scores, query, gallery, "step").ranking()
-    plot_cmc(output("page_viper.png"), {"After labelling": ranking.cmc.tolist()}, "VIPeR, through the page")
+    plot_cmc(
+        output("page_viper.png"),
+        {"After labelling": ranking.cmc.tolist()},
+        "VIPeR, through the page",
+    )
     return ranking.summary() | shown
 
 

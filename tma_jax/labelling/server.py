@@ -95,11 +95,10 @@ def create_app(workspace: Workspace, summary: Summary, updater: Updater) -> flas
 
     @app.get("/images/<int:image_id>")
     def picture(image_id: int) -> flask.Response:
-        if image_id not in (held := workspace.holdings()).places:
-            flask.abort(404, f"This workspace has no image {image_id}.")
-        if not held.store.is_intact(image := held.image(image_id)):
-            flask.abort(404, f"{image.name} is missing or has changed.")
-        content = thumbnail(held.store.file(image), _SHOWN_PIXELS)
+        try:
+            content = thumbnail(workspace.picture(image_id), _SHOWN_PIXELS)
+        except StaleError as error:
+            flask.abort(404, str(error))
         return flask.Response(content, mimetype="image/jpeg")
 
     app.register_blueprint(api_routes(workspace, summary, updater))
