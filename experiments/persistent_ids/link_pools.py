@@ -135,7 +135,7 @@ def _walks(pool: Pool, seconds: float, rng: Random) -> list[Pool]:
     """People cross one view, and some return. A walk drifts through its person's pictures."""
     walks, returns, pace = [], rng.choice([0, 0, 0, 0.5, 2]), _between(rng, 1.5, 6)
     view = np.array([_between(rng, 1.5, 6), _between(rng, 0.2, 1.5)])
-    doorway = rng.choice([0, 0.1, 0.7])
+    doorway = rng.choice([0, 0, 0.1, 0.3])
     for person in np.unique(pool.people):
         own, start = pool.vectors[pool.people == person], rng.uniform(0, seconds)
         for visit in range(1 + rng.poisson(returns)):
@@ -236,6 +236,19 @@ def in_rooms(pool: Pool, rng: Random) -> Pool:
     )
 
 
+def in_lanes(pool: Pool, rng: Random) -> Pool:
+    """As at turnstiles: each track begins where and when another has ended, whoever that was."""
+    tracks, order = codes(pool.tracks), np.argsort(pool.tracks, kind="stable")
+    turn, lane = np.divmod(rng.permutation(tracks.max() + 1)[tracks], rng.integers(1, 5))
+    rank = np.argsort(order) - np.searchsorted(tracks[order], tracks)
+    share = rank / np.maximum(np.bincount(tracks)[tracks] - 1, 1)
+    boxes = np.c_[lane + rng.uniform(0, 0.3) * share, np.tile([0, 0.4, 1], (len(lane), 1))]
+    # One person is never in two lanes at once.
+    firsts = np.unique(np.c_[turn, pool.people], axis=0, return_index=True)[1]
+    pool = pool._replace(cameras=0 * lane, times=2 * turn + 1.8 * share + 0.1, boxes=boxes)
+    return pool.take(np.isin(tracks, tracks[firsts]))
+
+
 def with_other_light(pool: Pool, rng: Random) -> Pool:
     """A later delivery, with newcomers, is shifted as a whole."""
     later = (rng.random(pool.tracks.max() + 1) < 0.3)[pool.tracks] | _some(pool, 0.3, rng)
@@ -250,7 +263,7 @@ def as_images(pool: Pool, rng: Random) -> Pool:
 
 def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
     """Also says whether it is a scene or a site."""
-    count = 1000 if rng.random() < 0.03 else int(_between(rng, 1.5, 100))
+    count = 1000 if rng.random() < 0.02 else int(_between(rng, 1.5, 80))
     if source.parts:
         whole = source.parts[rng.integers(len(source.parts))]
     else:
@@ -259,7 +272,7 @@ def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
         np.bincount(whole.tracks)[whole.tracks] > 1
     ]
     scene = len(changes) > 0 and rng.random() < 0.25
-    cameras = rng.permutation(np.unique(whole.cameras))[: rng.choice([1, 2, 3, 6, 6])]
+    cameras = rng.permutation(np.unique(whole.cameras))[: rng.choice([1, 1, 2, 3, 6, 6])]
     pool = whole.take(np.isin(whole.cameras, cameras) | (count == 1000))
     count = min(count + 2, 40) if scene else count
     pool = pool.take(np.isin(pool.people, rng.permutation(np.unique(pool.people))[:count]))
@@ -269,7 +282,8 @@ def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
     if len(changes) and rng.random() < 0.25:
         pool = as_video(pool._replace(times=pool.times * np.nan), changes, rng)
     pool = pool._replace(times=pool.times * rng.choice([1, 1, np.nan]))
-    shapes = {as_images: 0.06, with_visitors: 0.22, in_rooms: 0.08, with_other_light: 0.15}
+    shapes = {as_images: 0.06, with_visitors: 0.22, in_rooms: 0.12, with_other_light: 0.15}
+    shapes |= {in_lanes: 0.3 * (len(np.unique(pool.cameras)) == 1)}
     for shape, chance in (shapes | {with_brief_tracks: 0.2, with_photos: 0.16}).items():
         pool = shape(pool, rng) if rng.random() < chance else pool
     return "site", pool

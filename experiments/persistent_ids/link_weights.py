@@ -38,11 +38,11 @@ from tma_jax.identity.metric import Scatter
 from tma_jax.identity.model import Evidence, Weights, as_member, decide, log_odds
 from tma_jax.progress import progress_bar
 
-POOLS = flags.DEFINE_integer("pools", 600, "How many pools each turn links.")
+POOLS = flags.DEFINE_integer("pools", 900, "How many pools each turn links.")
 SEED = flags.DEFINE_integer("seed", 0, "Of the pools, and of the first weights.")
 REGIONS, CHANNELS, WIDTH, DINOV2_PEOPLE, PARTS = 20, 64, 384, 150, 3
-TURNS, ROUNDS, UNITS, STEPS, BATCH = 3, 3, 32, 8000, 1024
-_PAIRS_PER_PASS, _PENALTY = 100, 3e-5
+TURNS, ROUNDS, UNITS, STEPS, BATCH = 3, 3, 64, 16_000, 512
+_PAIRS_PER_PASS, _PENALTY = 60, 1e-4
 # A stranger under an enrolled name does more harm than other mistakes.
 _FALSE_NAME = 3
 Labelled = tuple[str, Site, np.ndarray]
@@ -113,14 +113,14 @@ def fit_sources(folder: str) -> tuple[dict[str, Projection], dict[str, Source]]:
         images, *labels = drawn_people(*shape, time=number % 4 / 5, seed=100 + number)
         drawn.append(Pool.of(lomo(as_grids(describe_images(images), "lomo")), *labels))
     return {"lomo": lomo, "dinov2": dinov2}, {
-        "LOMO": Source(0.38, lomo_parts, True),
-        "DINOv2": Source(0.05, dinov2_parts, True),
-        "Both": Source(0.03, both, True),
-        "Sketched": Source(0.03, [sketched], False),
-        "Narrow": Source(0.16, narrow, False),
+        "LOMO": Source(0.3, lomo_parts, True),
+        "DINOv2": Source(0.04, dinov2_parts, True),
+        "Both": Source(0.02, both, True),
+        "Sketched": Source(0.02, [sketched], False),
+        "Narrow": Source(0.12, narrow, False),
         "Single images": Source(0.02, single, True),
-        "Drawn": Source(0.15, drawn, True),
-        "Gaussian": Source(0.18, [], False),
+        "Drawn": Source(0.21, drawn, True),
+        "Gaussian": Source(0.27, [], False),
     }
 
 
@@ -212,7 +212,7 @@ def link_pool(weights: Weights, site: Site, people: np.ndarray, rng: Random) -> 
         pairs.append(_pairs(groups, queries, scores, own, rng))
 
     turns = rounds(weights, linked, start, start >= 0, Links(), observe)
-    *_, (gallery, links) = itertools.islice(turns, ROUNDS)
+    *_, (gallery, links) = itertools.islice(turns, ROUNDS - (len(own) < 50))
     groups, members = joined(start, links.made, MIN_PROBABILITY), []
     sizes, shares = np.bincount(groups)[groups], _shares(groups, own)[groups, own]
     right = 2 * (np.rint(shares * sizes) - 1) >= sizes - 1
@@ -258,9 +258,9 @@ def fit_weights(pairs: Examples, newcomers: Examples, rng: Random) -> Weights:
             len(examples.weight), (STEPS, size), p=examples.weight / examples.weight.sum()
         )
 
-    inputs = np.c_[pairs.evidence.cues[:, 0], pairs.evidence.gallery]
+    inputs = np.c_[pairs.evidence.cues[:, 0], pairs.evidence.continuity, pairs.evidence.gallery]
     mean, spread, width = inputs.mean(axis=0), inputs.std(axis=0) + 0.01, len(CUES)
-    shapes = (width,), (width + 2, UNITS), (UNITS,), (UNITS,)
+    shapes = (width,), (width + 3, UNITS), (UNITS,), (UNITS,)
     start = (*(rng.normal(0, 0.1, shape).astype("f4") for shape in shapes), np.ones(2), np.zeros(3))
     data = jax.device_put((pairs, newcomers))
 
@@ -276,7 +276,7 @@ def fit_weights(pairs: Examples, newcomers: Examples, rng: Random) -> Weights:
         penalty = _PENALTY * (jnp.sum(weights.hidden**2) + jnp.sum(weights.output**2))
         return linking.mean() + 0.2 * asking.mean() + penalty
 
-    steps = batches(pairs, BATCH), batches(newcomers, BATCH // 16)
+    steps = batches(pairs, BATCH), batches(newcomers, BATCH // 12)
     return Weights(mean, spread, *_minimise(loss, start, steps, 0.02))
 
 
@@ -298,7 +298,7 @@ def first_weights() -> Weights:
     """A rough rule for the first turn: pairs that stand out from their rivals, or are close."""
     rule = {"standard_score": 1.0, "margin_of_smaller": 0.7, "margin_of_larger": 0.7}
     linear = np.array([(rule | {"distance_to_site": -2.5}).get(name, 0) for name in CUES], "f4")
-    mean, units = np.zeros(len(CUES) + 2, "f4"), np.zeros(UNITS, "f4")
+    mean, units = np.zeros(len(CUES) + 3, "f4"), np.zeros(UNITS, "f4")
     return Weights(
         mean, mean + 1, linear, np.outer(mean, units), units, units, np.ones(2), np.r_[3.0, 0, 0]
     )
@@ -318,11 +318,11 @@ def fit(sources: dict[str, Source], pools: int, seed: int) -> Weights:
     rng, weights, pairs, newcomers = np.random.default_rng(seed), first_weights(), [], []
     for turn in range(TURNS):
         # The rough rule's examples only give a start. Later turns add up.
-        sites = random_sites(sources, pools if turn else pools // 4, rng)
-        more_pairs, more_newcomers, _ = link_all(weights, sites, rng)
+        sites = random_sites(sources, pools if turn else pools // 6, rng)
+        more_pairs, more_newcomers, members = link_all(weights, sites, rng)
         pairs, newcomers = pairs * (turn > 1) + more_pairs, newcomers * (turn > 1) + more_newcomers
         weights = fit_weights(*Examples.joined(pairs), *Examples.joined(newcomers), rng)
-    return fit_member(weights, link_all(weights, random_sites(sources, pools // 3, rng), rng)[2])
+    return fit_member(weights, members)
 
 
 def save(name: str, arrays: Any, kind: str) -> None:

@@ -21,7 +21,7 @@ def test_each_tracklet_of_untidy_footage_shows_one_person(tmp_path):
     (frames, tracks), covered = footage.boxes.T[:2], 0
     for track, first, last, kind in done.extents:
         own = footage.identities[(tracks == int(track)) & (frames >= first) & (frames <= last)]
-        assert np.sum(own != np.median(own)) <= 1 and (kind == "object") == (track == "28")
+        assert len(set(own)) == 1 and (kind == "object") == (track == "28")
         covered += len(own)
     assert covered == len(frames) and done.tracks == 28 and len(done.extents) <= 28 + 2 + 1
     assert len(list(tmp_path.glob("gate/28/*"))) == 8

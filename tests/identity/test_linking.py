@@ -142,7 +142,7 @@ def test_bad_tracks_change_nothing():
     adapter = Adapter()
     with pytest.raises(InputError, match="identities 'Ann' and 'Bo'"):
         adapter.add_batch(np.eye(3), identities=["Ann", "Bo", ""], tracks=[1, 1, 2])
-    with pytest.raises(InputError, match="'noon' is no number or time"):
+    with pytest.raises(InputError, match="'1' and 'noon' have different formats"):
         adapter.add_batch(np.eye(3), tracks=[1, 1, 2], times=[1, 2, "noon"])
     assert not len(adapter.state.people)
 

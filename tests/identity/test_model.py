@@ -13,10 +13,10 @@ from tma_jax.identity.model import Evidence, Weights, as_member, decide, log_odd
 
 
 def random_evidence(rng, weights, queries=3, candidates=4):
-    inputs = weights.mean + weights.spread * rng.normal(size=(queries, candidates, len(CUES) + 2))
+    inputs = weights.mean + weights.spread * rng.normal(size=(queries, candidates, len(CUES) + 3))
     transit, continuity = rng.normal(size=(2, queries, candidates))
     allowed = np.ones((queries, candidates), bool)
-    return Evidence(inputs[..., :-2], transit, continuity, allowed, inputs[:, 0, -2:])
+    return Evidence(inputs[..., :-3], transit, continuity, allowed, inputs[:, 0, -2:])
 
 
 def test_log_odds_are_the_stated_sum(rng):
@@ -26,9 +26,10 @@ def test_log_odds_are_the_stated_sum(rng):
     evidence.allowed[1, 2] = False
     expected = np.zeros((3, 4))
     for q, c in np.ndindex(3, 4):
-        x = (np.r_[evidence.cues[q, c], evidence.gallery[q]] - weights.mean) / weights.spread
+        x = np.r_[evidence.cues[q, c], evidence.continuity[q, c], evidence.gallery[q]]
+        x = (x - weights.mean) / weights.spread
         units = zip(weights.hidden.T, weights.bias, weights.output, strict=True)
-        appearance = x[:-2] @ weights.linear + sum(v * np.tanh(x @ w + b) for w, b, v in units)
+        appearance = x[:-3] @ weights.linear + sum(v * np.tanh(x @ w + b) for w, b, v in units)
         timing = weights.trust @ [evidence.transit[q, c], evidence.continuity[q, c]]
         expected[q, c] = appearance + timing - weights.new @ np.r_[1, evidence.gallery[q]]
     expected[1, 2] = -np.inf
@@ -60,7 +61,7 @@ def test_being_linked_counts_only_for_the_own_group():
 def test_the_shipped_weights_use_each_cue_in_a_way_of_its_own(rng, cue):
     weights = shipped_weights()
     evidence = random_evidence(rng, weights, queries=50)
-    mean, spread, before = weights.mean[:-2], weights.spread[:-2], log_odds(weights, evidence)
+    mean, spread, before = weights.mean[:-3], weights.spread[:-3], log_odds(weights, evidence)
     standard = (evidence.cues - mean) / spread
     changed = [standard * (np.arange(len(CUES)) != cue)]
     for other in range(cue):

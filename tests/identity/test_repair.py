@@ -21,8 +21,8 @@ def ids_after(*groupings, keep=False):
     return ledger.ids.tolist()
 
 
-def test_most_of_a_persons_tracks_keep_their_id():
-    assert ids_after([0, 0, 0, 0], [7, 0, 0, 0]) == [1, 0, 0, 0]
+def test_a_split_id_stays_with_its_first_track_and_a_merge_keeps_the_larger():
+    assert ids_after([0, 0, 0, 0], [7, 0, 0, 0]) == [0, 1, 1, 1]
     assert ids_after([0, 1, 1, 1], [0, 0, 0, 0]) == [1, 1, 1, 1]
     assert ids_after([0, 1, 1, 1], [0, 0, 0, 0], [0, 1, 1, 1]) == [0, 1, 1, 1]
 

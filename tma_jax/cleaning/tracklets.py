@@ -15,9 +15,9 @@ LOOKS_PER_SECOND = 3
 # In seconds: how long a track may be missing from the frames, and how long the frames may pause.
 _PATIENCE, _LONGEST_PAUSE = 2.0, 30.0
 # A track is cut where its two sides have a lower cosine than this. After a gap, it takes less.
-_UNALIKE, _UNALIKE_AFTER_GAP, _GAP = 0.3, 0.6, 0.6
+_UNALIKE, _UNALIKE_AFTER_GAP, _GAP = 0.3, 0.5, 0.6
 # The sides must also differ this many times more than their own looks' noise explains.
-_BEYOND_NOISE = 2.0
+_BEYOND_NOISE = 3.0
 _RECENT_LOOKS, _LONGEST_PATH, _PRIOR_TRACKS = 9, 256, 3
 
 
@@ -137,10 +137,14 @@ def with_look(
     place = id_switch(vectors, gaps, first=len(looks) - len(recent) + 1)
     if place is None:
         return None, Tracklet(path, looks)
-    between = np.arange(rows[place - 1], rows[place]) + 1
-    # The switch is where the track was lost, or else halfway between the two looks.
-    lost = steps[between].max() > 1.5 * steps[between].min()
-    cut = between[steps[between].argmax() if lost else len(between) // 2]
+    changes = np.abs(np.diff(path[rows[place - 1] : rows[place] + 1], axis=0))
+    # The switch is where the track was lost, or its box jumped, or else halfway between the looks.
+    jumps = [
+        x.argmax()
+        for x in (changes[:, 0], changes[:, 1:].sum(axis=1))
+        if x.max() > 1.5 * np.median(x)
+    ]
+    cut = rows[place - 1] + 1 + [*jumps, len(changes) // 2][0]
     return Tracklet(path[:cut], looks[:place]), Tracklet(path[cut:], looks[place:])
 
 

@@ -89,7 +89,7 @@ def score(
         transit[allowed] = transit_log_ratios(
             gallery.transit, tracklets, gallery.folds, groups, pairs
         )
-    continuity = np.log1p(site.continuity.between(groups, own, others))
+    continuity = np.log1p(site.continuity.between(groups, own, others), dtype=np.float32)
     sizes = np.log([min(known.sum(), _LARGEST_GALLERY), min(pooled.sizes[known].mean(), 12)])
     sizes = np.tile(sizes.astype(np.float32), (len(queries), 1))
     evidence = Evidence(cues, transit, continuity, allowed, sizes)

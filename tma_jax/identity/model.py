@@ -22,10 +22,10 @@ from tma_jax.numerics.compiled import namespace
 class Weights(NamedTuple):
     """`experiments.link_weights` fits them by `jax.grad` through `log_ratios` and `decide`."""
 
-    mean: Any  # (cues + 2,) of the training data, for the cues and `Evidence.gallery`
+    mean: Any  # (cues + 3,) of the training data, for the cues, continuity and `Evidence.gallery`
     spread: Any  # likewise
     linear: Any  # (cues,)
-    hidden: Any  # (cues + 2, units)
+    hidden: Any  # (cues + 3, units)
     bias: Any  # (units,)
     output: Any  # (units,)
     trust: Any  # (2,) in the ratios of transit and of continuity
@@ -53,9 +53,11 @@ def log_ratios(weights: Weights, evidence: Evidence) -> Any:
     """(queries, candidates): how much likelier the evidence is for one person than for two."""
     arrays = namespace(weights, evidence)
     gallery = arrays.broadcast_to(evidence.gallery[:, None], (*evidence.allowed.shape, 2))
-    inputs = (arrays.concatenate([evidence.cues, gallery], axis=-1) - weights.mean) / weights.spread
+    # How much it says that one box continues another depends on how clear the pictures are.
+    inputs = arrays.concatenate([evidence.cues, evidence.continuity[..., None], gallery], axis=-1)
+    inputs = (inputs - weights.mean) / weights.spread
     hidden = arrays.tanh(inputs @ weights.hidden + weights.bias)
-    appearance = inputs[..., :-2] @ weights.linear + hidden @ weights.output
+    appearance = inputs[..., :-3] @ weights.linear + hidden @ weights.output
     total = (
         appearance + weights.trust[0] * evidence.transit + weights.trust[1] * evidence.continuity
     )

@@ -14,7 +14,7 @@ from tma_jax.data.tracks import index_pairs
 from tma_jax.identity.tracklets import Tracklets
 
 _HALF_WINDOWS = 3 ** np.arange(5)
-_FEWEST_LINKS, _LATER_TRACKLETS, _BACKGROUND_PAIRS, _MOST_PAIRS = 4, 16, 4096, 64
+_FEWEST_LINKS, _LATER_TRACKLETS, _BACKGROUND_PAIRS, _MOST_PAIRS = 4, 16, 50_000, 64
 # The floor keeps this share for those who linger.
 _LEAST_FLOOR = 0.1
 # All tables lie on one axis, this far apart. No arcsinh of a gap comes near half of it.
@@ -66,7 +66,8 @@ def _background_gaps(tracklets: Tracklets, cameras: np.ndarray) -> np.ndarray:
     rng, timed, clocks = np.random.default_rng(0), np.isfinite(tracklets.times), tracklets.clocks
     here, there = (np.flatnonzero(timed & (tracklets.cameras == camera)) for camera in cameras)
     there = there[np.argsort(clocks[there], kind="stable")]
-    first = rng.choice(here[np.isin(clocks[here], clocks[there])], _BACKGROUND_PAIRS)
+    count = min(4 * len(here) * len(there), _BACKGROUND_PAIRS)
+    first = rng.choice(here[np.isin(clocks[here], clocks[there])], count)
     low, high = (clocks[there].searchsorted(clocks[first], side) for side in ("left", "right"))
     second = there[rng.integers(low, high)]
     return np.sort(routes_and_gaps(tracklets, first, second)[1][first != second])
