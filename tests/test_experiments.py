@@ -24,7 +24,8 @@ from experiments import common
 from experiments.active_learning import few_answers
 from experiments.labelling import browser
 from experiments.performance import whole_runs
-from experiments.persistent_ids import site_data
+from experiments.persistent_ids import link_pools, link_weights
+from experiments.persistent_ids.mot_scores import mot_scores
 from experiments.svm_paper import verification
 from experiments.tma_paper import departures, projection_head, table_3
 from tma_jax import LearnerSettings
@@ -32,10 +33,11 @@ from tma_jax.benchmark import Experiment, Protocol, random_splits, run_benchmark
 from tma_jax.data import draw_scene
 from tma_jax.data.footage import draw_footage
 from tma_jax.features.extractors import _EXTRACTORS, Extractor
+from tma_jax.identity.model import Weights, shipped_weights
 from tma_jax.selection import SELECTORS
 
 ROOT = Path(__file__).parents[1]
-# These need metric-learn, PyTorch and a tracker, in environments of their own.
+# These need metric-learn or PyTorch, in environments of their own.
 ELSEWHERE = ("_worker", "dinov2_reference")
 MODULES = [
     file
@@ -45,6 +47,7 @@ MODULES = [
 NAMES = {file.stem: ".".join(file.relative_to(ROOT).with_suffix("").parts) for file in MODULES}
 # Half of them train, and their 32 images just fill the smallest padded shape.
 PEOPLE = 32
+LOMO = _EXTRACTORS["lomo"]
 STAMP = ("format_version", "versions", "device")
 
 
@@ -460,8 +463,8 @@ def test_stopping(binary, ward):
 
 def test_linking(binary, ward):
     rows = binary(f"--ward={ward}", ANSWERS=4)["linking.json"]["WARD"]
-    assert len(rows) == 9 and len(rows["XQDA"]["by_round"]) == 7
-    assert rows["4 answers, best_first"]["f1"] >= rows["Default: TMA's whitening"]["f1"] > 0.5
+    assert len(rows) == 7
+    assert rows["4 answers, best_first"]["f1"] >= rows["Default"]["f1"] > 0.5
     assert rows["second day"]["repaired"] <= rows["second day"]["wrong_pairs"]
 
 
@@ -471,38 +474,68 @@ def test_site_tuning(binary, market):
 
 
 @pytest.fixture
-def sequence(tmp_path):
-    footage, sequence = draw_footage(), tmp_path / "sequences/gate"
-    (sequence / "gt").mkdir(parents=True)
-    (sequence / "img1").mkdir()
+def sequences(data, tmp_path):
+    """The flag for generated footage with its truth. The tracker's file goes into `data`."""
+    footage, truth, sequence = draw_footage(), draw_footage(tidy=True), tmp_path / "sequences/gate"
+    for folder in (sequence / "gt", sequence / "img1", data / "tracked"):
+        folder.mkdir(parents=True, exist_ok=True)
     (sequence / "seqinfo.ini").write_text("[Sequence]\nframeRate=10")
     for number, frame in enumerate(footage.frames, 1):
-        frame.save(sequence / f"img1/{number:03d}.png")
-    truth = np.c_[footage.boxes, np.ones((len(footage.boxes), 2))]
-    np.savetxt(tmp_path / "gate.txt", truth, "%d", ",")
-    truth[:, 1] = footage.identities + 1
-    np.savetxt(sequence / "gt/gt.txt", truth, "%d", ",")
-    return sequence
+        frame.save(sequence / f"img1/{number:03d}.jpg", quality=95)
+    np.savetxt(data / "tracked/gate.untidy.txt", footage.boxes, "%d", ",")
+    rows = np.c_[truth.boxes, np.ones((len(truth.boxes), 2))]
+    rows[:, 1] = truth.identities + 1
+    np.savetxt(sequence / "gt/gt.txt", rows, "%d", ",")
+    return f"--sequences={sequence.parent}"
 
 
-def test_live_video(binary, sequence, tmp_path):
-    written = binary(f"--sequences={sequence.parent}", f"--tracker_output={tmp_path}")
-    assert written["live_video.json"]["means"]["tracker"] == 50
-    assert written["live_video.json"]["means"]["live"] > 65
+def test_mot_scores_on_a_case_that_can_be_counted():
+    truth = np.array([[frame, 1, 0, 0, 10, 20] for frame in range(1, 11)], float)
+    found = np.vstack([truth, [1, 1, 1, 1, 8, 18]])  # A second box on the person is a false one.
+    found[6:10, 1] = 2
+    scores = mot_scores(truth, found)
+    assert scores["idf1"] == pytest.approx(100 * 2 * 6 / (10 + 11))
+    assert scores["hota"] == pytest.approx(100 * (10 / 11 * (0.6**2 + 0.4**2)) ** 0.5)
+
+
+def test_tracked(binary, sequences, monkeypatch):
+    monkeypatch.setitem(_EXTRACTORS, "lomo", LOMO)
+    row = binary(sequences, "--parts=commands,restart")["tracked.json"]["files"]["gate.untidy"]
+    assert (row["tracker"]["people"], row["commands"]["people"], row["truth"]["people"]) == (
+        28,
+        12,
+        12,
+    )
+    assert row["tracker"]["idf1"] < 50 and row["live"]["idf1"] > 65 and row["commands"]["idf1"] > 85
+    assert row["commands"]["hota"] > row["tracker"]["hota"] + 15 and row["restart"]["same_id"] > 90
+
+
+def test_video_cost(binary, sequences):
+    rows = binary(sequences, "--clip=gate.untidy", "--minutes=0.4")["video_cost.json"]
+    decoding, crops, identify = rows.values()
+    assert 0 < decoding["cpu_seconds"] < min(crops["cpu_seconds"], identify["cpu_seconds"])
+
+
+def test_link_weights(binary, market, tmp_path):
+    def as_grids(rows, _):
+        return rows.reshape(len(rows), 5, 3)
+
+    def drawn_people(*_, **scene):
+        return link_pools.drawn_people(6, 2, **scene)
+
+    sizes = {"REGIONS": 4, "CHANNELS": 3, "WIDTH": 10, "TURNS": 2, "STEPS": 300}
+    binary(market, "--pools=30", as_grids=as_grids, drawn_people=drawn_people, **sizes)
+    assert np.load(tmp_path / "out/lomo_projection.npz")["whitening"].shape == (12, 10)
+    fitted = Weights(**np.load(tmp_path / "out/weights.npz"))
+    assert jax.tree.map(np.shape, fitted) == jax.tree.map(np.shape, shipped_weights())
+    pool = link_pools.gaussian_people(np.random.default_rng(0), 20)
+    assert link_weights.link_pool(fitted, *pool.site(False), np.random.default_rng(0))[0] > 0.8
 
 
 def test_live_speed(binary):
     rows = binary(KNOWN_PEOPLE=4, CROWD_SECONDS=1, LONG_SECONDS=6)["live_speed.json"]
     assert 0 < rows["crowd"]["p99_ms"] <= rows["crowd"]["longest_ms"]
     assert rows["hour"]["megabytes_at_the_end"] > 50
-
-
-def test_video(binary, sequence, tmp_path):
-    written = binary(f"--sequences={sequence.parent}", f"--tracker_output={tmp_path}")
-    row = written["video_lomo.json"]["idf1"]["gate"]
-    assert row["before"] == 50 < row["after"] - 20
-    site = site_data.mot(sequence, tmp_path / "gate.txt", tmp_path / "crops")
-    assert (len(site), len({track.person for track in site})) == (24, 12)
 
 
 def test_many_tracks(binary):

@@ -280,7 +280,8 @@ def test_tracks_get_ids_on_two_days(tma, tmp_path, source):
         (tmp_path / "n.onnx").unlink(missing_ok=True)
         flags = []
     assert (
-        evaluate_identities([row["identity"] for row in rows(tmp_path / "ids.csv")], truth).f1 > 0.6
+        evaluate_identities([row["identity"] for row in rows(tmp_path / "ids.csv")], truth).f1
+        > 0.75
     )
     sides = ["--query", day, "--gallery", day, "--out", tmp_path]
     if source == "embeddings":

@@ -85,8 +85,8 @@ def test_validation_holds_out_people_and_not_only_their_groups(people):
         return np.mean(np.isin(np.unique(identities[held]), identities[trained]))
 
     trained = ~held & ~near_held_out(state, held)
-    assert leaked(trained) < 0.75 * leaked(~held) and leaked(~held) > 0.1
-    assert np.mean(~held & ~trained) <= 0.25
+    assert leaked(trained) < leaked(~held) / 2 and leaked(~held) > 0.1
+    assert np.mean(~held & ~trained) <= 0.25 and trained.mean() > 0.45
 
 
 def test_a_second_tuning_holds_out_people_whom_the_first_never_saw(people):
