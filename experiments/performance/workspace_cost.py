@@ -23,7 +23,7 @@ from tma_jax.benchmark.results import write_json
 from tma_jax.data.footage import draw_footage
 from tma_jax.evaluation.plots import plot_bars
 
-PARTS = flags.DEFINE_list("parts", "identify,edits,render", "What to measure.")
+COSTS = flags.DEFINE_list("costs", "identify,edits,render", "What to measure.")
 TRACKS, SIZE = 5000, (1920, 1080)
 _EDITS = """
 import json, time, tma_jax
@@ -115,7 +115,7 @@ def render_seconds(folder: Path) -> dict[str, float]:
 def run() -> None:
     parts = {"identify": identify_seconds, "edits": edit_seconds, "render": render_seconds}
     rows = {}
-    for name in PARTS.value:
+    for name in COSTS.value:
         with tempfile.TemporaryDirectory() as folder:
             rows[name] = parts[name](Path(folder))
         show(name, rows[name])

@@ -1,7 +1,7 @@
 """Pools of tracklets in the shapes that sites have, to fit the linker's weights on."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,15 +78,15 @@ def _like(rng: Random, rows: np.ndarray, count: int) -> np.ndarray:
     return (mixed[0] + mixed[1] - mixed[2] - mixed[3]) / 2
 
 
-def drawn_people(count: int, tracks: int, time: float, seed: int) -> tuple[np.ndarray, ...]:
-    """Pictures, people, cameras and tracks: so many of three frames in each of two cameras."""
-    images, people, cameras = draw_scene(count, time=time, shots=3 * tracks, seed=seed)
-    return images, people, cameras, np.arange(len(people)) // 3
+def drawn_people(count: int, tracks: int, frames: int, **scene: Any) -> tuple[np.ndarray, ...]:
+    """Pictures, people, cameras and tracks: so many of each person in each of two cameras."""
+    images, people, cameras = draw_scene(count, shots=frames * tracks, **scene)
+    return images, people, cameras, np.arange(len(people)) // frames
 
 
 def gaussian_people(rng: Random, count: int) -> Pool:
     """Users' own embeddings are narrower and cleaner than descriptors of pictures."""
-    width = rng.choice([24, 64, 128, 256])
+    width = rng.choice([16, 32, 64, 64, 128, 256])
     visits = 1 + rng.poisson(_between(rng, 0.7, 6) + _between(rng, 1, 30) / count, count)
     visits[0] += rng.choice([0, 0, 0, 15, 60])
     who, looks = np.arange(count).repeat(visits), rng.normal(size=(count, width))
@@ -97,8 +97,13 @@ def gaussian_people(rng: Random, count: int) -> Pool:
     looks = looks[who] + rng.normal(0, rng.uniform(0, 0.4), (3, width))[cameras]
     looks += rng.normal(size=looks.shape) * noise
     rows = looks[tracks] + rng.normal(size=(len(tracks), width)) * noise * _between(rng, 0.3, 1.4)
+    if rng.random() < 0.3:  # Light moves simple features far, in a few directions.
+        light = (
+            rng.normal(size=(len(rows), 3)) + rng.uniform() * rng.normal(size=(len(who), 3))[tracks]
+        )
+        rows += light @ rng.normal(size=(3, width)) * _between(rng, 0.2, 1.2)
     # A network's outputs share an offset, and some of its directions are much stronger.
-    rows += rng.choice([0, 0, 0.7, 1.5]) * rng.normal(size=width)
+    rows += rng.choice([0, 0, 0.7, 1.5, 4]) * rng.normal(size=width)
     rows *= np.arange(1, width + 1) ** -rng.choice([0, 0, 0.3, 0.5])
     return Pool.of(rows, who[tracks], cameras[tracks], tracks)
 
@@ -109,9 +114,10 @@ def distorted(pool: Pool, rng: Random) -> Pool:
     rows = means + rng.uniform(0.7, 1.15) * (pool.vectors - means)
     strength, offsets = rng.uniform(0, 0.7), _like(rng, rows, pool.cameras.max() + 2)
     poses = rng.normal(size=(pool.tracks.max() + 1, 4))[pool.tracks] * rng.uniform(0, 0.3)
+    shift = rng.uniform(0, 1.2)
     for camera in np.unique(pool.cameras):
         own = pool.cameras == camera
-        rows[own] += strength * (rows[own][:, rng.permutation(width)] + offsets[camera])
+        rows[own] += strength * rows[own][:, rng.permutation(width)] + shift * offsets[camera]
         rows[own] += poses[own] @ _like(rng, pool.vectors, 4)
     return pool._replace(vectors=rows + rng.uniform(0, 1.5) * offsets[-1])
 
@@ -126,9 +132,11 @@ def as_video(pool: Pool, changes: np.ndarray, rng: Random) -> Pool:
     pool = pool._replace(vectors=means + rng.uniform(0.4, 1) * (pool.vectors - means))
     order = np.argsort(pool.tracks, kind="stable")
     rank = np.arange(len(order)) - np.searchsorted(pool.tracks[order], pool.tracks[order])
-    images = order[rank <= (rng.random(len(order)) < 0.5)].repeat(4)
-    video, noise = pool.take(images), _like(rng, changes, len(images)) * _between(rng, 0.4, 1.6)
-    return video._replace(tracks=images, vectors=video.vectors + noise)
+    frames, images = rng.integers(4, 9), order[rank <= (rng.random(len(order)) < 0.5)]
+    noise, steps = _like(rng, changes, 2 * frames * len(images)).reshape(2, len(images), frames, -1)
+    noise += rng.uniform(0.3, 1) * (steps - steps.mean(axis=1, keepdims=True)).cumsum(axis=1)
+    video, noise = pool.take(images.repeat(frames)), np.vstack(noise) * _between(rng, 0.3, 1.3)
+    return video._replace(tracks=images.repeat(frames), vectors=video.vectors + noise)
 
 
 def _walks(pool: Pool, seconds: float, rng: Random) -> list[Pool]:
@@ -213,6 +221,11 @@ def with_brief_tracks(pool: Pool, rng: Random) -> Pool:
     return pool.take(~brief | (rng.random(len(brief)) < 0.2))
 
 
+def with_few_tracks(pool: Pool, rng: Random) -> Pool:
+    few = rng.permutation(np.unique(pool.tracks[pool.people <= np.quantile(pool.people, 0.2)]))
+    return pool.take(np.isin(pool.tracks, few[: rng.integers(2, 5)]))
+
+
 def with_photos(pool: Pool, rng: Random) -> Pool:
     """Some people are enrolled from a photo or two, and most of those never come."""
     staff = _some(pool, rng.uniform(0.1, 0.5), rng)
@@ -283,8 +296,9 @@ def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
         pool = as_video(pool._replace(times=pool.times * np.nan), changes, rng)
     pool = pool._replace(times=pool.times * rng.choice([1, 1, np.nan]))
     shapes = {as_images: 0.06, with_visitors: 0.22, in_rooms: 0.12, with_other_light: 0.15}
-    shapes |= {in_lanes: 0.3 * (len(np.unique(pool.cameras)) == 1)}
-    for shape, chance in (shapes | {with_brief_tracks: 0.2, with_photos: 0.16}).items():
+    shapes |= {in_lanes: 0.4 * (len(np.unique(pool.cameras)) == 1)}
+    shapes |= {with_few_tracks: 0.06, with_brief_tracks: 0.25, with_photos: 0.16}
+    for shape, chance in shapes.items():
         pool = shape(pool, rng) if rng.random() < chance else pool
     return "site", pool
 

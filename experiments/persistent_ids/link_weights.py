@@ -38,13 +38,18 @@ from tma_jax.identity.metric import Scatter
 from tma_jax.identity.model import Evidence, Weights, as_member, decide, log_odds
 from tma_jax.progress import progress_bar
 
-POOLS = flags.DEFINE_integer("pools", 900, "How many pools each turn links.")
+POOLS = flags.DEFINE_integer("pools", 450, "How many pools each turn links.")
 SEED = flags.DEFINE_integer("seed", 0, "Of the pools, and of the first weights.")
 REGIONS, CHANNELS, WIDTH, DINOV2_PEOPLE, PARTS = 20, 64, 384, 150, 3
-TURNS, ROUNDS, UNITS, STEPS, BATCH = 3, 3, 64, 16_000, 512
+TURNS, ROUNDS, NETWORKS, UNITS, STEPS, BATCH = 5, 3, 4, 32, 12_000, 512
+# Each has so many people, tracks of each in a camera, and frames in a track.
+DRAWN = (70, 1, 3), (50, 2, 6), (50, 2, 4), (60, 1, 5), (8, 15, 4), (30, 3, 8)
 _PAIRS_PER_PASS, _PENALTY = 60, 1e-4
 # A stranger under an enrolled name does more harm than other mistakes.
 _FALSE_NAME = 3
+# A cue that holds for a whole pool has few independent values, which a network could learn by
+# heart. So training blurs it, by this share of its spread.
+_BLUR = dict.fromkeys(["impostor_spread", "fewer_crops", "site_to_crops", "drift", "gallery"], 0.3)
 Labelled = tuple[str, Site, np.ndarray]
 
 
@@ -109,7 +114,7 @@ def fit_sources(folder: str) -> tuple[dict[str, Projection], dict[str, Source]]:
         single.append(
             Pool.of_samples(lomo(as_grids(np.asarray(sample_features(half)), "lomo")), half)
         )
-    for number, shape in enumerate([(60, 1), (50, 2), (50, 2), (60, 1), (8, 15)]):
+    for number, shape in enumerate(DRAWN):
         images, *labels = drawn_people(*shape, time=number % 4 / 5, seed=100 + number)
         drawn.append(Pool.of(lomo(as_grids(describe_images(images), "lomo")), *labels))
     return {"lomo": lomo, "dinov2": dinov2}, {
@@ -126,7 +131,7 @@ def fit_sources(folder: str) -> tuple[dict[str, Projection], dict[str, Source]]:
 
 class Examples(NamedTuple):
     evidence: Evidence
-    same: np.ndarray  # (queries, candidates)
+    same: np.ndarray  # (queries, candidates); for two groups, the share of right pairs
     weight: np.ndarray  # (queries,)
 
     @classmethod
@@ -151,10 +156,10 @@ def _pairs(
     appeal = (0.02 + np.exp(scores.log_odds.clip(max=0) / 2)) * scores.evidence.allowed
     chances = (_PAIRS_PER_PASS * appeal / (appeal.sum() or 1)).clip(max=1)
     row, column = drawn = np.nonzero(rng.random(chances.shape) < chances)
-    pairs, whose = np.c_[queries[row], scores.groups[drawn]], _shares(groups, people).argmax(axis=1)
+    pairs, shares = np.c_[queries[row], scores.groups[drawn]], _shares(groups, people)
     columns = [values[row, column, None] for values in scores.evidence[:-1]]
     stakes = np.bincount(groups)[pairs].prod(axis=1).clip(max=400) ** 0.5
-    same = whose[pairs[:, :1]] == whose[pairs[:, 1:]]
+    same = np.vecdot(shares[pairs[:, :1]], shares[pairs[:, 1:]])
     evidence = Evidence(*columns, scores.evidence.gallery[row])
     return Examples(evidence, same, stakes * appeal[drawn] / chances[drawn])
 
@@ -190,8 +195,7 @@ def _newcomers(
         if rng.random() < 0.3:  # A photo has no time.
             both.tracklets.times[len(known) :] = np.nan
             both = both._replace(apart=gallery.site.apart, continuity=gallery.site.continuity)
-        vectors = np.hstack([gallery.vectors, gallery.metric(site.tracklets.take(batch))])
-        asked = gallery._replace(site=both, vectors=vectors, folds=np.r_[gallery.folds, 0 * batch])
+        asked = gallery.of_others(both, np.r_[gallery.folds, 0 * batch])
         is_known = np.arange(count + len(batch)) < count
         scores = score(weights, asked, np.r_[groups, queries], queries, is_known)
         same = shares[scores.groups, people[batch, None]] >= 0.5
@@ -252,6 +256,14 @@ def _cross_entropy(odds: jax.Array, same: jax.Array) -> jax.Array:
     return -jnp.log(right.clip(0) + 1e-5)
 
 
+def averaged(fits: list[Weights]) -> Weights:
+    """One wider network, whose ratios are the mean of theirs. It depends less on chance."""
+    mean = jax.tree.map(lambda *values: np.mean(values, axis=0), *fits)
+    units = zip(*((one.hidden, one.bias, one.output / len(fits)) for one in fits), strict=True)
+    hidden, bias, output = map(np.hstack, units)
+    return mean._replace(hidden=hidden, bias=bias, output=output)
+
+
 def fit_weights(pairs: Examples, newcomers: Examples, rng: Random) -> Weights:
     def batches(examples: Examples, size: int) -> np.ndarray:
         return rng.choice(
@@ -264,19 +276,28 @@ def fit_weights(pairs: Examples, newcomers: Examples, rng: Random) -> Weights:
     start = (*(rng.normal(0, 0.1, shape).astype("f4") for shape in shapes), np.ones(2), np.zeros(3))
     data = jax.device_put((pairs, newcomers))
 
+    blur = spread * [_BLUR.get(name, 0.1) for name in (*CUES, "continuity", "gallery", "gallery")]
+    noise = jax.device_put(rng.normal(0, blur, (STEPS + BATCH, 1, len(blur))).astype("f4"))
+
+    def blurred(weights: Weights, examples: Examples, step: jax.Array) -> jax.Array:
+        evidence = examples.evidence
+        extra = jax.lax.dynamic_slice_in_dim(noise, step, len(examples.weight))
+        cues, gallery = evidence.cues + extra[..., :-3], evidence.gallery + extra[:, 0, -2:]
+        return log_odds(weights, evidence._replace(cues=cues, gallery=gallery))
+
     def loss(free: tuple, rows: tuple) -> jax.Array:
         weights = Weights(mean, spread, *free)
         one, many = (
-            jax.tree.map(lambda x, at=at: x[at], part) for part, at in zip(data, rows, strict=True)
+            jax.tree.map(lambda x, at=at: x[at], part) for part, at in zip(data, rows, strict=False)
         )
-        linking = _cross_entropy(log_odds(weights, one.evidence), one.same)
-        enrolled = one.evidence.cues[:, 0, CUES.index("photos")] > 0.5
-        linking *= jnp.where(enrolled & ~one.same[:, 0], _FALSE_NAME, 1)
-        asking = _cross_entropy(log_odds(weights, many.evidence), many.same)
+        linking = optax.sigmoid_binary_cross_entropy(blurred(weights, one, rows[2]), one.same)
+        enrolled = one.evidence.cues[..., CUES.index("photos")] > 0.5
+        linking *= jnp.where(enrolled & (one.same == 0), _FALSE_NAME, 1)
+        asking = _cross_entropy(blurred(weights, many, rows[2]), many.same)
         penalty = _PENALTY * (jnp.sum(weights.hidden**2) + jnp.sum(weights.output**2))
         return linking.mean() + 0.2 * asking.mean() + penalty
 
-    steps = batches(pairs, BATCH), batches(newcomers, BATCH // 12)
+    steps = batches(pairs, BATCH), batches(newcomers, BATCH // 12), np.arange(STEPS)
     return Weights(mean, spread, *_minimise(loss, start, steps, 0.02))
 
 
@@ -318,10 +339,12 @@ def fit(sources: dict[str, Source], pools: int, seed: int) -> Weights:
     rng, weights, pairs, newcomers = np.random.default_rng(seed), first_weights(), [], []
     for turn in range(TURNS):
         # The rough rule's examples only give a start. Later turns add up.
-        sites = random_sites(sources, pools if turn else pools // 6, rng)
+        sites = random_sites(sources, pools if turn else pools // 4, rng)
         more_pairs, more_newcomers, members = link_all(weights, sites, rng)
         pairs, newcomers = pairs * (turn > 1) + more_pairs, newcomers * (turn > 1) + more_newcomers
-        weights = fit_weights(*Examples.joined(pairs), *Examples.joined(newcomers), rng)
+        examples = Examples.joined(pairs) + Examples.joined(newcomers)
+        count = NETWORKS if turn == TURNS - 1 else 1
+        weights = averaged([fit_weights(*examples, rng) for _ in range(count)])
     return fit_member(weights, members)
 
 

@@ -20,8 +20,9 @@ def test_pooling_step_by_step_gives_what_pooling_at_once_gives(rng):
         known = known.without([rng.integers(16)])
         everyone, gallery = known.tracklets(np.arange(len(known.numbers))), known.gallery
         groups = np.unique(known.people, return_inverse=True)[1]
+        levelled = everyone._replace(means=gallery.metric.levelled(everyone))
         expected = Groups.of(
-            everyone, gallery.metric(everyone), gallery.folds, groups, gallery.camera_noise
+            levelled, gallery.metric(everyone), gallery.folds, groups, gallery.camera_noise
         )
         for found, wanted in zip(known.pooled, expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-5)

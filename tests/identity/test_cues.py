@@ -20,7 +20,8 @@ class Literal:
         crops = np.where(self.cameras == 2, 1, rng.integers(1, 6, size))
         self.tracklet = np.arange(size).repeat(crops)
         looks = 0.5 + rng.normal(size=(10, 16))[self.groups % 10] + rng.normal(size=(size, 16)) / 2
-        self.rows = (looks[self.tracklet] + rng.normal(size=(crops.sum(), 16)) / 2).astype("f4")
+        noise = rng.normal(size=(crops.sum(), 16)) / 2
+        self.rows = (looks[self.tracklet] + noise + np.roll(noise, 1, axis=0) / 2).astype("f4")
         self.tracklets = Tracklets.of(self.rows, self.tracklet, self.cameras, 0 * crops, 0 * crops)
         self.vectors = unit_length(looks - 0.5 + rng.normal(size=(3, size, 16)) / 5).astype("f4")
         self.cosines = np.array([[self.cosine(a, b) for b in range(GROUPS)] for a in range(GROUPS)])
@@ -71,6 +72,7 @@ class Literal:
             2 * np.sum((self.rows - means[self.tracklet]) ** 2) / (len(self.rows) - len(means))
         )
         lengths = [np.sum(means[x] ** 2, axis=1).mean() ** 0.5 for x in own]
+        steps = [np.diff(self.rows[self.tracklet == n], axis=0) for n in range(len(means))]
         shared = {a, *self.nearest(a)[:5]} & {b, *self.nearest(b)[:5]}
         return {
             "cosine": cosine,
@@ -93,6 +95,7 @@ class Literal:
             "site_to_crops": np.log(in_site / in_crops),
             "distance_to_site": np.log(distance / in_site),
             "plain_cosine": np.mean(means[own[0]] @ means[own[1]].T) / np.prod(lengths),
+            "drift": 1 - np.mean(np.sum(np.vstack(steps) ** 2, axis=1)) / in_crops,
             "pretrained": 1,
             "photos": abs(np.mean(self.cameras[own[0]] == 2) - np.mean(self.cameras[own[1]] == 2)),
         }
@@ -110,7 +113,7 @@ def both():
     return cues[:, ::4].reshape(len(expected), -1), expected
 
 
-@pytest.mark.parametrize("place", range(20), ids=CUES)
+@pytest.mark.parametrize("place", range(len(CUES)), ids=CUES)
 def test_a_cue_is_what_its_definition_says(both, place):
     found, expected = both
     assert tuple(expected[0]) == CUES

@@ -70,8 +70,8 @@ class Known(NamedTuple):
         known = Known(numbers, people, gallery, pooled._replace(**wide))
         if len(members := np.flatnonzero(np.isin(people, touched))):
             places, own = np.unique(groups[members], return_inverse=True)
-            some = known.tracklets(members)
-            fresh = Groups.of(some, gallery.metric(some), gallery.folds[members], own, noise)
+            some = site._replace(tracklets=known.tracklets(members))
+            fresh = gallery.of_others(some, gallery.folds[members]).pooled(own)
             for name, axis in _FROM_VECTORS.items():
                 wide[name].swapaxes(0, axis)[places] = getattr(fresh, name).swapaxes(0, axis)
         return known
@@ -88,9 +88,9 @@ def fit_known(
     site = Site(tracklets, crops, _NONE, _NONE, np.zeros((0, 0), bool), pretrained)
     groups = np.unique(people, return_inverse=True)[1]
     gallery = fit_gallery(site, groups, people % FOLDS)
-    pooled = Groups.of(tracklets, gallery.vectors, gallery.folds, groups, gallery.camera_noise)
-    gallery = gallery._replace(site=site._replace(tracklets=_apart(tracklets)), vectors=np.zeros(0))
-    return Known(numbers, people, gallery, pooled)
+    site, none = site._replace(tracklets=_apart(tracklets)), np.zeros(0)
+    bare = gallery._replace(site=site, vectors=none, levelled=none)
+    return Known(numbers, people, bare, gallery.pooled(groups))
 
 
 def worth_keeping(people: np.ndarray, named: Sequence[int]) -> np.ndarray:

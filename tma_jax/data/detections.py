@@ -61,8 +61,8 @@ def resolution_note(
 ) -> str | None:
     """Says so if the boxes seem to come from frames of another size than (width, height).
 
-    Real boxes cross the frame's edge too, but few go far beyond it. That they stay in the upper
-    left means something only over a `whole_video`.
+    Real boxes cross the frame's edge too, but few go far beyond it. For a moment, one person near
+    the camera may give most of the boxes, so the finer signs count only over a `whole_video`.
     """
     corners, frame = corners[np.isfinite(corners).all(axis=1)], np.array(size)
     if not len(corners):
@@ -71,8 +71,8 @@ def resolution_note(
     middle, most, reach = np.quantile(ends, [0.5, 0.9, 0.98], axis=0)
     beyond = (ends - frame > (ends - corners[:, :2]) / 2).any(axis=1)
     too_large = beyond.mean() > 0.03 or (middle > 1.03 * frame).any() or (most > 1.1 * frame).any()
-    too_small = whole_video and (reach < 0.8 * frame).all()
-    if not too_large and not too_small:
+    too_small = (reach < 0.8 * frame).all()
+    if not (too_large or too_small if whole_video else beyond.mean() > 0.3):
         return None
     return (
         f"The boxes reach to about {reach[0]:.0f}x{reach[1]:.0f}, but the frames are "

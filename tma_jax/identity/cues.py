@@ -1,7 +1,7 @@
 """What appearance says about two groups of tracklets, as cues that need no labels.
 
 Relative cues say how a pair stands out under the site's metric. They cannot say "nobody", since the
-best of five bad candidates still stands out. So absolute cues compare the pair's plain distance
+best of five bad candidates still stands out. So absolute cues compare the pair's distance
 with the distances between the crops of one tracklet, and between all tracklets.
 """
 
@@ -20,8 +20,8 @@ CUES = (
     *("cosine", "mean_cosine", "margin_to_members", "shared_neighbours", "camera_overlap"),
     *("standard_score", "impostor_spread", "margin_to_closest", "margin_in_camera"),
     *("margin_of_smaller", "margin_of_larger", "smaller_size", "larger_size", "fewer_crops"),
-    *("distance_to_crops", "site_to_crops", "distance_to_site", "plain_cosine", "pretrained"),
-    "photos",
+    *("distance_to_crops", "site_to_crops", "distance_to_site", "plain_cosine", "drift"),
+    *("pretrained", "photos"),
 )
 
 
@@ -35,7 +35,7 @@ class Groups(NamedTuple):
     cohesion: np.ndarray  # the length of that mean
     cameras: np.ndarray  # (groups, cameras): the share of its tracklets in each
     photos: np.ndarray  # the share in cameras that give only single pictures, as enrolment does
-    means: np.ndarray  # of the plain vectors
+    means: np.ndarray  # of the levelled vectors
     squares: np.ndarray  # the mean of their squared lengths
     camera_noise: float
 
@@ -180,7 +180,10 @@ def _absolute_cues(
     in_crops = 2 * tracklets.scatter.sum() / max(np.sum(tracklets.crops - 1), 1) + 1e-30
     has_crops = in_crops > 1e-6 * squares.mean()
     noise = in_crops * (1 / groups.crops[a] + 1 / groups.crops[b]) / 2
+    # Where looks drift along a track, its crops understate how far apart two tracklets can be.
+    drift = 1 - tracklets.steps.sum() / (tracklets.scatter.sum() + 1e-30)
     return {
+        "drift": has_crops * np.clip(drift, 0, 0.3),
         "distance_to_crops": has_crops * np.log(((distance - noise) / in_crops).clip(0, 30) + 0.1),
         "site_to_crops": has_crops * np.log(np.clip(in_site / in_crops, 0.05, 30)),
         "distance_to_site": np.log((distance / in_site).clip(0.03, 3)),

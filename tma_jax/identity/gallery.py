@@ -31,8 +31,18 @@ class Gallery(NamedTuple):
     metric: Metric
     transit: Transit | None
     vectors: np.ndarray  # (FOLDS, tracklets, width): unit vectors under each fold's metric
+    levelled: np.ndarray  # (tracklets, width)
     folds: np.ndarray  # each tracklet's; that fold's metric and transit times have not seen it
     camera_noise: float
+
+    def pooled(self, groups: np.ndarray) -> Groups:
+        tracklets = self.site.tracklets._replace(means=self.levelled)
+        return Groups.of(tracklets, self.vectors, self.folds, groups, self.camera_noise)
+
+    def of_others(self, site: Site, folds: np.ndarray) -> "Gallery":
+        """Other tracklets under the same metric."""
+        vectors, levelled = self.metric(site.tracklets), self.metric.levelled(site.tracklets)
+        return self._replace(site=site, vectors=vectors, levelled=levelled, folds=folds)
 
 
 def fit_gallery(site: Site, groups: np.ndarray, folds: np.ndarray) -> Gallery:
@@ -40,9 +50,9 @@ def fit_gallery(site: Site, groups: np.ndarray, folds: np.ndarray) -> Gallery:
     So each fold has a metric and transit times that are fitted on the other folds' `groups`."""
     metric = fit_metric(site.tracklets, site.crop_scatter, groups, folds, FOLDS, site.pretrained)
     transit = fit_transit(site.tracklets, groups, folds, FOLDS)
-    vectors = metric(site.tracklets)
+    vectors, levelled = metric(site.tracklets), metric.levelled(site.tracklets)
     noise = camera_noise(vectors[0], site.tracklets.cameras)
-    return Gallery(site, metric, transit, vectors, folds, noise)
+    return Gallery(site, metric, transit, vectors, levelled, folds, noise)
 
 
 class Scores(NamedTuple):
@@ -76,8 +86,7 @@ def score(
         pooled: the groups, if the caller keeps them from one question to the next.
     """
     site, tracklets = gallery.site, gallery.site.tracklets
-    if pooled is None:
-        pooled = Groups.of(tracklets, gallery.vectors, gallery.folds, groups, gallery.camera_noise)
+    pooled = gallery.pooled(groups) if pooled is None else pooled
     others, cues = candidates_with_cues(tracklets, pooled, queries, known, site.pretrained)
     own = np.broadcast_to(queries[:, None], others.shape)
     traits = group_sums(site.traits.astype(np.float32), groups) > 0

@@ -42,6 +42,7 @@ class Metric(NamedTuple):
     cameras: np.ndarray  # what each adds to its tracklets
     deliveries: np.ndarray
     whitenings: np.ndarray  # (folds, width, width)
+    crop_whitening: np.ndarray  # It has seen no link, and keeps the crops' total variance.
 
     def centred(self, tracklets: Tracklets) -> np.ndarray:
         by_camera = self.cameras.take(tracklets.cameras, axis=0, mode="clip")
@@ -52,6 +53,10 @@ class Metric(NamedTuple):
         """(folds, tracklets, width) unit vectors."""
         return unit_length(self.centred(tracklets) @ self.whitenings)
 
+    def levelled(self, tracklets: Tracklets) -> np.ndarray:
+        """The means in the units of the crops, without what camera, delivery and light add."""
+        return (self.centred(tracklets) + self.centre) @ self.crop_whitening
+
 
 def _offsets(rows: np.ndarray, sources: np.ndarray, groups: np.ndarray, prior: int) -> np.ndarray:
     """The mean of each source, in which each of its groups counts once."""
@@ -60,6 +65,10 @@ def _offsets(rows: np.ndarray, sources: np.ndarray, groups: np.ndarray, prior: i
     people = np.bincount(sources, 1 / sizes[cell])
     shares = (1 / sizes[cell] / (people + prior)[sources]).astype(np.float32)
     return np.pad(group_sums(rows * shares[:, None], sources), [(0, 1), (0, 0)])
+
+
+def _whitening(covariance: np.ndarray) -> np.ndarray:
+    return scipy.linalg.lapack.strtri(scipy.linalg.cholesky(covariance, check_finite=False))[0]
 
 
 def fit_metric(
@@ -81,12 +90,15 @@ def fit_metric(
     rest = rows - centre - cameras[tracklets.cameras]
     deliveries = _offsets(rest, tracklets.deliveries, groups, _PRIOR_PEOPLE)
     rest -= deliveries[tracklets.deliveries]
-    identity, whitenings = np.eye(width, dtype=np.float32), []
+    by_crops = _IDENTITY * width * np.eye(width, dtype=np.float32) + _CROP * crops.in_links()
+    whitenings = []
     for seen in (folds != fold for fold in range(count)):
-        covariance = _IDENTITY * width * identity + _CROP * crops.in_links()
+        covariance = by_crops.copy()
         if seen.any():
             covariance += Scatter.within(rest[seen], groups[seen]).in_links()
             covariance += _TRACKLET * Scatter(rest[seen].T @ rest[seen], seen.sum()).in_links()
-        factor = scipy.linalg.cholesky(covariance, check_finite=False)
-        whitenings.append(scipy.linalg.lapack.strtri(factor)[0])
-    return Metric(centre, cameras, deliveries, np.stack(whitenings))
+        whitenings.append(_whitening(covariance))
+    crop_whitening = _whitening(by_crops)
+    if left := np.sum(crops.matrix @ crop_whitening * crop_whitening):
+        crop_whitening *= np.sqrt(np.trace(crops.matrix) / left)
+    return Metric(centre, cameras, deliveries, np.stack(whitenings), crop_whitening)

@@ -18,6 +18,7 @@ class Tracklets(NamedTuple):
     means: np.ndarray  # (tracklets, width): of the vectors of its crops
     crops: np.ndarray  # how many those are
     scatter: np.ndarray  # the sum of their squared distances from the mean
+    steps: np.ndarray  # half the sum of the squared distances from each crop to the next
     cameras: np.ndarray  # integers from 0
     deliveries: np.ndarray
     times: np.ndarray  # of its middle; NaN is unknown
@@ -36,7 +37,10 @@ class Tracklets(NamedTuple):
         means = group_sums(vectors, tracklet) / crops[:, None].astype(np.float32)
         squares = np.bincount(tracklet, np.vecdot(vectors, vectors))
         scatter = (squares - crops * np.vecdot(means, means)).clip(0) * (crops > 1)
-        return cls(means, crops, scatter, *map(np.asarray, (cameras, deliveries, times)))
+        order = np.argsort(tracklet, kind="stable")
+        moves, goes_on = np.diff(vectors[order], axis=0), np.diff(tracklet[order]) == 0
+        steps = np.bincount(tracklet[order][1:], goes_on * np.vecdot(moves, moves) / 2, len(crops))
+        return cls(means, crops, scatter, steps, *map(np.asarray, (cameras, deliveries, times)))
 
     @property
     def size(self) -> int:
