@@ -529,7 +529,7 @@ def test_link_weights(binary, market, tmp_path):
     fitted = Weights(**np.load(tmp_path / "out/weights.npz"))
     assert jax.tree.map(np.shape, fitted) == jax.tree.map(np.shape, shipped_weights())
     pool = link_pools.gaussian_people(np.random.default_rng(0), 20)
-    assert link_weights.link_pool(fitted, *pool.site(False), np.random.default_rng(0))[0] > 0.8
+    assert link_weights.link_pool(fitted, pool.site(False), np.random.default_rng(0))[0] > 0.8
 
 
 def test_live_speed(binary):

@@ -15,6 +15,7 @@ from tma_jax.data.samples import codes
 from tma_jax.data.tracks import evenly_spread
 from tma_jax.identity.gallery import Site
 from tma_jax.identity.sightings import Sightings, motion
+from tma_jax.identity.tracklets import Tracklets
 
 Random = np.random.Generator
 
@@ -50,8 +51,8 @@ class Pool(NamedTuple):
         labels = codes(labels)
         return (group_sums(self.vectors, labels) / np.bincount(labels)[:, None])[labels]
 
-    def site(self, pretrained: bool) -> tuple[Site, np.ndarray]:
-        """As an adapter would see it, and each tracklet's person."""
+    def site(self, pretrained: bool) -> "Labelled":
+        """As an adapter would see it."""
         _, firsts, track = np.unique(self.tracks, return_index=True, return_inverse=True)
         seen = Sightings(firsts[track], firsts[track], self.deliveries, self.times, self.boxes)
         (apart, continuity), numbers = motion(seen, self.cameras, {}), np.arange(len(track))
@@ -59,13 +60,28 @@ class Pool(NamedTuple):
         state = with_samples(init(), self.cameras, names, seen, numbers, apart)
         described = Described(numbers, self.vectors.astype("f4"), pretrained, continuity)
         site, firsts = site_of(state, state.people, described)
-        return site, self.people[firsts]
+        tracklet = firsts.searchsorted(seen.parts)
+        early = _ranks(tracklet) <= tracklet % 3
+        glimpses = Tracklets.of(described.vectors[early], tracklet[early], *site.tracklets[-3:])
+        return Labelled(site, self.people[firsts], glimpses)
+
+
+class Labelled(NamedTuple):
+    site: Site
+    people: np.ndarray  # each tracklet's
+    glimpses: Tracklets  # with only the first few crops, on which a stream has to decide
 
 
 class Source(NamedTuple):
     share: float  # of the pools
     parts: Sequence[Pool]  # a pool draws from one; without any, its vectors are Gaussian
     pretrained: bool
+
+
+def _ranks(tracks: np.ndarray) -> np.ndarray:
+    """Each crop's place in its track."""
+    order = np.argsort(tracks, kind="stable")
+    return np.argsort(order) - np.searchsorted(tracks[order], tracks)
 
 
 def _between(rng: Random, low: float, high: float) -> float:
@@ -122,17 +138,19 @@ def distorted(pool: Pool, rng: Random) -> Pool:
     return pool._replace(vectors=rows + rng.uniform(0, 1.5) * offsets[-1])
 
 
+def once_per_camera(pool: Pool, _: Random) -> Pool:
+    passes = pool.people * (pool.cameras.max() + 1) + pool.cameras
+    return pool.take(np.isin(pool.tracks, pool.tracks[np.unique(passes, return_index=True)[1]]))
+
+
 def as_video(pool: Pool, changes: np.ndarray, rng: Random) -> Pool:
     """Market-1501's frames are a second apart, and a video's differ far less. So each of up to two
     images of a track becomes a track of its own, whose frames vary by a little of `changes`."""
-    if rng.random() < 0.5:  # Nobody passes a camera twice.
-        passes = pool.people * (pool.cameras.max() + 1) + pool.cameras
-        pool = pool.take(np.isin(pool.tracks, pool.tracks[np.unique(passes, return_index=True)[1]]))
+    pool = once_per_camera(pool, rng) if rng.random() < 0.5 else pool
     means = pool.means(pool.tracks)
     pool = pool._replace(vectors=means + rng.uniform(0.4, 1) * (pool.vectors - means))
-    order = np.argsort(pool.tracks, kind="stable")
-    rank = np.arange(len(order)) - np.searchsorted(pool.tracks[order], pool.tracks[order])
-    frames, images = rng.integers(4, 9), order[rank <= (rng.random(len(order)) < 0.5)]
+    images = np.flatnonzero(_ranks(pool.tracks) <= (rng.random(len(pool.tracks)) < 0.5))
+    frames = rng.integers(4, 9)
     noise, steps = _like(rng, changes, 2 * frames * len(images)).reshape(2, len(images), frames, -1)
     noise += rng.uniform(0.3, 1) * (steps - steps.mean(axis=1, keepdims=True)).cumsum(axis=1)
     video, noise = pool.take(images.repeat(frames)), np.vstack(noise) * _between(rng, 0.3, 1.3)
@@ -251,10 +269,9 @@ def in_rooms(pool: Pool, rng: Random) -> Pool:
 
 def in_lanes(pool: Pool, rng: Random) -> Pool:
     """As at turnstiles: each track begins where and when another has ended, whoever that was."""
-    tracks, order = codes(pool.tracks), np.argsort(pool.tracks, kind="stable")
+    tracks = codes(pool.tracks)
     turn, lane = np.divmod(rng.permutation(tracks.max() + 1)[tracks], rng.integers(1, 5))
-    rank = np.argsort(order) - np.searchsorted(tracks[order], tracks)
-    share = rank / np.maximum(np.bincount(tracks)[tracks] - 1, 1)
+    share = _ranks(tracks) / np.maximum(np.bincount(tracks)[tracks] - 1, 1)
     boxes = np.c_[lane + rng.uniform(0, 0.3) * share, np.tile([0, 0.4, 1], (len(lane), 1))]
     # One person is never in two lanes at once.
     firsts = np.unique(np.c_[turn, pool.people], axis=0, return_index=True)[1]
@@ -292,12 +309,17 @@ def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
     pool = distorted(pool, rng) if source.parts and rng.random() < 0.5 else pool
     if scene:
         return "scene", as_scene(pool, changes, rng)
-    if len(changes) and rng.random() < 0.25:
+    if len(changes) and rng.random() < 0.3:
         pool = as_video(pool._replace(times=pool.times * np.nan), changes, rng)
     pool = pool._replace(times=pool.times * rng.choice([1, 1, np.nan]))
     shapes = {as_images: 0.06, with_visitors: 0.22, in_rooms: 0.12, with_other_light: 0.15}
     shapes |= {in_lanes: 0.4 * (len(np.unique(pool.cameras)) == 1)}
-    shapes |= {with_few_tracks: 0.06, with_brief_tracks: 0.25, with_photos: 0.16}
+    shapes |= {
+        once_per_camera: 0.06,
+        with_few_tracks: 0.06,
+        with_brief_tracks: 0.25,
+        with_photos: 0.16,
+    }
     for shape, chance in shapes.items():
         pool = shape(pool, rng) if rng.random() < chance else pool
     return "site", pool
@@ -305,12 +327,12 @@ def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
 
 def random_sites(
     sources: Mapping[str, Source], count: int, rng: Random
-) -> list[tuple[str, Site, np.ndarray]]:
-    """Each with a label and its tracklets' people."""
+) -> list[tuple[str, Labelled]]:
+    """Each with the name of its kind."""
     sites = []
     for name, source in sources.items():
         for _ in range(round(source.share * count)):
             kind, pool = random_pool(source, rng)
             if len(np.unique(pool.tracks)) > 1:
-                sites.append((f"{name} {kind}", *pool.site(source.pretrained)))
+                sites.append((f"{name} {kind}", pool.site(source.pretrained)))
     return sites

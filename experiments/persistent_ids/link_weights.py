@@ -18,7 +18,14 @@ import scipy.linalg
 from absl import flags
 
 from experiments.common import MARKET, PAIR, data_folder, launch, output, show
-from experiments.persistent_ids.link_pools import Pool, Random, Source, drawn_people, random_sites
+from experiments.persistent_ids.link_pools import (
+    Labelled,
+    Pool,
+    Random,
+    Source,
+    drawn_people,
+    random_sites,
+)
 from experiments.persistent_ids.site_data import FITTED_PEOPLE, market_seconds
 from tma_jax import InputError
 from tma_jax.benchmark.made_tracks import with_short_tracks
@@ -49,8 +56,9 @@ _PAIRS_PER_PASS, _PENALTY = 60, 1e-4
 _FALSE_NAME = 3
 # A cue that holds for a whole pool has few independent values, which a network could learn by
 # heart. So training blurs it, by this share of its spread.
-_BLUR = dict.fromkeys(["impostor_spread", "fewer_crops", "site_to_crops", "drift", "gallery"], 0.3)
-Labelled = tuple[str, Site, np.ndarray]
+_BLUR = dict.fromkeys(
+    ["impostor_spread", "fewer_crops", "site_to_crops", "drift", "linked_share", "gallery"], 0.3
+)
 
 
 def _axes(rows: np.ndarray, count: int) -> np.ndarray:
@@ -108,7 +116,7 @@ def fit_sources(folder: str) -> tuple[dict[str, Projection], dict[str, Source]]:
         for part in lomo_parts + dinov2_parts[:1]
         for width in (40, 96, 192)
     ]
-    single, drawn = [], []
+    single, drawn, colours = [], [], []
     for samples in (read_samples(data_folder(name)) for name in PAIR):
         half = samples.take(plan_trial(samples, Protocol(), 0, 1).batches[0])
         single.append(
@@ -117,6 +125,8 @@ def fit_sources(folder: str) -> tuple[dict[str, Projection], dict[str, Source]]:
     for number, shape in enumerate(DRAWN):
         images, *labels = drawn_people(*shape, time=number % 4 / 5, seed=100 + number)
         drawn.append(Pool.of(lomo(as_grids(describe_images(images), "lomo")), *labels))
+        bands = images.reshape(len(images), 4 << number % 3, -1, 3).mean(axis=2)
+        colours.append(Pool.of(bands.reshape(len(images), -1), *labels))
     return {"lomo": lomo, "dinov2": dinov2}, {
         "LOMO": Source(0.3, lomo_parts, True),
         "DINOv2": Source(0.04, dinov2_parts, True),
@@ -125,7 +135,8 @@ def fit_sources(folder: str) -> tuple[dict[str, Projection], dict[str, Source]]:
         "Narrow": Source(0.12, narrow, False),
         "Single images": Source(0.02, single, True),
         "Drawn": Source(0.21, drawn, True),
-        "Gaussian": Source(0.27, [], False),
+        "Colours": Source(0.06, colours, False),
+        "Gaussian": Source(0.21, [], False),
     }
 
 
@@ -178,20 +189,21 @@ def _part(site: Site, kept: np.ndarray) -> Site:
 
 def _newcomers(
     weights: Weights,
-    site: Site,
-    people: np.ndarray,
+    labelled: Labelled,
     groups: np.ndarray,
     others: np.ndarray,
     rng: Random,
 ) -> Iterator[Examples]:
     """Scores `others` as a search or a live stream would. Tracklets in no group have -1."""
-    known = np.flatnonzero(groups >= 0)
+    (site, people, glimpses), known = labelled, np.flatnonzero(groups >= 0)
     groups = codes(groups[known])
     gallery, count = gallery_of(_part(site, known), groups, groups, seed=0), groups.max() + 1
     shares = _shares(groups, people[known])
     shares = np.pad(shares, [(0, len(others)), (0, people.max() + 1 - shares.shape[1])])
     for batch in filter(len, np.array_split(rng.permutation(others), 4)):
         both, queries = _part(site, np.r_[known, batch]), count + np.arange(len(batch))
+        if rng.random() < 0.6:
+            both = both._replace(tracklets=gallery.site.tracklets.plus(glimpses.take(batch)))
         if rng.random() < 0.3:  # A photo has no time.
             both.tracklets.times[len(known) :] = np.nan
             both = both._replace(apart=gallery.site.apart, continuity=gallery.site.continuity)
@@ -202,9 +214,10 @@ def _newcomers(
         yield Examples(scores.evidence, same & scores.evidence.allowed, np.ones(len(batch)))
 
 
-def link_pool(weights: Weights, site: Site, people: np.ndarray, rng: Random) -> tuple:
+def link_pool(weights: Weights, labelled: Labelled, rng: Random) -> tuple:
     """Links most of a site. Returns its F1, and examples of pairs, newcomers and members."""
-    people, pairs = codes(people), []
+    labelled, pairs = labelled._replace(people=codes(labelled.people)), []
+    site, people, _ = labelled
     strangers = (rng.random(people.max() + 1) < 0.05)[people]
     held = (strangers | (rng.random(len(people)) < 0.1)) & ~site.traits.any(axis=1)
     known = np.flatnonzero(~held | (np.arange(len(held)) == held.argmin()))
@@ -226,7 +239,7 @@ def link_pool(weights: Weights, site: Site, people: np.ndarray, rng: Random) -> 
         members.append((odds, candidates == groups[rows, None], right[rows]))
     found = np.full(len(people), -1)
     found[known] = groups
-    newcomers = list(_newcomers(weights, site, people, found, np.flatnonzero(found < 0), rng))
+    newcomers = list(_newcomers(weights, labelled, found, np.flatnonzero(found < 0), rng))
     # A stream starts from nothing, so the first few tracklets are a gallery too.
     order, size = (
         np.lexsort((rng.random(len(found)), site.tracklets.times)),
@@ -234,7 +247,7 @@ def link_pool(weights: Weights, site: Site, people: np.ndarray, rng: Random) -> 
     )
     found[order[size:]] = -1
     if found.max() >= 0:
-        newcomers += _newcomers(weights, site, people, found, order[size : size + 8], rng)
+        newcomers += _newcomers(weights, labelled, found, order[size : size + 8], rng)
     f1, total = evaluate_identities(groups, own).f1, len(people) ** 0.5
     return f1, Examples.joined(pairs, total), Examples.joined(newcomers, total), members
 
@@ -295,9 +308,9 @@ def fit_weights(pairs: Examples, newcomers: Examples, rng: Random) -> Weights:
         linking *= jnp.where(enrolled & (one.same == 0), _FALSE_NAME, 1)
         asking = _cross_entropy(blurred(weights, many, rows[2]), many.same)
         penalty = _PENALTY * (jnp.sum(weights.hidden**2) + jnp.sum(weights.output**2))
-        return linking.mean() + 0.2 * asking.mean() + penalty
+        return linking.mean() + 0.3 * asking.mean() + penalty
 
-    steps = batches(pairs, BATCH), batches(newcomers, BATCH // 12), np.arange(STEPS)
+    steps = batches(pairs, BATCH), batches(newcomers, BATCH // 10), np.arange(STEPS)
     return Weights(mean, spread, *_minimise(loss, start, steps, 0.02))
 
 
@@ -325,11 +338,11 @@ def first_weights() -> Weights:
     )
 
 
-def link_all(weights: Weights, sites: list[Labelled], rng: Random) -> list[list]:
+def link_all(weights: Weights, sites: list[tuple[str, Labelled]], rng: Random) -> list[list]:
     """The examples of pairs, newcomers and members."""
-    found = [link_pool(weights, *site, rng) for _, *site in progress_bar(sites, "Linking pools")]
+    found = [link_pool(weights, site, rng) for _, site in progress_bar(sites, "Linking pools")]
     by_label = collections.defaultdict(list)
-    for (label, *_), (f1, *_) in zip(sites, found, strict=True):
+    for (label, _), (f1, *_) in zip(sites, found, strict=True):
         by_label[label].append(f1)
     show("Mean F1", {label: round(np.mean(f1), 2) for label, f1 in sorted(by_label.items())})
     return [list(itertools.chain(*column)) for column in list(zip(*found, strict=True))[1:]]

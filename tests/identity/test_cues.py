@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tma_jax.identity.cues import CUES, Groups, camera_noise, candidates_with_cues
+from tma_jax.identity.cues import CUES, Groups, LinkLevels, camera_noise, candidates_with_cues
 from tma_jax.identity.tracklets import Tracklets
 from tma_jax.numerics.proximal import unit_length
 
@@ -52,6 +52,14 @@ class Literal:
         levels = [middle, max(ranked[4], middle), max([last, *alongside]), max(rivals.values())]
         return np.r_[np.log(spread / 0.1), np.arcsinh((cosine - np.array(levels)) / spread)]
 
+    def links(self, together):
+        """For each tracklet that has any, the mean cosine with those of its group."""
+        own = self.vectors[self.groups % 3, np.arange(len(self.groups))]
+        linked = (self.groups[:, None] == self.groups) & ~np.eye(len(own), dtype=bool)
+        linked &= (self.cameras[:, None] == self.cameras) == together
+        means = [np.mean(own[row] @ one) for one, row in zip(own, linked, strict=True) if row.any()]
+        return np.array(means) / np.sqrt(1 + NOISE * together)
+
     def cues(self, a, b):
         own = [np.flatnonzero(self.groups == group) for group in (a, b)]
         sizes, cosine = [len(x) for x in own], self.cosines[a, b]
@@ -73,6 +81,10 @@ class Literal:
         )
         lengths = [np.sum(means[x] ** 2, axis=1).mean() ** 0.5 for x in own]
         steps = [np.diff(self.rows[self.tracklet == n], axis=0) for n in range(len(means))]
+        kinds = [
+            (1 - self.overlap(a, b), self.links(False)),
+            (self.overlap(a, b), self.links(True)),
+        ]
         shared = {a, *self.nearest(a)[:5]} & {b, *self.nearest(b)[:5]}
         return {
             "cosine": cosine,
@@ -98,6 +110,8 @@ class Literal:
             "drift": 1 - np.mean(np.sum(np.vstack(steps) ** 2, axis=1)) / in_crops,
             "pretrained": 1,
             "photos": abs(np.mean(self.cameras[own[0]] == 2) - np.mean(self.cameras[own[1]] == 2)),
+            "margin_to_links": sum(w * np.sum(mean_cosine - x) / (len(x) + 4) for w, x in kinds),
+            "linked_share": sum(w * len(x) / (len(means) + 4) for w, x in kinds),
         }
 
 
@@ -105,8 +119,10 @@ class Literal:
 def both():
     site, queries = Literal(np.random.default_rng(0)), np.arange(0, GROUPS, 3)
     groups = Groups.of(site.tracklets, site.vectors, site.groups % 3, site.groups, NOISE)
+    own = site.vectors[site.groups % 3, np.arange(len(site.groups))]
+    links = LinkLevels.of(own, site.groups, site.cameras)
     others, cues = candidates_with_cues(
-        site.tracklets, groups, queries, np.ones(GROUPS, bool), True
+        site.tracklets, groups, queries, np.ones(GROUPS, bool), True, links
     )
     assert others.tolist() == [site.nearest(query)[:20] for query in queries]
     expected = [site.cues(a, b) for a, row in zip(queries, others, strict=True) for b in row[::4]]

@@ -165,6 +165,18 @@ def test_what_a_source_adds_to_all_its_tracklets_is_taken_away(rng, source):
     )
 
 
+def test_levelling_removes_cameras_and_light_but_keeps_the_crops_scale(rng):
+    tracklet, light = np.arange(2400) // 8, np.where(np.arange(16) < 2, 10, 1)
+    noise, cameras = (light * rng.normal(size=(2400, 16))).astype("f4"), np.arange(300) % 2
+    rows = noise + 5 * cameras[tracklet, None].astype("f4")
+    tracklets, everyone = Tracklets.of(rows, tracklet, *[cameras] * 3), np.arange(300)
+    metric = fit_metric(tracklets, Scatter.within(rows, tracklet), everyone, everyone % 3, 3, False)
+    levelled, whitened = metric.levelled(tracklets), noise @ metric.crop_whitening
+    assert np.abs(levelled[::2].mean(axis=0) - levelled[1::2].mean(axis=0)).max() < 0.3
+    assert whitened.var(axis=0).sum() == pytest.approx(noise.var(axis=0).sum(), rel=0.03)
+    assert whitened.var(axis=0).max() < 2 * whitened.var(axis=0).min()
+
+
 def test_crops_and_links_each_teach_how_one_person_varies(rng):
     people, nuisance = np.arange(300) // 2, np.where(np.arange(32) < 16, 1.6, 0.15)
     tracklets = tracklets_of(

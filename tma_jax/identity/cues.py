@@ -10,18 +10,20 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from tma_jax.data.pairs import group_sums
 from tma_jax.identity.tracklets import Tracklets
 from tma_jax.numerics.compiled import blocks, inner_products
 
 CANDIDATES, _CLOSEST, _REFERENCES = 20, 5, 256
 # Until a gallery has this many groups, its impostors' cosines are mostly taken to be 0 ± 0.1.
 _PRIOR_GROUPS, _PRIOR_SPREAD = 10, 0.1
+_PRIOR_LINKED = 4
 CUES = (
     *("cosine", "mean_cosine", "margin_to_members", "shared_neighbours", "camera_overlap"),
     *("standard_score", "impostor_spread", "margin_to_closest", "margin_in_camera"),
     *("margin_of_smaller", "margin_of_larger", "smaller_size", "larger_size", "fewer_crops"),
     *("distance_to_crops", "site_to_crops", "distance_to_site", "plain_cosine", "drift"),
-    *("pretrained", "photos"),
+    *("pretrained", "photos", "margin_to_links", "linked_share"),
 )
 
 
@@ -91,6 +93,27 @@ def camera_noise(vectors: np.ndarray, cameras: np.ndarray) -> float:
         return 0.0
     within, across = (np.ptp(np.quantile(cosines[x], [0.05, 0.5])) for x in (together, ~together))
     return float(np.clip((within / (across + 1e-6)) ** 2 - 1, 0, 8) * count / (count + _REFERENCES))
+
+
+class LinkLevels(NamedTuple):
+    """What the site's links look like: first those across cameras, and then those within one."""
+
+    cosines: np.ndarray  # the mean
+    counts: np.ndarray  # of the tracklets that have such a link
+
+    @classmethod
+    def of(cls, vectors: np.ndarray, groups: np.ndarray, cameras: np.ndarray) -> "LinkLevels":
+        """Each of the unit `vectors` is under a metric that has not seen its group."""
+        rows = np.c_[vectors, np.ones(len(vectors), "f4")]  # The last column counts.
+        cells = np.unique(groups * (cameras.max() + 1) + cameras, return_inverse=True)[1]
+        in_group, in_cell = (group_sums(rows, labels)[labels] for labels in (groups, cells))
+        sums = np.stack([in_group - in_cell, in_cell - rows])
+        partners = sums[..., -1]
+        cosines, counts = (
+            np.vecdot(sums[..., :-1], vectors) / partners.clip(1),
+            (partners > 0).sum(1),
+        )
+        return cls(cosines.sum(axis=1) / counts.clip(1), counts)
 
 
 def neighbours(groups: Groups, rows: np.ndarray, known: np.ndarray) -> Neighbours:
@@ -191,8 +214,27 @@ def _absolute_cues(
     }
 
 
+def _link_cues(
+    links: LinkLevels, groups: Groups, cues: dict[str, np.ndarray], size: int
+) -> dict[str, np.ndarray]:
+    """Against the links of the pair's own kind. A few links count for little."""
+    kinds = np.stack([1 - cues["camera_overlap"], cues["camera_overlap"]], axis=-1)
+    margins = cues["mean_cosine"][..., None] - links.cosines / np.sqrt([1, 1 + groups.camera_noise])
+    return {
+        "margin_to_links": np.vecdot(
+            kinds, margins * links.counts / (links.counts + _PRIOR_LINKED)
+        ),
+        "linked_share": kinds @ (links.counts / (size + _PRIOR_LINKED)).clip(max=1),
+    }
+
+
 def candidates_with_cues(
-    tracklets: Tracklets, groups: Groups, queries: np.ndarray, known: np.ndarray, pretrained: bool
+    tracklets: Tracklets,
+    groups: Groups,
+    queries: np.ndarray,
+    known: np.ndarray,
+    pretrained: bool,
+    links: LinkLevels,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each query's nearest `known` groups (queries, CANDIDATES), and the CUES of those pairs."""
     near = neighbours(groups, queries, known)
@@ -205,4 +247,5 @@ def candidates_with_cues(
     place[rows] = np.arange(len(rows))
     cues = _relative_cues(groups, near, place, a, b) | _absolute_cues(tracklets, groups, a, b)
     cues |= {"pretrained": np.array(pretrained), "photos": abs(groups.photos[a] - groups.photos[b])}
+    cues |= _link_cues(links, groups, cues, tracklets.size)
     return b, np.stack(np.broadcast_arrays(*(cues[name] for name in CUES)), -1, dtype=np.float32)

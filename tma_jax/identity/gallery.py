@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.data.pairs import group_sums
-from tma_jax.identity.cues import Groups, camera_noise, candidates_with_cues
+from tma_jax.identity.cues import Groups, LinkLevels, camera_noise, candidates_with_cues
 from tma_jax.identity.metric import Metric, Scatter, fit_metric
 from tma_jax.identity.model import Evidence, Weights, log_odds
 from tma_jax.identity.tracklets import Pairs, Tracklets
@@ -34,6 +34,7 @@ class Gallery(NamedTuple):
     levelled: np.ndarray  # (tracklets, width)
     folds: np.ndarray  # each tracklet's; that fold's metric and transit times have not seen it
     camera_noise: float
+    links: LinkLevels
 
     def pooled(self, groups: np.ndarray) -> Groups:
         tracklets = self.site.tracklets._replace(means=self.levelled)
@@ -52,7 +53,8 @@ def fit_gallery(site: Site, groups: np.ndarray, folds: np.ndarray) -> Gallery:
     transit = fit_transit(site.tracklets, groups, folds, FOLDS)
     vectors, levelled = metric(site.tracklets), metric.levelled(site.tracklets)
     noise = camera_noise(vectors[0], site.tracklets.cameras)
-    return Gallery(site, metric, transit, vectors, levelled, folds, noise)
+    links = LinkLevels.of(vectors[folds, np.arange(len(folds))], groups, site.tracklets.cameras)
+    return Gallery(site, metric, transit, vectors, levelled, folds, noise, links)
 
 
 class Scores(NamedTuple):
@@ -87,7 +89,9 @@ def score(
     """
     site, tracklets = gallery.site, gallery.site.tracklets
     pooled = gallery.pooled(groups) if pooled is None else pooled
-    others, cues = candidates_with_cues(tracklets, pooled, queries, known, site.pretrained)
+    others, cues = candidates_with_cues(
+        tracklets, pooled, queries, known, site.pretrained, gallery.links
+    )
     own = np.broadcast_to(queries[:, None], others.shape)
     traits = group_sums(site.traits.astype(np.float32), groups) > 0
     allowed = (own != others) & ~(traits[own] & traits[others]).any(axis=-1)

@@ -97,7 +97,7 @@ class Questions:
         return [(held.images[first], held.images[second]) for first, second in pairs]
 
     def update_due(self) -> bool:
-        """Whether enough answers have come in for `Workspace.link` and `steer` to change the questions."""
+        """Whether enough answers have come for `Workspace.link` and `steer` to change questions."""
         held = self._store.holdings()
         if held.options.self_link:
             return strategy_of(held.state).update_due(held.state)
