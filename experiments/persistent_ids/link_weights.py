@@ -30,7 +30,7 @@ from experiments.persistent_ids.site_data import FITTED_PEOPLE, market_seconds
 from tma_jax import InputError
 from tma_jax.benchmark.made_tracks import with_short_tracks
 from tma_jax.benchmark.protocol import Protocol, plan_trial
-from tma_jax.data import Samples, read_samples
+from tma_jax.data import Samples, draw_scene, read_samples
 from tma_jax.data.pairs import group_sums
 from tma_jax.data.samples import codes
 from tma_jax.data.tracks import few_frames
@@ -50,10 +50,8 @@ SEED = flags.DEFINE_integer("seed", 0, "Of the pools, and of the first weights."
 REGIONS, CHANNELS, WIDTH, DINOV2_PEOPLE, PARTS = 20, 64, 384, 150, 3
 TURNS, ROUNDS, NETWORKS, UNITS, STEPS, BATCH = 5, 3, 4, 32, 12_000, 512
 # Each has so many people, tracks of each in a camera, and frames in a track.
-DRAWN = (70, 1, 3), (50, 2, 6), (50, 2, 4), (60, 1, 5), (8, 15, 4), (30, 3, 8)
+DRAWN = (70, 1, 3), (50, 2, 6), (50, 2, 4), (60, 1, 5), (8, 15, 4), (30, 3, 8), (100, 1, 1)
 _PAIRS_PER_PASS, _PENALTY = 60, 1e-4
-# A stranger under an enrolled name does more harm than other mistakes.
-_FALSE_NAME = 3
 # A cue that holds for a whole pool has few independent values, which a network could learn by
 # heart. So training blurs it, by this share of its spread.
 _BLUR = dict.fromkeys(
@@ -86,9 +84,15 @@ def market_parts(samples: Samples, name: str) -> tuple[Projection, list[Pool]]:
     """
     grids = as_grids(np.asarray(sample_features(samples, name, progress_bar)), name)
     people, parts = codes(samples.identities), []
-    for held in (people % PARTS == part for part in range(PARTS)):
+    folds = people % PARTS
+    if name == "lomo":  # Market-1501 has few bright colours, which the histograms must keep.
+        scenes = [draw_scene(100, shots=2, time=n / 10, seed=50 + n) for n in range(4)]
+        more = as_grids(describe_images(np.concatenate([x.images for x in scenes])), name)
+        grids, folds = np.concatenate([grids, more]), np.r_[folds, np.full(len(more), -1)]
+        people = np.r_[people, people.max() + 1 + np.arange(len(more)) // 4]
+    for held in (folds == part for part in range(PARTS)):
         vectors = fit_projection(grids[~held], people[~held])(grids[held])
-        parts.append(Pool.of_samples(vectors, samples.take(held)))
+        parts.append(Pool.of_samples(vectors, samples.take(np.flatnonzero(held))))
     return fit_projection(grids, people), parts
 
 
@@ -304,8 +308,6 @@ def fit_weights(pairs: Examples, newcomers: Examples, rng: Random) -> Weights:
             jax.tree.map(lambda x, at=at: x[at], part) for part, at in zip(data, rows, strict=False)
         )
         linking = optax.sigmoid_binary_cross_entropy(blurred(weights, one, rows[2]), one.same)
-        enrolled = one.evidence.cues[..., CUES.index("photos")] > 0.5
-        linking *= jnp.where(enrolled & (one.same == 0), _FALSE_NAME, 1)
         asking = _cross_entropy(blurred(weights, many, rows[2]), many.same)
         penalty = _PENALTY * (jnp.sum(weights.hidden**2) + jnp.sum(weights.output**2))
         return linking.mean() + 0.3 * asking.mean() + penalty

@@ -29,6 +29,7 @@ from tma_jax.workspace.recordings import stored_path
 UNDECIDED = -1
 # A first look decides only a clear case. On this frame of a track, the likelier side wins.
 _CLEAR_MATCH, _CLEAR_STRANGER, LAST_UNDECIDED_FRAME = 0.8, 0.05, 3
+_TO_SWITCH = 3  # Another ID must be this many times as likely as the one on the screen.
 LEASE = 30.0  # For this many seconds after its last storing, a track counts as in view.
 _EARLY_CROPS = 4
 
@@ -108,13 +109,20 @@ def _is_settled(records: Records, track: LiveTrack) -> bool:
 def _choice(
     track: LiveTrack, ranking: Ranking, least: float, alone: bool, last: bool
 ) -> int | None:
-    """An ID, None for someone new, or UNDECIDED."""
+    """An ID, None for someone new, or UNDECIDED.
+
+    As in linking, an ID competes with someone new. Two IDs of one person would otherwise share
+    the probability, and make way for a third.
+    """
     best, chance = next(iter(ranking.items()), (None, 0.0))
-    if chance >= max(least, 0 if last else _CLEAR_MATCH):
+    own, new = ranking.get(track.person, 0.0), max(1 - sum(ranking.values()), 1e-9)
+    if not last and min(_CLEAR_STRANGER, least) <= chance < _CLEAR_MATCH:
+        return UNDECIDED
+    if own / (own + new) >= LEAST_LINK and chance < _TO_SWITCH * own:
+        return track.person
+    if chance / (chance + new) >= least:
         return best
-    if track.number:
-        return track.person if alone or ranking.get(track.person, 0) >= LEAST_LINK else None
-    return None if last or chance < min(_CLEAR_STRANGER, least) else UNDECIDED
+    return track.person if alone else None
 
 
 def decide_track(
@@ -126,11 +134,11 @@ def decide_track(
     *,
     ended: bool,
 ) -> None:
-    """The decision is made again each time that the track's looks have doubled."""
+    """The decision is made again each time that the track's looks have grown by a quarter."""
     alone = bool(track.number) and len(records.tracklets_of([track.person])) == 1
     last = ended or bool(track.number) or track.frames >= LAST_UNDECIDED_FRAME
     person = _choice(track, ranking, least, alone, last)
-    track.next_decision = track.looks + 1 if person == UNDECIDED else 2 * track.looks
+    track.next_decision = track.looks + 1 + track.looks // 4
     if person == UNDECIDED:
         return
     if not track.number:
