@@ -76,6 +76,7 @@ class Source(NamedTuple):
     share: float  # of the pools
     parts: Sequence[Pool]  # a pool draws from one; without any, its vectors are Gaussian
     pretrained: bool
+    lanes: float = 0.1  # the share of its sites that are `in_lanes`
 
 
 def _ranks(tracks: np.ndarray) -> np.ndarray:
@@ -302,7 +303,9 @@ def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
         np.bincount(whole.tracks)[whole.tracks] > 1
     ]
     scene = len(changes) > 0 and rng.random() < 0.25
+    lanes = count < 1000 and rng.random() < source.lanes
     cameras = rng.permutation(np.unique(whole.cameras))[: rng.choice([1, 1, 2, 3, 6, 6])]
+    cameras = cameras[:1] if lanes else cameras
     pool = whole.take(np.isin(whole.cameras, cameras) | (count == 1000))
     count = min(count + 2, 40) if scene else count
     pool = pool.take(np.isin(pool.people, rng.permutation(np.unique(pool.people))[:count]))
@@ -313,8 +316,8 @@ def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
         pool = as_video(pool._replace(times=pool.times * np.nan), changes, rng)
     pool = pool._replace(times=pool.times * rng.choice([1, 1, np.nan]))
     shapes = {as_images: 0.06, with_visitors: 0.22, in_rooms: 0.12, with_other_light: 0.15}
-    shapes |= {in_lanes: 0.4 * (len(np.unique(pool.cameras)) == 1)}
     shapes |= {
+        in_lanes: lanes,
         once_per_camera: 0.06,
         with_few_tracks: 0.06,
         with_brief_tracks: 0.25,

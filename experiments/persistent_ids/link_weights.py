@@ -45,13 +45,13 @@ from tma_jax.identity.metric import Scatter
 from tma_jax.identity.model import Evidence, Weights, as_member, decide, log_odds
 from tma_jax.progress import progress_bar
 
-POOLS = flags.DEFINE_integer("pools", 450, "How many pools each turn links.")
+POOLS = flags.DEFINE_integer("pools", 1500, "How many pools each turn links.")
 SEED = flags.DEFINE_integer("seed", 0, "Of the pools, and of the first weights.")
 REGIONS, CHANNELS, WIDTH, DINOV2_PEOPLE, PARTS = 20, 64, 384, 150, 3
-TURNS, ROUNDS, NETWORKS, UNITS, STEPS, BATCH = 5, 3, 4, 32, 12_000, 512
+TURNS, ROUNDS, NETWORKS, UNITS, STEPS, BATCH = 5, 3, 4, 48, 36_000, 512
 # Each has so many people, tracks of each in a camera, and frames in a track.
 DRAWN = (70, 1, 3), (50, 2, 6), (50, 2, 4), (60, 1, 5), (8, 15, 4), (30, 3, 8), (100, 1, 1)
-_PAIRS_PER_PASS, _PENALTY = 60, 1e-4
+_PAIRS_PER_PASS, _PENALTY = 60, 1e-5
 # A cue that holds for a whole pool has few independent values, which a network could learn by
 # heart. So training blurs it, by this share of its spread.
 _BLUR = dict.fromkeys(
@@ -138,9 +138,9 @@ def fit_sources(folder: str) -> tuple[dict[str, Projection], dict[str, Source]]:
         "Sketched": Source(0.02, [sketched], False),
         "Narrow": Source(0.12, narrow, False),
         "Single images": Source(0.02, single, True),
-        "Drawn": Source(0.21, drawn, True),
+        "Drawn": Source(0.21, drawn, True, lanes=0.35),
         "Colours": Source(0.06, colours, False),
-        "Gaussian": Source(0.21, [], False),
+        "Gaussian": Source(0.21, [], False, lanes=0.2),
     }
 
 
@@ -245,13 +245,11 @@ def link_pool(weights: Weights, labelled: Labelled, rng: Random) -> tuple:
     found[known] = groups
     newcomers = list(_newcomers(weights, labelled, found, np.flatnonzero(found < 0), rng))
     # A stream starts from nothing, so the first few tracklets are a gallery too.
-    order, size = (
-        np.lexsort((rng.random(len(found)), site.tracklets.times)),
-        int(30 ** rng.random()),
-    )
-    found[order[size:]] = -1
-    if found.max() >= 0:
-        newcomers += _newcomers(weights, labelled, found, order[size : size + 8], rng)
+    order = np.lexsort((rng.random(len(found)), site.tracklets.times))
+    for size in (rng.integers(8, 40), rng.integers(1, 8)):
+        found[order[size:]] = -1
+        if found.max() >= 0:
+            newcomers += _newcomers(weights, labelled, found, order[size : size + 8], rng)
     f1, total = evaluate_identities(groups, own).f1, len(people) ** 0.5
     return f1, Examples.joined(pairs, total), Examples.joined(newcomers, total), members
 

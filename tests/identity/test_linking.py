@@ -89,7 +89,8 @@ def test_questions_split_and_merge_and_never_ask_what_is_known():
     features, people, tracks = tracked(30, noise=1.6)
     adapter, before = identified(features, tracks, np.zeros(len(tracks)))
     adapter.state = adapter.state.appended(Log.of(0, 400, 1, Source.REPORTED, 0.8))
-    assert adapter.identify().identity[400] == 0
+    merged = adapter.identify().identity
+    assert merged[400] == merged[0]
     while len(pairs := adapter.propose(4)):
         assert not adapter.state.people.evidence(*pairs.T).closed.any()
         assert (tracks[pairs[:, 0]] != tracks[pairs[:, 1]]).all()
