@@ -514,6 +514,7 @@ def test_video_cost(binary, sequences):
     rows = binary(sequences, "--clip=gate.untidy", "--minutes=0.4")["video_cost.json"]
     decoding, crops, identify = rows.values()
     assert 0 < decoding["cpu_seconds"] < min(crops["cpu_seconds"], identify["cpu_seconds"])
+    assert decoding["gibibytes"] < identify["gibibytes"] / 2
 
 
 def test_link_weights(binary, market, tmp_path):
@@ -536,6 +537,12 @@ def test_live_speed(binary):
     rows = binary(KNOWN_PEOPLE=4, CROWD_SECONDS=1, LONG_SECONDS=6)["live_speed.json"]
     assert 0 < rows["crowd"]["p99_ms"] <= rows["crowd"]["longest_ms"]
     assert rows["hour"]["megabytes_at_the_end"] > 50
+
+
+def test_workspace_cost(binary):
+    rows = binary("--costs=edits,render", TRACKS=20, SIZE=(384, 160))["workspace_cost.json"]
+    assert list(rows["edits"]) == ["split, ours", "name, ours", "erase, ours"]
+    assert list(rows["render"]) == ["decode and encode", "render"]
 
 
 def test_many_tracks(binary):

@@ -17,7 +17,7 @@ from absl import flags
 
 from experiments.common import RELEASED, launch, output, show
 from experiments.performance.many_tracks import draw_delivery
-from experiments.performance.versions import checkouts, run_under
+from experiments.performance.versions import checkouts, run_python
 from tma_jax import open_workspace
 from tma_jax.benchmark.results import write_json
 from tma_jax.data import draw_scene
@@ -99,9 +99,8 @@ def run() -> None:
         curves[name] = range(1, _WINDOWS + 1), means
     if RELEASED.value:
         with tempfile.TemporaryDirectory() as folder:
-            run_under(
-                checkouts()["released"], "-m", __spec__.name, "--runs=crowd", f"--out={folder}"
-            )
+            words = "-m", __spec__.name, "--runs=crowd", f"--out={folder}"
+            run_python(*words, checkout=checkouts()["released"])
             rows["released"] = json.loads(Path(folder, "live_speed.json").read_text())["crowd"]
         show("released, crowd", rows["released"])
     write_json(output("live_speed.json"), rows)

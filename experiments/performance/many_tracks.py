@@ -1,16 +1,14 @@
 """Time and memory of `tma identify`: a first delivery of generated tracks, then 500 more."""
 
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from absl import flags
 from PIL import Image
 
 from experiments.common import launch, output, show
+from experiments.performance.versions import run_python
 from tma_jax.benchmark.results import write_json
 from tma_jax.data import draw_scene
 from tma_jax.evaluation.plots import plot_bars
@@ -31,13 +29,9 @@ def draw_delivery(folder: Path, people: range, light: float) -> None:
 
 
 def identify(delivery: Path) -> dict[str, float]:
-    started, folder = time.perf_counter(), delivery.parent
+    folder = delivery.parent
     options = [f"--workspace={folder}/work", f"--data={delivery}", f"--out={folder}/ids.csv"]
-    process = subprocess.Popen([sys.executable, "-m", "tma_jax", "identify", *options])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit("tma identify failed.")
-    return {"seconds": time.perf_counter() - started, "gibibytes": usage.ru_maxrss / 2**20}
+    return run_python("-m", "tma_jax", "identify", *options)[1]
 
 
 def run() -> None:

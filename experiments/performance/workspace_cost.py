@@ -15,7 +15,7 @@ from absl import flags
 from PIL import Image
 
 from experiments.common import launch, output, show
-from experiments.performance.versions import checkouts, run_under
+from experiments.performance.versions import checkouts, run_python
 from experiments.persistent_ids import site_data
 from experiments.persistent_ids.sites import WARD
 from tma_jax import InputError, open_workspace
@@ -51,7 +51,7 @@ def identify_seconds(folder: Path) -> dict[str, float]:
             places = f"--workspace={folder}/{name}{turn}", f"--out={folder}/{name}{turn}.csv"
             for run in ("first day", "nothing new"):
                 words = "-m", "tma_jax", "identify", f"--data={data}", *places
-                seconds[f"{run}, {name}"] = run_under(checkout, *words)[1]
+                seconds[f"{run}, {name}"] = run_python(*words, checkout=checkout)[1]["cpu_seconds"]
     return seconds
 
 
@@ -73,7 +73,7 @@ def edit_seconds(folder: Path) -> dict[str, float]:
     seconds = {}
     for name, checkout in checkouts().items():
         (folder / name).mkdir()
-        found = json.loads(run_under(checkout, "-c", _EDITS, folder=folder / name)[0])
+        found = json.loads(run_python("-c", _EDITS, checkout=checkout, folder=folder / name)[0])
         seconds |= {f"{edit}, {name}": value for edit, value in found.items()}
     return seconds
 

@@ -6,9 +6,6 @@ workspace and count as they were shown. A box without an ID keeps its tracker's 
 
 import contextlib
 import io
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -16,6 +13,7 @@ import numpy as np
 from absl import flags
 
 from experiments.common import RELEASED, data_folder, launch, output, show
+from experiments.performance.versions import run_python
 from experiments.persistent_ids.mot_scores import mot_scores, read_rows, read_truth
 from tma_jax import InputError, open_workspace
 from tma_jax.benchmark.results import write_json
@@ -32,9 +30,7 @@ _UNDECIDED_FROM = 1_000_000
 def tma(words: list[str], checkout: str | None = None) -> None:
     """Runs a command quietly: this version's, or that of another checkout."""
     if checkout:
-        environment = os.environ | {"PYTHONPATH": str(Path(checkout).resolve())}
-        command = [sys.executable, "-P", "-m", "tma_jax", *words]
-        subprocess.run(command, env=environment, check=True, capture_output=True)
+        run_python("-m", "tma_jax", *words, checkout=Path(checkout).resolve())
         return
     with contextlib.redirect_stdout(io.StringIO()):
         if main(words):

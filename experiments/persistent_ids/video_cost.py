@@ -4,10 +4,7 @@ Needs --sequences and --data_root. One clip and its tracker's file are repeated 
 """
 
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import av
@@ -15,6 +12,7 @@ import numpy as np
 from absl import flags
 
 from experiments.common import data_folder, launch, output, show
+from experiments.performance.versions import run_python
 from experiments.persistent_ids.mot_scores import read_rows
 from experiments.persistent_ids.tracked import SEQUENCES
 from tma_jax import InputError
@@ -57,19 +55,6 @@ def repeat(clip: Path, rows: np.ndarray, minutes: float, file: Path) -> None:
     np.savetxt(file.with_suffix(".txt"), np.vstack(boxes), "%d", ",")
 
 
-def cost(*words: str, cache: str) -> dict[str, float]:
-    started, environment = time.perf_counter(), os.environ | {"TMA_CACHE": cache}
-    process = subprocess.Popen([sys.executable, *words], env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise InputError(f"{' '.join(words)} failed.")
-    return {
-        "seconds": time.perf_counter() - started,
-        "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "gibibytes": usage.ru_maxrss / 2**20,
-    }
-
-
 def run() -> None:
     if not SEQUENCES.value:
         raise InputError("Pass --sequences, the folder of MOT sequences.")
@@ -78,6 +63,7 @@ def run() -> None:
         encode(Path(SEQUENCES.value, CLIP.value.split(".")[0]), clip := Path(scratch, "clip.mp4"))
         for minutes in MINUTES.value:
             at = f"{scratch}/{minutes:g}min"
+            os.environ["TMA_CACHE"] = f"{at}.cache"
             repeat(clip, boxes, minutes, Path(f"{at}.mp4"))
             crops = "crops", f"--video={at}.mp4", f"--boxes={at}.txt", "--camera=cam", f"--out={at}"
             identify = "identify", f"--data={at}", f"--workspace={at}.work", f"--out={at}.csv"
@@ -85,7 +71,7 @@ def run() -> None:
             steps |= {words[0]: ("-m", "tma_jax", *words) for words in (crops, identify)}
             for step, words in steps.items():
                 label = f"{step}, {minutes:g} minutes"
-                rows[label] = cost(*words, cache=f"{at}.cache")
+                rows[label] = run_python(*words)[1]
                 show(label, rows[label])
     write_json(output("video_cost.json"), rows)
     seconds = {label: row["seconds"] for label, row in rows.items()}
