@@ -101,7 +101,9 @@ def test_the_workspace_example(tmp_path, monkeypatch, capsys):
     exec(example[1], {"my_tracker": lambda: frames}, names)
     assert len(capsys.readouterr().out.splitlines()) == len(truth)
     tracks = open_workspace("work").identify()
-    assert (len(tracks), sum(track.name == "Ann" for track in tracks)) == (19, 2)
+    who = [truth.get((track.camera, track.track), 0) for track in tracks]  # The stream shows 0.
+    named = [track.name == "Ann" for track in tracks]
+    assert len(tracks) == 19 and named == [person == who[named.index(True)] for person in who]
     assert names["best"].identity == f"person_{names['people'][0]}" == tracks[-1].identity
 
 

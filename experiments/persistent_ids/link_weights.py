@@ -244,9 +244,10 @@ def link_pool(weights: Weights, labelled: Labelled, rng: Random) -> tuple:
     found = np.full(len(people), -1)
     found[known] = groups
     newcomers = list(_newcomers(weights, labelled, found, np.flatnonzero(found < 0), rng))
-    # A stream starts from nothing, so the first few tracklets are a gallery too.
+    # A stream starts from nothing, or from enrolled photos, so young galleries count too.
     order = np.lexsort((rng.random(len(found)), site.tracklets.times))
-    for size in (rng.integers(8, 40), rng.integers(1, 8)):
+    order = order[~site.traits.any(axis=1)[order]]
+    for size in (rng.integers(8, 40), rng.integers(1, 8), 0):
         found[order[size:]] = -1
         if found.max() >= 0:
             newcomers += _newcomers(weights, labelled, found, order[size : size + 8], rng)

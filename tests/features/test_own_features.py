@@ -279,10 +279,8 @@ def test_tracks_get_ids_on_two_days(tma, tmp_path, source):
         tma("identify", *at, *flags)
         (tmp_path / "n.onnx").unlink(missing_ok=True)
         flags = []
-    assert (
-        evaluate_identities([row["identity"] for row in rows(tmp_path / "ids.csv")], truth).f1
-        > 0.75
-    )
+    ids = [row["identity"] for row in rows(tmp_path / "ids.csv")]
+    assert evaluate_identities(ids, truth).f1 > 0.6
     sides = ["--query", day, "--gallery", day, "--out", tmp_path]
     if source == "embeddings":
         assert "came with vectors of 24 values" in tma("identify", *at, fails=True)

@@ -166,10 +166,11 @@ def test_what_a_source_adds_to_all_its_tracklets_is_taken_away(rng, source):
 
 
 def test_levelling_removes_cameras_and_light_but_keeps_the_crops_scale(rng):
-    tracklet, light = np.arange(2400) // 8, np.where(np.arange(16) < 2, 10, 1)
-    noise, cameras = (light * rng.normal(size=(2400, 16))).astype("f4"), np.arange(300) % 2
+    tracklet, light = np.arange(9600) // 8, np.where(np.arange(16) < 2, 10, 1)
+    noise, cameras = (light * rng.normal(size=(9600, 16))).astype("f4"), np.arange(1200) % 2
     rows = noise + 5 * cameras[tracklet, None].astype("f4")
-    tracklets, everyone = Tracklets.of(rows, tracklet, *[cameras] * 3), np.arange(300)
+    tracklets = Tracklets.of(rows, tracklet, cameras, 0 * cameras, cameras)
+    everyone = np.arange(1200)
     metric = fit_metric(tracklets, Scatter.within(rows, tracklet), everyone, everyone % 3, 3, False)
     levelled, whitened = metric.levelled(tracklets), noise @ metric.crop_whitening
     assert np.abs(levelled[::2].mean(axis=0) - levelled[1::2].mean(axis=0)).max() < 0.3

@@ -11,7 +11,7 @@ from tma_jax.evaluation import evaluate_identities
 from tma_jax.features import describe_images, sample_features
 from tma_jax.features.compact import compact
 from tma_jax.identity.decision import ABSENT
-from tma_jax.identity.metric import Scatter
+from tma_jax.identity.metric import Scatter, fit_metric
 from tma_jax.identity.tracklets import Tracklets
 from tma_jax.numerics.proximal import unit_length
 
@@ -113,17 +113,30 @@ def test_real_people_whom_the_weights_never_saw(benchmark_data):
     """The second half of PRID450S, by the split whose first half is among the training pools."""
     samples = read_samples(benchmark_data / "prid450s")
     fitted = samples.identities[plan_trial(samples, Protocol(), 0, 1).batches[0]]
-    samples = samples.take(
-        np.isin(samples.identities, np.setdiff1d(samples.identities, fitted)[:60])
-    )
+    samples = samples.take(~np.isin(samples.identities, fitted))
     rows, first = np.asarray(sample_features(samples)), samples.cameras == samples.cameras[0]
 
     def rank1(vectors):
         a, b = (unit_length(vectors[side] - vectors[side].mean(axis=0)) for side in (first, ~first))
-        return np.mean((a @ b.T).argmax(axis=1) == np.arange(60))
+        return np.mean((a @ b.T).argmax(axis=1) == np.arange(len(a)))
 
     assert rank1(compact(rows)) > rank1(rows) + 0.05
-    adapter = Adapter()
-    adapter.add_batch(rows, samples.cameras)
-    found = evaluate_identities(adapter.identify().identity, samples.identities)
+    adapter, few = Adapter(), np.isin(samples.identities, np.unique(samples.identities)[:60])
+    adapter.add_batch(rows[few], samples.cameras[few])
+    found = evaluate_identities(adapter.identify().identity, samples.identities[few])
     assert found.precision > 0.6 and found.f1 > 0.4
+
+
+def test_a_small_deliverys_people_are_not_mistaken_for_its_light(rng):
+    people, deliveries = np.r_[np.arange(60) % 20, 20, 20, 21, 21], np.arange(64) // 60
+    rows, tracklet, zeros = vectors(rng, people), np.arange(192) // 3, np.zeros(64, int)
+
+    def offset(shift):
+        shifted = (rows + shift * deliveries[tracklet, None]).astype("f4")
+        tracklets = Tracklets.of(shifted, tracklet, zeros, deliveries, zeros * np.nan)
+        crops, alone = Scatter.within(shifted, tracklet), np.arange(64)
+        return np.linalg.norm(
+            fit_metric(tracklets, crops, alone, alone % 3, 3, False).deliveries[1]
+        )
+
+    assert offset(0) < offset(2) / 10

@@ -76,7 +76,7 @@ def test_the_verdict_goes_to_the_better_features(people, rng, labelled):
 
 
 def test_validation_holds_out_people_and_not_only_their_groups(people):
-    features, identities, cameras = people(300, cameras=3, shots=2, nuisance=2.2)
+    features, identities, cameras = people(300, cameras=3, shots=2, width=12, nuisance=2.2)
     state = adaptation.add_batch(adaptation.init(), features, cameras, tracks=np.arange(1800) // 2)
     state = adaptation.update(state, quick=True)
     held = held_out(state, np.zeros(1800, bool))

@@ -16,6 +16,7 @@ from tma_jax.data import draw_scene
 from tma_jax.data.footage import draw_footage
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.workspace import deliveries, live
+from tma_jax.workspace.known_people import KnownPeople
 
 MONDAY, TUESDAY = draw_footage(tidy=True), draw_footage(4, 0.1, tidy=True)
 BOX = [[0, 0, 48, 128]]
@@ -60,7 +61,8 @@ def test_people_keep_their_ids_through_a_return_a_restart_and_the_next_day(tmp_p
         with workspace.live("gate") as gate:
             monday = play(gate, MONDAY)
         assert monday[:12] == monday[12:] and len(set(monday)) == 12
-        assert [track.identity for track in workspace.identify()] == [f"person_{n}" for n in monday]
+        tracks = sorted(workspace.identify(), key=lambda track: int(track.track))
+        assert [track.identity for track in tracks] == [f"person_{n}" for n in monday]
     with open_workspace(tmp_path) as workspace, workspace.live("gate", bgr=True) as gate:
         assert play(gate, MONDAY, order=slice(None, None, -1)) == monday
     with open_workspace(tmp_path) as workspace, workspace.live("gate") as gate:
@@ -127,6 +129,23 @@ def test_one_photo_enrols_someone_while_the_stream_runs_and_is_no_visit(tmp_path
     }
     assert (people["Ann"], people["Bob"]) == (("1", "new"), ("0", "enrolled"))
     assert [row["name"] for row in table(tmp_path / "ids.visits.csv") if row["name"]] == ["Ann"]
+    anns = [row for row in table(tmp_path / "ids.csv") if row["name"] == "Ann"]
+    assert len(anns) == 3 and min(float(row["probability"]) for row in anns) > 0.5
+
+
+def test_linking_takes_an_enrolled_name_from_a_stranger_who_got_it_live(site, monkeypatch):
+    with site.open() as workspace:
+        photo = np.zeros((8, 4, 3), np.uint8)
+        workspace.enrol("Bob", photo, features=site.look(99)[None])
+        with workspace.live("gate") as stream:
+            gate = Camera(site, stream)
+            with monkeypatch.context() as patch:
+                patch.setattr(KnownPeople, "ranking", lambda *_: {1: 0.9})
+                assert gate.show({1: 0}) == [1]
+            for wave in (1, 2):
+                gate.wait(30)
+                gate.show({10 * wave + n: n for n in range(1, 6)})
+        assert [track.track for track in workspace.identify() if track.name == "Bob"][1:] == []
 
 
 def test_an_id_changes_within_seconds_when_the_tracker_moves_to_someone_else(gate):

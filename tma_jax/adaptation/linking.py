@@ -37,6 +37,7 @@ class Described(NamedTuple):
     pretrained: bool
     continuity: Pairs  # between samples
     pinned: np.ndarray = np.zeros(0, int)  # samples whose links stay as they are
+    photos: np.ndarray = np.zeros(0, int)  # samples that were enrolled
 
 
 def _described(state: State) -> Described:
@@ -48,12 +49,14 @@ def _described(state: State) -> Described:
 def _fixed_people(state: State, described: Described, since: int) -> People:
     """Without the pseudo-labels, and without the reported links that a repair may undo.
 
-    An ID stays whole if it has a name, or a track whose vectors are gone.
+    An ID stays whole if it has a track whose vectors are gone, or a name. An enrolled photo's name
+    does not count, since nobody has seen the tracks that were linked to it.
     """
     people, log = state.people, state.people.log
     groups, ends = people.believing(np.inf).person, people.track[np.c_[log.first, log.second]]
     lost = ~np.isin(people.track, people.track[described.samples])
-    whole = groups[np.r_[log.by(Source.GIVEN).first, np.flatnonzero(lost)]]
+    named = np.setdiff1d(log.by(Source.GIVEN).first, described.photos)
+    whole = groups[np.r_[named, np.flatnonzero(lost)]]
     stays = np.isin(groups[log.first], whole) | np.isin(ends, described.pinned).any(axis=1)
     stays = (log.source == Source.REPORTED) & (stays | state.selection.keep_ids)
     guessed = np.isin(log.source, [Source.GUESS, Source.REPORTED])
@@ -69,7 +72,7 @@ def _places(labels: np.ndarray, firsts: np.ndarray) -> np.ndarray:
 
 def site_of(state: State, fixed: People, described: Described) -> tuple[Site, np.ndarray]:
     """The site, and the first sample of each of its tracklets."""
-    samples, vectors, pretrained, continuity, _ = described
+    samples, vectors, pretrained, continuity, *_ = described
     seen, track = state.sightings.take(samples), state.people.track
     firsts, tracklet = np.unique(track[samples], return_inverse=True)
     _, starts, ends = spans(tracklet, plausible_times(tracklet, seen.times))

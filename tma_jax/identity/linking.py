@@ -134,7 +134,10 @@ def held_out_scores(
         labels[held] = count + np.arange(len(held))
         names, labels = np.unique(labels, return_inverse=True)
         if names[0] < count:
-            scores = score(weights, gallery, labels, labels[held], names < count)
+            traits = gallery.site.traits.copy()
+            traits[held] = False  # They are its group's, and would bar it from that very group.
+            asked = gallery._replace(site=gallery.site._replace(traits=traits))
+            scores = score(weights, asked, labels, labels[held], names < count)
             yield held, names[scores.groups], scores.log_odds
 
 

@@ -13,7 +13,7 @@ from tma_jax.numerics.proximal import unit_length
 _PRIOR_PEOPLE = 5
 # In units of one link: the identity matrix for each dimension, a crop, and any tracklet.
 _IDENTITY, _CROP, _TRACKLET = 0.3, 0.1, 0.05
-_LARGE_GROUP = 8
+_LARGE_GROUP, _SAMPLED = 8, 128
 
 
 class Scatter(NamedTuple):
@@ -67,6 +67,20 @@ def _offsets(rows: np.ndarray, sources: np.ndarray, groups: np.ndarray, prior: i
     return np.pad(group_sums(rows * shares[:, None], sources), [(0, 1), (0, 0)])
 
 
+def _shared_parts(rows: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """For each source, the share of its mean that a typical pair of its rows has in common.
+
+    A change of light shifts every row, whereas a few people's looks pull the mean apart.
+    """
+    shares = np.zeros(sources.max() + 2, np.float32)
+    for source in np.flatnonzero(np.bincount(sources) > 1):
+        own = rows[sources == source]
+        own = own[:: len(own) // _SAMPLED + 1]
+        common = np.median((own @ own.T)[np.triu_indices(len(own), 1)])
+        shares[source] = common / (np.sum(own.mean(axis=0) ** 2) + 1e-30)
+    return shares.clip(0, 1)
+
+
 def _whitening(covariance: np.ndarray) -> np.ndarray:
     return scipy.linalg.lapack.strtri(scipy.linalg.cholesky(covariance, check_finite=False))[0]
 
@@ -89,6 +103,7 @@ def fit_metric(
     cameras = _offsets(rows - centre, tracklets.cameras, groups, _PRIOR_PEOPLE)
     rest = rows - centre - cameras[tracklets.cameras]
     deliveries = _offsets(rest, tracklets.deliveries, groups, _PRIOR_PEOPLE)
+    deliveries *= _shared_parts(rest, tracklets.deliveries)[:, None]
     rest -= deliveries[tracklets.deliveries]
     by_crops = _IDENTITY * width * np.eye(width, dtype=np.float32) + _CROP * crops.in_links()
     whitenings = []

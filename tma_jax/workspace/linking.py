@@ -10,7 +10,7 @@ from tma_jax.adaptation.linking import Described, links_are_stale, relinked
 from tma_jax.identity import Source, ids
 from tma_jax.progress import Progress
 from tma_jax.storage.records import Records
-from tma_jax.storage.rows import Guess
+from tma_jax.storage.rows import PHOTO, Guess
 from tma_jax.storage.store import Store
 from tma_jax.workspace.descriptions import Descriptor, as_rows, describe_all
 from tma_jax.workspace.edits import store_ids
@@ -39,7 +39,9 @@ def _proposal(store: Store, held: Holdings, progress: Progress) -> State:
         for numbers in (sorted(vectors), held.in_view(time.time()))
     )
     rows = as_rows(vectors[number] for number in sorted(vectors))
-    described = Described(samples, rows, descriptor.pretrained, held.box_evidence[1], in_view)
+    photos = np.array([place for place in held.firsts if held.kind(place) == PHOTO], int)
+    continuity = held.box_evidence[1]
+    described = Described(samples, rows, descriptor.pretrained, continuity, in_view, photos)
     return relinked(held.state, progress, described)
 
 
