@@ -54,7 +54,7 @@ def test_the_gradient_of_the_loss_is_the_probability_less_the_label(rng):
 def test_being_linked_counts_only_for_the_own_group():
     weights = shipped_weights()._replace(member=(0.5, 2.0))
     odds, own = np.array([[-2.0, -2.0, -np.inf]]), np.array([[True, False, False]])
-    assert as_member(weights, odds, own).tolist() == [[1, -2, -np.inf]]
+    assert as_member(weights, odds, own).tolist() == [[1, -1, -np.inf]]
 
 
 @pytest.mark.parametrize("cue", range(len(CUES)), ids=CUES)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.identity.gallery import FOLDS, Gallery, Observer, Site, fit_gallery, score
-from tma_jax.identity.ids import LEAST_LINK
+from tma_jax.identity.ids import LEAST_LINK, MIN_PROBABILITY
 from tma_jax.identity.log import pair_keys
 from tma_jax.identity.merging import connected
 from tma_jax.identity.model import Weights, as_member, decide
@@ -18,8 +18,6 @@ from tma_jax.identity.tracklets import Pairs
 
 _WORTH_LISTING = 0.01
 _LEVELS = (0.9, 0.7, 0.5, LEAST_LINK)
-# Links from the first probability up are pseudo-labels. From the second up, they share a fold.
-_LEARNED_FROM, _SAME_FOLD = 0.6, 0.3
 _HELD_OUT_PARTS = 4
 
 
@@ -115,7 +113,8 @@ def rounds(
 ) -> Iterator[tuple[Gallery, Links]]:
     """Without end: each round learns from the links of the one before, and links from scratch."""
     for number in itertools.count():
-        groups, loose = (joined(start, links.made, x) for x in (_LEARNED_FROM, _SAME_FOLD))
+        # Likely links are pseudo-labels, and even the unlikely ones share a fold.
+        groups, loose = (joined(start, links.made, x) for x in (MIN_PROBABILITY, LEAST_LINK))
         # New folds in each round keep one unlucky split from deciding.
         gallery = gallery_of(site, groups, loose, seed=number)
         links = agglomerate(weights, gallery, start, new, observe)
@@ -148,6 +147,7 @@ def stated_probabilities(
     chances, alone = np.ones(len(groups)), np.bincount(groups)[groups] == 1
     for held, candidates, odds in held_out_scores(weights, gallery, groups, wanted):
         own = candidates == groups[held, None]
-        shares = decide(as_member(weights, odds, own))
-        chances[held] = np.where(alone[held], 1 - shares.sum(axis=1), np.sum(shares * own, axis=1))
+        belongs = np.sum(decide(as_member(weights, odds, own)) * own, axis=1)
+        belongs[~own.any(axis=1)] = MIN_PROBABILITY  # All that is known is that it was linked.
+        chances[held] = np.where(alone[held], 1 - decide(odds).sum(axis=1), belongs)
     return chances[wanted]

@@ -13,7 +13,7 @@ from tma_jax.numerics.proximal import unit_length
 _PRIOR_PEOPLE = 5
 # In units of one link: the identity matrix for each dimension, a crop, and any tracklet.
 _IDENTITY, _CROP, _TRACKLET = 0.3, 0.1, 0.05
-_LARGE_GROUP, _SAMPLED = 8, 128
+_LARGE_GROUP, _SAMPLED, _CLOSE = 8, 128, 0.4
 
 
 class Scatter(NamedTuple):
@@ -58,6 +58,18 @@ class Metric(NamedTuple):
         return (self.centred(tracklets) + self.centre) @ self.crop_whitening
 
 
+def _regulars(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The groups, with the densest crowd of rows as one.
+
+    Until a regular's tracklets are linked, their looks would pass for the site's mean.
+    """
+    some = rows[:: len(rows) // _SAMPLED + 1]
+    distances = np.vecdot(rows, rows)[:, None] + np.vecdot(some, some) - 2 * rows @ some.T
+    close = distances < _CLOSE * np.quantile(distances, 0.9)
+    crowd = close[:, close.sum(axis=0).argmax()]
+    return np.where(crowd, groups[crowd.argmax()], groups)
+
+
 def _offsets(rows: np.ndarray, sources: np.ndarray, groups: np.ndarray, prior: int) -> np.ndarray:
     """The mean of each source, in which each of its groups counts once."""
     cells = sources * len(groups) + groups
@@ -81,6 +93,20 @@ def _shared_parts(rows: np.ndarray, sources: np.ndarray) -> np.ndarray:
     return shares.clip(0, 1)
 
 
+def _centring(tracklets: Tracklets, people: np.ndarray, pretrained: bool) -> tuple[np.ndarray, ...]:
+    """The centre, the cameras' and the deliveries' offsets, and the means without all three.
+
+    Only `pretrained` vectors have a known origin to shrink the centre toward.
+    """
+    rows = tracklets.means
+    centre = _offsets(rows, np.zeros_like(people), people, _PRIOR_PEOPLE * pretrained)[0]
+    cameras = _offsets(rows - centre, tracklets.cameras, people, _PRIOR_PEOPLE)
+    rest = rows - centre - cameras[tracklets.cameras]
+    deliveries = _offsets(rest, tracklets.deliveries, people, _PRIOR_PEOPLE)
+    deliveries *= _shared_parts(rest, tracklets.deliveries)[:, None]
+    return centre, cameras, deliveries, rest - deliveries[tracklets.deliveries]
+
+
 def _whitening(covariance: np.ndarray) -> np.ndarray:
     return scipy.linalg.lapack.strtri(scipy.linalg.cholesky(covariance, check_finite=False))[0]
 
@@ -96,15 +122,11 @@ def fit_metric(
     """Whitens how one person varies: between crops, and between the tracklets that `groups` link.
 
     Like TMA's whitening, it starts from the total variance. Each of the `count` whitenings leaves
-    one fold out. Only `pretrained` vectors have a known origin to shrink the centre toward.
+    one fold out.
     """
-    rows, width = tracklets.means, tracklets.means.shape[1]
-    centre = _offsets(rows, np.zeros_like(groups), groups, _PRIOR_PEOPLE * pretrained)[0]
-    cameras = _offsets(rows - centre, tracklets.cameras, groups, _PRIOR_PEOPLE)
-    rest = rows - centre - cameras[tracklets.cameras]
-    deliveries = _offsets(rest, tracklets.deliveries, groups, _PRIOR_PEOPLE)
-    deliveries *= _shared_parts(rest, tracklets.deliveries)[:, None]
-    rest -= deliveries[tracklets.deliveries]
+    people = _regulars(_centring(tracklets, groups, pretrained)[-1], groups)
+    centre, cameras, deliveries, rest = _centring(tracklets, people, pretrained)
+    width = len(centre)
     by_crops = _IDENTITY * width * np.eye(width, dtype=np.float32) + _CROP * crops.in_links()
     whitenings = []
     for seen in (folds != fold for fold in range(count)):

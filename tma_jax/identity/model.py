@@ -76,7 +76,7 @@ def as_member(weights: Weights, odds: Any, own: Any) -> Any:
     That it was linked is evidence too, since the other tracklets had their say in it.
     """
     scale, gain = weights.member
-    return namespace(weights, odds).where(own, scale * odds + gain, odds)
+    return scale * odds + gain * own
 
 
 def decide(odds: Any) -> Any:
