@@ -521,11 +521,15 @@ def test_link_weights(binary, market, tmp_path):
     def as_grids(rows, _):
         return rows.reshape(len(rows), 5, 3)
 
+    def draw_few(_, **scene):
+        return draw_scene(4, **scene)
+
     def drawn_people(*_, **scene):
-        return link_pools.drawn_people(6, 2, **scene)
+        return link_pools.drawn_people(6, 2, 2, **scene)
 
     sizes = {"REGIONS": 4, "CHANNELS": 3, "WIDTH": 10, "TURNS": 2, "STEPS": 300}
-    binary(market, "--pools=30", as_grids=as_grids, drawn_people=drawn_people, **sizes)
+    stand_ins = {"as_grids": as_grids, "drawn_people": drawn_people, "draw_scene": draw_few}
+    binary(market, "--pools=30", **stand_ins, **sizes)
     assert np.load(tmp_path / "out/lomo_projection.npz")["whitening"].shape == (12, 10)
     fitted = Weights(**np.load(tmp_path / "out/weights.npz"))
     assert jax.tree.map(np.shape, fitted) == jax.tree.map(np.shape, shipped_weights())

@@ -137,12 +137,15 @@ def test_without_boxes_any_shared_time_is_a_cannot_link(rng):
 
 def test_boxes_join_the_pieces_of_walks_that_appearance_cannot(rng):
     people, tracks = np.arange(180) // 9, np.arange(180) // 3
-    features = rng.normal(size=(20, 24))[people] + 1.1 * rng.normal(size=(60, 24))[tracks]
-    features += rng.normal(size=features.shape)
     times = people // 2 * 20 + np.arange(180) % 9 * 0.4
     boxes = np.c_[times % 20 * 50, people % 2 * 300, np.tile([40, 100], (180, 1))]
-    without = f1_of(features, people, tracks=tracks, times=times)
-    assert f1_of(features, people, tracks=tracks, times=times, boxes=boxes) > without + 0.15
+    gains = []
+    for _ in range(5):
+        features = rng.normal(size=(20, 24))[people] + 1.1 * rng.normal(size=(60, 24))[tracks]
+        features += rng.normal(size=features.shape)
+        without = f1_of(features, people, tracks=tracks, times=times)
+        gains.append(f1_of(features, people, tracks=tracks, times=times, boxes=boxes) - without)
+    assert np.mean(gains) > 0.15
 
 
 def rank1(tracklets, crops=None, groups=None, fold=0):

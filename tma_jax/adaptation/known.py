@@ -87,7 +87,7 @@ def fit_known(
 ) -> Known:
     site = Site(tracklets, crops, _NONE, _NONE, np.zeros((0, 0), bool), pretrained)
     groups = np.unique(people, return_inverse=True)[1]
-    gallery = fit_gallery(site, groups, people % FOLDS)
+    gallery = fit_gallery(site, groups, groups, people % FOLDS)
     site, none = site._replace(tracklets=_apart(tracklets)), np.zeros(0)
     bare = gallery._replace(site=site, vectors=none, levelled=none)
     return Known(numbers, people, bare, gallery.pooled(groups))

@@ -132,8 +132,8 @@ def neighbours(groups: Groups, rows: np.ndarray, known: np.ndarray) -> Neighbour
         count = max(some.shape[1] - 1, 1)
         middle, low = np.nan_to_num(some[:, [(count - 1) // 2, count // 6]].T, posinf=0)
         trust = count / (count + _PRIOR_GROUPS)
-        cosines[block[:, None] == others] = -1
-        cosines = np.hstack([cosines, np.full((len(block), CANDIDATES), -1, np.float32)])
+        cosines[block[:, None] == others] = -2  # Padding comes after any cosine.
+        cosines = np.hstack([cosines, np.full((len(block), CANDIDATES), -2, np.float32)])
         row = np.arange(len(block))[:, None]
         nearest = np.argpartition(cosines, -CANDIDATES, axis=1)[:, -CANDIDATES:]
         nearest = nearest[row, np.argsort(-cosines[row, nearest], axis=1)]

@@ -46,11 +46,14 @@ class Gallery(NamedTuple):
         return self._replace(site=site, vectors=vectors, levelled=levelled, folds=folds)
 
 
-def fit_gallery(site: Site, groups: np.ndarray, folds: np.ndarray) -> Gallery:
+def fit_gallery(site: Site, groups: np.ndarray, loose: np.ndarray, folds: np.ndarray) -> Gallery:
     """A model pulls together the links that it learned from, right or wrong (confirmation bias).
-    So each fold has a metric and transit times that are fitted on the other folds' `groups`."""
+    So each fold has a metric and transit times that are fitted on the other folds' `groups`.
+
+    Wrong links only raise the floor of the transit times, so those can use the `loose` groups.
+    """
     metric = fit_metric(site.tracklets, site.crop_scatter, groups, folds, FOLDS, site.pretrained)
-    transit = fit_transit(site.tracklets, groups, folds, FOLDS)
+    transit = fit_transit(site.tracklets, loose, folds, FOLDS)
     vectors, levelled = metric(site.tracklets), metric.levelled(site.tracklets)
     noise = camera_noise(vectors[0], site.tracklets.cameras)
     links = LinkLevels.of(vectors[folds, np.arange(len(folds))], groups, site.tracklets.cameras)

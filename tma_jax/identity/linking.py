@@ -18,6 +18,8 @@ from tma_jax.identity.tracklets import Pairs
 
 _WORTH_LISTING = 0.01
 _LEVELS = (0.9, 0.7, 0.5, LEAST_LINK)
+# The metric learns from links of the first probability, and transit times from the second.
+_SURE, _LOOSE = 0.6, 0.3
 _HELD_OUT_PARTS = 4
 
 
@@ -98,9 +100,9 @@ def agglomerate(
 
 
 def gallery_of(site: Site, groups: np.ndarray, loose: np.ndarray, seed: int) -> Gallery:
-    """Learns from `groups`. Each of the `loose` groups, which contain those, lies in one fold."""
+    """Each of the `loose` groups, which contain the `groups`, lies in one fold."""
     lots = np.random.default_rng(seed).permutation(loose.max() + 1)
-    return fit_gallery(site, groups, lots[loose] % FOLDS)
+    return fit_gallery(site, groups, loose, lots[loose] % FOLDS)
 
 
 def rounds(
@@ -113,8 +115,7 @@ def rounds(
 ) -> Iterator[tuple[Gallery, Links]]:
     """Without end: each round learns from the links of the one before, and links from scratch."""
     for number in itertools.count():
-        # Likely links are pseudo-labels, and even the unlikely ones share a fold.
-        groups, loose = (joined(start, links.made, x) for x in (MIN_PROBABILITY, LEAST_LINK))
+        groups, loose = (joined(start, links.made, x) for x in (_SURE, _LOOSE))
         # New folds in each round keep one unlucky split from deciding.
         gallery = gallery_of(site, groups, loose, seed=number)
         links = agglomerate(weights, gallery, start, new, observe)

@@ -13,7 +13,9 @@ from tma_jax.numerics.proximal import unit_length
 _PRIOR_PEOPLE = 5
 # In units of one link: the identity matrix for each dimension, a crop, and any tracklet.
 _IDENTITY, _CROP, _TRACKLET = 0.3, 0.1, 0.05
-_LARGE_GROUP, _SAMPLED, _CLOSE = 8, 128, 0.4
+_LARGE_GROUP, _SAMPLED = 8, 128
+# A crowd is this share of the rows, at this share of the squared distance of far pairs.
+_CROWD, _CLOSE = 0.4, 0.3
 
 
 class Scatter(NamedTuple):
@@ -59,7 +61,7 @@ class Metric(NamedTuple):
 
 
 def _regulars(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The groups, with the densest crowd of rows as one.
+    """The groups, but if many rows crowd together, those are one.
 
     Until a regular's tracklets are linked, their looks would pass for the site's mean.
     """
@@ -67,7 +69,7 @@ def _regulars(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
     distances = np.vecdot(rows, rows)[:, None] + np.vecdot(some, some) - 2 * rows @ some.T
     close = distances < _CLOSE * np.quantile(distances, 0.9)
     crowd = close[:, close.sum(axis=0).argmax()]
-    return np.where(crowd, groups[crowd.argmax()], groups)
+    return np.where(crowd, groups[crowd.argmax()], groups) if close.mean() > _CROWD**2 else groups
 
 
 def _offsets(rows: np.ndarray, sources: np.ndarray, groups: np.ndarray, prior: int) -> np.ndarray:
@@ -124,10 +126,13 @@ def fit_metric(
     Like TMA's whitening, it starts from the total variance. Each of the `count` whitenings leaves
     one fold out.
     """
-    people = _regulars(_centring(tracklets, groups, pretrained)[-1], groups)
-    centre, cameras, deliveries, rest = _centring(tracklets, people, pretrained)
-    width = len(centre)
+    width = len(crops.matrix)
     by_crops = _IDENTITY * width * np.eye(width, dtype=np.float32) + _CROP * crops.in_links()
+    crop_whitening = _whitening(by_crops)
+    if left := np.sum(crops.matrix @ crop_whitening * crop_whitening):
+        crop_whitening *= np.sqrt(np.trace(crops.matrix) / left)
+    people = _regulars(_centring(tracklets, groups, pretrained)[-1] @ crop_whitening, groups)
+    centre, cameras, deliveries, rest = _centring(tracklets, people, pretrained)
     whitenings = []
     for seen in (folds != fold for fold in range(count)):
         covariance = by_crops.copy()
@@ -135,7 +140,4 @@ def fit_metric(
             covariance += Scatter.within(rest[seen], groups[seen]).in_links()
             covariance += _TRACKLET * Scatter(rest[seen].T @ rest[seen], seen.sum()).in_links()
         whitenings.append(_whitening(covariance))
-    crop_whitening = _whitening(by_crops)
-    if left := np.sum(crops.matrix @ crop_whitening * crop_whitening):
-        crop_whitening *= np.sqrt(np.trace(crops.matrix) / left)
     return Metric(centre, cameras, deliveries, np.stack(whitenings), crop_whitening)
