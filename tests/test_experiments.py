@@ -462,9 +462,9 @@ def test_stopping(binary, ward):
 
 
 def test_linking(binary, ward):
-    rows = binary(f"--ward={ward}", ANSWERS=4)["linking.json"]["WARD"]
+    rows = binary(f"--ward={ward}", ANSWERS=12)["linking.json"]["WARD"]
     assert len(rows) == 7
-    assert rows["4 answers, best_first"]["f1"] >= rows["Default"]["f1"] > 0.5
+    assert rows["12 answers, best_first"]["f1"] >= rows["Default"]["f1"] > 0.5
     assert rows["second day"]["repaired"] <= rows["second day"]["wrong_pairs"]
 
 

@@ -35,7 +35,7 @@ def folder(tmp_path):
 def template(tmp_path_factory):
     """A folder with tracks, and the workspace that has linked them."""
     site = tmp_path_factory.mktemp("site")
-    draw_scene(24, time=0.8, shots=6).save_tracks(site / "tracks", 3)
+    draw_scene(24, time=1.6, shots=6).save_tracks(site / "tracks", 3)
     workspace = open_workspace(site / "work", give_up=0.001)
     workspace.add(site / "tracks")
     workspace.identify()

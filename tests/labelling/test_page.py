@@ -20,6 +20,12 @@ from tma_jax.labelling import NotebookLabeller
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 
 
+def skip_to_candidates(page, count):
+    while len(shown := browser.shown(page)) <= count:
+        assert shown, f"No question has {count} candidates."
+        browser.press(page, "u")
+
+
 def test_an_old_tab_cannot_answer_in_another_workspace(site, page, copy_site):
     other = copy_site("other")
     site.app = other.app
@@ -59,8 +65,7 @@ def test_a_double_click_or_a_held_key_is_one_answer(site, page):
 
 
 def test_after_a_rotation_only_candidates_on_the_screen_are_rejected(site, page):
-    while len(browser.shown(page)) < 4:
-        browser.press(page, "u")
+    skip_to_candidates(page, 3)
     before, wide = len(site.votes()), browser.shown(page)
     page.set_viewport_size({"width": 400, "height": 700})
     page.wait_for_selector("#candidates figure[hidden]", state="attached")
@@ -99,8 +104,7 @@ def test_two_tabs_store_no_duplicate_and_undo_only_their_own(site, page, chromiu
 
 def test_an_answer_in_a_second_tab_about_another_pair_is_stored(site, page, chromium):
     browser.hurry(page)
-    while len(browser.shown(page)) < 3:
-        browser.press(page, "u")
+    skip_to_candidates(page, 2)
     other, before = browser.visit(chromium, site.address), site.votes()
     page.reload()
     page.wait_for_selector("#probe img")
@@ -257,8 +261,7 @@ def test_nothing_can_be_answered_while_the_server_is_down(site, page):
 
 def test_an_undo_frames_the_candidate_that_was_judged(site, page):
     browser.hurry(page)
-    while len(browser.shown(page)) < 3:
-        browser.press(page, "u")
+    skip_to_candidates(page, 2)
     second = browser.shown(page)[2]
     browser.press(page, "2d")
     browser.press(page, "z")

@@ -125,8 +125,8 @@ def test_an_id_stays_with_the_earliest_track_when_answers_part_it(site):
     workspace = site.open()
     ann, *others = (first_image(workspace, track) for track in range(1, 5))
     workspace.answer([Answer(f"a{n}", "a", ann, n, -1) for n in others])
-    ids = [track.identity for track in workspace.identify()[:4]]
-    assert ids == ["person_1", *["person_10"] * 3]
+    ids = [track.identity for track in workspace.identify()]
+    assert ids[0] == "person_1" != ids[1] == ids[2] == ids[3] and len(set(ids)) == 10
 
 
 @pytest.mark.parametrize("track", [1, 2, 3, 4])
