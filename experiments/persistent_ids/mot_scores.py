@@ -3,8 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from trackeval.datasets import MotChallenge2DBox
-from trackeval.metrics import HOTA, Identity
 
 # PETS09's truth gives a person a new number when they return. These joins are model-labelled.
 _PETS_RETURNS = {19: 1, 13: 2, 11: 3, 12: 4, 9: 5, 10: 6, 14: 8, 15: 8, 18: 8}
@@ -34,6 +32,10 @@ def _once_a_frame(rows: np.ndarray) -> np.ndarray:
 
 def mot_scores(truth: np.ndarray, found: np.ndarray) -> dict[str, float]:
     """In percent."""
+    # Only the dev extra has it, and the other experiments run without it.
+    from trackeval.datasets import MotChallenge2DBox
+    from trackeval.metrics import HOTA, Identity
+
     people, ids, frames = (
         _once_a_frame(truth),
         _once_a_frame(found),

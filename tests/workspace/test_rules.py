@@ -176,12 +176,13 @@ class Programs(RuleBasedStateMachine):
     @rule(who=people)
     def read(self, who):
         """Rule 1."""
-        before = all_bytes(self.site.work)
-        found = self.workspace.find(np.zeros((4, 4, 3), np.uint8), features=self.site.look(who))
-        self.workspace.questions.propose(2)
-        self.site.open().export(self.site.folder / "export")
+        with self.camera.stream._lock:  # Or else the camera may store its tracks meanwhile.
+            before = all_bytes(self.site.work)
+            found = self.workspace.find(np.zeros((4, 4, 3), np.uint8), features=self.site.look(who))
+            self.workspace.questions.propose(2)
+            self.site.open().export(self.site.folder / "export")
+            assert all_bytes(self.site.work) == before
         assert sum(one.probability for one in found) <= 1 + 1e-6
-        assert all_bytes(self.site.work) == before
 
     @rule()
     def link(self):
