@@ -132,7 +132,7 @@ def transaction(
     A write-ahead log would keep erased rows, so this uses the rollback journal.
     """
     address = f"file:{urllib.parse.quote(str(file))}?mode={mode}"
-    with contextlib.closing(sqlite3.connect(address, wait, uri=True)) as connection:
+    with contextlib.closing(sqlite3.connect(address, timeout=wait, uri=True)) as connection:
         connection.executescript(
             "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;"
             f"PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; BEGIN {kind};"
