@@ -1,5 +1,6 @@
 """Live loops, as people write them."""
 
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -299,3 +300,15 @@ def test_the_gallery_stays_bounded_and_keeps_named_people(monkeypatch):
     monkeypatch.setattr(known, "MAX_KNOWN", 30)
     people = np.r_[0, np.ones(50, int), np.arange(2, 12)]
     assert known.worth_keeping(people, named=[0]).tolist() == [0, *range(32, 61)]
+
+
+def test_another_programs_commit_does_not_keep_an_erased_id_on_the_screen(site, monkeypatch):
+    monkeypatch.setattr(live, "_TICK", 3600)  # Only the frames follow the log.
+    with site.open() as workspace:
+        gate = Camera(site, workspace.live("gate"))
+        (ann,) = gate.show({1: 1})
+        site.open().erase(f"person_{ann}")
+        other = sqlite3.connect(site.work / "workspace.sqlite", check_same_thread=False)
+        other.execute("BEGIN EXCLUSIVE")
+        threading.Timer(0.2, other.close).start()
+        assert gate.show({1: 1}, 1) == [-1]

@@ -38,8 +38,10 @@ from tma_jax.workspace.live_tracks import (
 )
 
 _LONGEST_CROP, _FEWEST_LOOKS, _DECISIONS_PER_SECOND, _RECENT_PATHS = 384, 2, 25, 16
-# In seconds: how long a frame waits for the database, and how often tracks in view are stored.
+# In seconds: how long a frame waits to write, and how often tracks in view are stored.
 _BRIEFLY, _HEARTBEAT = 0.005, 5.0
+# A frame that skipped the log might show an erased ID, so it waits out another program's commit.
+_FOR_THE_LOG = 1.0
 
 
 class LiveFrame(NamedTuple):
@@ -164,7 +166,7 @@ class Stream:
                 store_track(camera, records, track, ended=False)
 
     def keep_up(self, room: int = 1, wait: float = _BRIEFLY) -> None:
-        """Stores what is due, and follows the log. If the database is busy, that can wait."""
+        """Stores what is due, and follows the log. If the database is busy, storing can wait."""
         if self._due(room) or self._ended:
             try:
                 with self._store.writing(wait) as records:
@@ -177,7 +179,7 @@ class Stream:
                     self.tracks, self._ended, self._paths, self._rolled_back = {}, [], {}, True
                     raise
         try:
-            with self._store.reading(wait) as records:
+            with self._store.reading(max(wait, _FOR_THE_LOG)) as records:
                 self._follow(records)
         except sqlite3.Error as error:
             if not database.is_busy(error):
