@@ -190,3 +190,12 @@ def test_an_enrolled_photo_that_was_erased_is_refused(site):
         workspace.enrol("Ann", photo, features=site.look(1))
     workspace.identify(site.folder / "ids.csv")
     assert not table(site.folder / "ids.csv")
+
+
+def test_erasing_takes_the_tracks_that_its_own_linking_moves_out_of_the_id(site, monkeypatch):
+    site.deliver(site.rows([0, 0, 0, *range(1, 9)]))
+    workspace = site.open()
+    moved = first_image(workspace, 3)
+    monkeypatch.setattr(workspace, "_link_waiting_tracks", lambda: workspace.split([moved]))
+    workspace.erase("person_1")
+    assert [track.track for track in workspace.identify() if int(track.track) <= 3] == []

@@ -1,5 +1,6 @@
 """The public face of a workspace. The commands, the page and the notebook work through it."""
 
+import contextlib
 import dataclasses
 import logging
 import threading
@@ -17,6 +18,7 @@ from tma_jax.features.extractors import resolved
 from tma_jax.files import is_on_a_network
 from tma_jax.learners.matcher import Matcher
 from tma_jax.progress import Progress, silent
+from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Answer
 from tma_jax.storage.store import Store
 from tma_jax.tuning import Tuned, TuningSettings
@@ -277,9 +279,17 @@ class Workspace:
         Args:
             person: as for `name`. Their pictures are refused if they are delivered again.
         """
+
+        def tracklets_in(records: Records) -> set[int]:
+            return set(records.tracklets_of([edits.find_person(records, str(person))]))
+
+        # Linking may add tracks to the ID, but those that it moves out were meant too.
+        meant: set[int] = set()
+        with self._store.reading() as records, contextlib.suppress(InputError):
+            meant = tracklets_in(records)
         self._link_waiting_tracks()
         with self._store.writing() as records:
-            tracklets = records.tracklets_of([edits.find_person(records, str(person))])
+            tracklets = [one.id for one in records.tracklets(meant | tracklets_in(records))]
             erased = erasing.erase(self._store, records, tracklets)
         return erasing.with_outputs(self._store, erased)
 
