@@ -270,7 +270,7 @@ def test_an_undo_frames_the_candidate_that_was_judged(site, page):
 
 def test_a_slow_reply_is_shown_and_a_locked_database_is_named(site, page, monkeypatch):
     connect = sqlite3.connect
-    monkeypatch.setattr(sqlite3, "connect", lambda file, _, uri: connect(file, 1.5, uri=uri))
+    monkeypatch.setattr(sqlite3, "connect", lambda file, timeout, uri: connect(file, 1.5, uri=uri))
     with contextlib.closing(connect(site.folder / "workspace.sqlite")) as viewer:
         viewer.execute("BEGIN IMMEDIATE")
         page.keyboard.press("s")
