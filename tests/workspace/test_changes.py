@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.workspace.made_site import first_image, table
+from tests.workspace.made_site import Camera, first_image, table, who_is_who
 from tma_jax import InputError, open_workspace
+from tma_jax.storage.rows import Answer
 
 
 def test_each_table_lists_what_changed_since_it_was_written(site):
@@ -31,6 +32,23 @@ def test_each_table_lists_what_changed_since_it_was_written(site):
     assert "gate track 4 was person_2" in out.with_suffix(".html").read_text()
     workspace.identify(out)
     assert not workspace.changes and not table(out.with_suffix(".changes.csv"))
+
+
+@pytest.mark.parametrize("seen_at_once", [True, False])
+def test_two_ids_with_one_name_stay_merged_whatever_spoke_against_it(site, seen_at_once):
+    workspace = site.open()
+    workspace.add(site.write(site.rows([*range(8), 0, 1], camera="hall")))
+    if seen_at_once:
+        with workspace.live("gate") as stream:
+            assert Camera(site, stream).show({1: 0, 2: 1}, 10) == [1, 2]
+    else:
+        workspace.answer([Answer("a", "a", *(first_image(workspace, n) for n in (9, 10)), -1)])
+    workspace.name("person_1", "Ann")
+    workspace.name("person_2", "Ann")
+    anns = {track for track, (_, name) in who_is_who(workspace).items() if name}
+    workspace.add(site.write(site.rows([7], camera="hall"), "next"))
+    assert len(anns) == 4 + 2 * seen_at_once
+    assert {track for track, (_, name) in who_is_who(workspace).items() if name} == anns
 
 
 def test_a_higher_min_probability_splits_doubtful_ids(site):
