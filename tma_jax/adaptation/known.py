@@ -13,8 +13,6 @@ from tma_jax.identity.tracklets import Pairs, Tracklets
 
 MAX_KNOWN, _TRACKLETS_PER_PERSON = 20_000, 20
 _NONE = Pairs()
-# The fields of `Groups` that are costly to pool, each with its axis of groups.
-_FROM_VECTORS = {"directions": 1, "cohesion": 0, "means": 0, "squares": 0}
 Ranking = dict[int, float]  # IDs with their probabilities, the likeliest first
 
 
@@ -36,6 +34,14 @@ class Known(NamedTuple):
         width = len(self.gallery.metric.centre)
         return some._replace(means=np.array(list(some.means), np.float32).reshape(-1, width))
 
+    def has(self, numbers: np.ndarray, people: np.ndarray, tracklets: Tracklets) -> bool:
+        """Whether `put` would change nothing but the order."""
+        places = np.flatnonzero(np.isin(self.numbers, numbers))
+        places = places[np.argsort(self.numbers[places])]
+        own = self.numbers[places], self.people[places], *self.tracklets(places)
+        pairs = zip(own, (numbers, people, *tracklets), strict=True)
+        return all(np.array_equal(old, new, equal_nan=True) for old, new in pairs)
+
     def put(self, numbers: np.ndarray, people: np.ndarray, tracklets: Tracklets) -> "Known":
         """With these tracklets last, in place of any that have their numbers."""
         return self._changed(~np.isin(self.numbers, numbers), numbers, people, tracklets)
@@ -48,32 +54,19 @@ class Known(NamedTuple):
         self, kept: np.ndarray, numbers: np.ndarray, people: np.ndarray, new: Tracklets
     ) -> "Known":
         """Pools the vectors again only for the IDs that gain or lose a tracklet."""
-        site, noise = self.gallery.site, self.gallery.camera_noise
-        tracklets, touched = (
-            site.tracklets.take(kept).plus(_apart(new)),
-            [*self.people[~kept], *people],
-        )
+        site, touched = self.gallery.site, np.r_[self.people[~kept], people]
+        tracklets = site.tracklets.take(kept).plus(_apart(new))
         numbers, people = np.r_[self.numbers[kept], numbers], np.r_[self.people[kept], people]
-        gallery = self.gallery._replace(
-            site=site._replace(tracklets=tracklets), folds=people % FOLDS
-        )
-        ids, groups = np.unique(people, return_inverse=True)
-        nothing = np.zeros((FOLDS, len(people), 0), np.float32)
-        pooled = Groups.of(
-            tracklets._replace(means=nothing[0]), nothing, gallery.folds, groups, noise
-        )
-        before = np.unique(self.people).searchsorted(ids)
-        wide = {
-            name: getattr(self.pooled, name).take(before, axis=axis, mode="clip")
-            for name, axis in _FROM_VECTORS.items()
-        }
-        known = Known(numbers, people, gallery, pooled._replace(**wide))
+        site = site._replace(tracklets=tracklets)
+        gallery = self.gallery._replace(site=site, folds=people % FOLDS)
+        ids, cameras = np.unique(people), tracklets.cameras.max() + 1
+        pooled = self.pooled.take(np.unique(self.people).searchsorted(ids), cameras)
+        known = Known(numbers, people, gallery, pooled)
         if len(members := np.flatnonzero(np.isin(people, touched))):
-            places, own = np.unique(groups[members], return_inverse=True)
+            changed, own = np.unique(people[members], return_inverse=True)
             some = site._replace(tracklets=known.tracklets(members))
             fresh = gallery.of_others(some, gallery.folds[members]).pooled(own)
-            for name, axis in _FROM_VECTORS.items():
-                wide[name].swapaxes(0, axis)[places] = getattr(fresh, name).swapaxes(0, axis)
+            pooled.overwrite(ids.searchsorted(changed), fresh)
         return known
 
     def nearest_camera(self, vector: np.ndarray) -> int:

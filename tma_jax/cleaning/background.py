@@ -3,6 +3,8 @@
 Someone who stands still has arrived, or will leave, or shifts a little. This is ours.
 """
 
+from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +54,7 @@ def _pattern(picture: Image.Image, corners: np.ndarray | None = None) -> np.ndar
 
 def still_patch(tracklet: Tracklet) -> Patch | None:
     """Of its clearest look, or None if the tracklet moves."""
-    boxes = np.array(tracklet.path)[:, 1:]
+    boxes = tracklet.path[:, 1:]
     low, high = np.quantile(boxes[:, :2] + boxes[:, 2:] / 2, [0.1, 0.9], axis=0)
     if (high - low).max() > _STILL * np.median(boxes[:, 3]):
         return None
@@ -65,6 +67,9 @@ def is_object(patch: Patch | None, background: Background) -> bool:
     if not patch or not frames or frames[-1][0] - frames[0][0] < _SECONDS:
         return False
     corners = patch.corners / background.scale
-    alike = np.array([_pattern(frame, corners) @ patch.pixels for _, frame in frames]) > _ALIKE
+
+    def share(some: Sequence[tuple[float, Image.Image]]) -> float:
+        return fmean(_pattern(frame, corners) @ patch.pixels > _ALIKE for _, frame in some)
+
     # Whoever stood there for most of the time was still absent at the start or at the end.
-    return bool(alike.mean() >= _MOST_OF_THE_TIME and alike[:2].any() and alike[-2:].any())
+    return share(frames[:2]) > 0 and share(frames[-2:]) > 0 and share(frames) >= _MOST_OF_THE_TIME

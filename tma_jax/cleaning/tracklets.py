@@ -32,16 +32,16 @@ class Look(NamedTuple):
 class Tracklet(NamedTuple):
     """It keeps a bounded number of boxes and looks, however long it is."""
 
-    path: tuple[tuple[float, ...], ...] = ()  # the time and the four numbers of each box
+    path: np.ndarray = np.zeros((0, 5))  # the time and the four numbers of each box
     looks: tuple[Look, ...] = ()
 
     @property
     def start(self) -> float:
-        return self.path[0][0]
+        return float(self.path[0, 0])
 
     @property
     def end(self) -> float:
-        return self.path[-1][0]
+        return float(self.path[-1, 0])
 
     def is_lost(self, time: float, *, in_frame: bool) -> bool:
         return time - self.end > (_LONGEST_PAUSE if in_frame else _PATIENCE)
@@ -54,8 +54,8 @@ class Tracklet(NamedTuple):
     def with_box(self, time: float, box: np.ndarray) -> "Tracklet":
         path, half = self.path, _LONGEST_PATH // 2
         if len(path) == _LONGEST_PATH:
-            path = (*thinned_path(np.array(path[:half]), half // 2).tolist(), *path[half:])
-        return self._replace(path=(*path, (time, *box.tolist())))
+            path = np.concatenate([thinned_path(path[:half], half // 2), path[half:]])
+        return self._replace(path=np.concatenate([path, [[time, *box.tolist()]]]))
 
 
 class Centre(NamedTuple):
@@ -126,7 +126,7 @@ def with_look(
     looks, path = (*tracklet.looks, look), tracklet.path
     older, recent = looks[:-_RECENT_LOOKS], looks[-_RECENT_LOOKS:]
     looks = (*clearest(older, most), *recent)
-    times, box_times = np.array([one.time for one in looks]), np.array([row[0] for row in path])
+    times, box_times = np.array([one.time for one in looks]), path[:, 0]
     steps = np.diff(box_times, prepend=box_times[0])
     rows = np.searchsorted(box_times, times)
     # Where few frames are given, only a step that is longer than the usual one is a gap.

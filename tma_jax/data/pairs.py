@@ -9,10 +9,15 @@ SAME, UNKNOWN, DIFFERENT = 1, 0, -1
 _TIMES_THE_TYPICAL = 2
 
 
+def membership(groups: np.ndarray, weights: np.ndarray) -> scipy.sparse.csc_array:
+    """(groups, members): each member's weight, in the row of its group."""
+    shape = groups.max() + 1, len(groups)
+    return scipy.sparse.csc_array((weights, groups, np.arange(len(groups) + 1)), shape)
+
+
 def group_sums(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The sum of the rows in each of the groups 0, 1, ..."""
-    entries = (np.ones(len(groups), rows.dtype), (groups, np.arange(len(groups))))
-    return scipy.sparse.csr_array(entries) @ rows
+    return membership(groups, np.ones(len(groups), rows.dtype)) @ rows
 
 
 class PairLabels(NamedTuple):

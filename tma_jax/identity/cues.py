@@ -8,11 +8,10 @@ with the distances between the crops of one tracklet, and between all tracklets.
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 
-from tma_jax.data.pairs import group_sums
+from tma_jax.data.pairs import group_sums, membership
 from tma_jax.identity.tracklets import Tracklets
-from tma_jax.numerics.compiled import blocks, inner_products
+from tma_jax.numerics.compiled import blocks, inner_products, pad_to
 
 CANDIDATES, _CLOSEST, _REFERENCES = 20, 5, 256
 # Until a gallery has this many groups, its impostors' cosines are mostly taken to be 0 ± 0.1.
@@ -36,7 +35,6 @@ class Groups(NamedTuple):
     directions: np.ndarray  # (folds, groups, width): of the mean of its unit vectors
     cohesion: np.ndarray  # the length of that mean
     cameras: np.ndarray  # (groups, cameras): the share of its tracklets in each
-    photos: np.ndarray  # the share in cameras that give only single pictures, as enrolment does
     means: np.ndarray  # of the levelled vectors
     squares: np.ndarray  # the mean of their squared lengths
     camera_noise: float
@@ -50,8 +48,8 @@ class Groups(NamedTuple):
         groups: np.ndarray,
         noise: float,
     ) -> "Groups":
-        sizes, everyone = np.bincount(groups), np.arange(len(groups))
-        mean = scipy.sparse.csr_array((1 / sizes[groups], (groups, everyone)), dtype=np.float32)
+        sizes = np.bincount(groups)
+        mean = membership(groups, (1 / sizes[groups]).astype(np.float32))
         directions = np.stack([mean @ under_one_metric for under_one_metric in vectors])
         lengths = np.sqrt(np.vecdot(directions, directions)) + 1e-12
         directions /= lengths[..., None]
@@ -63,12 +61,25 @@ class Groups(NamedTuple):
             directions=directions,
             cohesion=lengths[folds, np.arange(len(sizes))],
             cameras=mean @ np.eye(tracklets.cameras.max() + 1, dtype="f4")[tracklets.cameras],
-            photos=mean
-            @ (np.bincount(tracklets.cameras, tracklets.crops > 1) == 0)[tracklets.cameras],
             means=mean @ tracklets.means,
             squares=mean @ np.vecdot(tracklets.means, tracklets.means),
             camera_noise=noise,
         )
+
+    def take(self, index: np.ndarray, cameras: int) -> "Groups":
+        """A copy with that many cameras. An index past the end gives a place to overwrite."""
+        taken = {x: getattr(self, x).take(index, axis, mode="clip") for x, axis in _AXES.items()}
+        taken["cameras"] = pad_to(taken["cameras"][:, :cameras], len(index), cameras)
+        return self._replace(**taken)
+
+    def overwrite(self, places: np.ndarray, new: "Groups") -> None:
+        new = new.take(np.arange(len(places)), self.cameras.shape[1])
+        for name, axis in _AXES.items():
+            getattr(self, name).swapaxes(0, axis)[places] = getattr(new, name).swapaxes(0, axis)
+
+
+# Each field's axis of groups.
+_AXES = {name: int(name == "directions") for name in Groups._fields if name != "camera_noise"}
 
 
 class Neighbours(NamedTuple):
@@ -246,6 +257,8 @@ def candidates_with_cues(
     place = np.zeros(len(known), int)
     place[rows] = np.arange(len(rows))
     cues = _relative_cues(groups, near, place, a, b) | _absolute_cues(tracklets, groups, a, b)
-    cues |= {"pretrained": np.array(pretrained), "photos": abs(groups.photos[a] - groups.photos[b])}
+    # The share of each group in cameras that give only single pictures, as enrolment does.
+    photos = groups.cameras @ (np.bincount(tracklets.cameras, tracklets.crops > 1) == 0)
+    cues |= {"pretrained": np.array(pretrained), "photos": abs(photos[a] - photos[b])}
     cues |= _link_cues(links, groups, cues, tracklets.size)
     return b, np.stack(np.broadcast_arrays(*(cues[name] for name in CUES)), -1, dtype=np.float32)

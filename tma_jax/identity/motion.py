@@ -56,10 +56,11 @@ def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.nan_to_num(shared / np.sqrt((first * second)[..., 2:].prod(axis=-1)))
 
 
-def _at_once(paths: _Paths) -> tuple[np.ndarray, Pairs]:
+def _at_once(paths: _Paths, since: int) -> tuple[np.ndarray, Pairs]:
     """Of the tracklets that share some time: the cannot-links, and the log-likelihood ratios of
     those whose boxes lie on each other."""
     pairs = overlapping(paths.starts, paths.ends)
+    pairs = pairs[pairs.max(axis=1) >= since]
     begin, end = paths.starts[pairs].max(axis=1), paths.ends[pairs].min(axis=1)
     times = np.linspace(begin, end, 7, axis=1)
     overlap = _overlaps(paths.at(pairs[:, :1], times), paths.at(pairs[:, 1:], times))
@@ -89,12 +90,15 @@ def _in_turn(paths: _Paths) -> Pairs:
     return Pairs(np.c_[earlier, later], ratios).take(ratios > -_IN_PLACE)
 
 
-def box_evidence(paths: Sequence[np.ndarray], views: np.ndarray) -> tuple[Pairs, Pairs]:
+def box_evidence(
+    paths: Sequence[np.ndarray], views: np.ndarray, since: int = 0
+) -> tuple[Pairs, Pairs]:
     """The cannot-links, and the pairs that continue each other with their likelihood ratios.
 
     Args:
         paths: for each tracklet, rows of time, left, top, width and height. NaN is unknown.
         views: a number for each tracklet, which it shares with those of one camera and clock.
+        since: pairs of tracklets that both come before this one may be left out.
     """
     apart, continuity = Pairs(), Pairs()
     timed = np.array([np.isfinite(path[[0, -1], 0]).all() for path in paths], bool)
@@ -102,7 +106,7 @@ def box_evidence(paths: Sequence[np.ndarray], views: np.ndarray) -> tuple[Pairs,
         own = np.flatnonzero(timed & (views == view))
         joined = _Paths.of([paths[number] for number in own.tolist()])
         with np.errstate(divide="ignore", invalid="ignore"):
-            ruled_out, duplicates = _at_once(joined)
+            ruled_out, duplicates = _at_once(joined, own.searchsorted(since))
             pairs, ratios = duplicates.plus(_in_turn(joined))
         apart = apart.plus(Pairs(own[ruled_out], np.ones(len(ruled_out))))
         continuity = continuity.plus(Pairs(own[pairs], np.exp(ratios)))

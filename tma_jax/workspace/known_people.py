@@ -101,10 +101,10 @@ class KnownPeople:
             return self._read(records)
         self._change = records.latest_change()
         entries = self._entries(records, records.tracklets(changed))
-        self._fitted = known.put(*entries[:3]) if entries else known
+        if entries and not known.has(*entries[:3]):
+            known = known.put(*entries[:3])
         gone = changed.difference(entries.numbers.tolist() if entries else ())
-        if gone.intersection(known.numbers.tolist()):
-            self._fitted = self._fitted.without(list(gone))
+        self._fitted = known.without(list(gone)) if np.isin(known.numbers, [*gone]).any() else known
 
     def is_outdated(self, book: Bookkeeping) -> bool:
         """Whether a new fit would differ by more than a few tracks."""
@@ -128,7 +128,7 @@ class KnownPeople:
         places = np.flatnonzero(np.isin(known.numbers[:-1], list(paths)))
         seen = [*(paths[number] for number in known.numbers[places].tolist()), query.path]
         places = np.r_[places, len(known.numbers) - 1]
-        evidence = box_evidence(seen, np.zeros(len(places)))
+        evidence = box_evidence(seen, np.zeros(len(seen)), since=len(seen) - 1)
         return rankings(known, *(Pairs(places[pairs], values) for pairs, values in evidence))[0]
 
 

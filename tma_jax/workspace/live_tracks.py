@@ -90,7 +90,7 @@ def store_track(camera: Camera, records: Records, track: LiveTrack, *, ended: bo
         track.number = image.tracklet
         stored.add(look.time)
     track.stored_at = time.monotonic()
-    path, lease = np.array(track.tracklet.path), 0 if ended else time.time() + LEASE
+    path, lease = track.tracklet.path, 0 if ended else time.time() + LEASE
     kind = OBJECT if looks and is_object(still_patch(track.tracklet), camera.background) else ""
     extent = path[0, 0], path[-1, 0], stored_path(path)
     records.put_tracklet(StoredTracklet(track.number, None, 1, kind, *extent, lease))

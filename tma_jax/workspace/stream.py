@@ -37,7 +37,7 @@ from tma_jax.workspace.live_tracks import (
     store_track,
 )
 
-_LONGEST_CROP, _FEWEST_LOOKS, _DECISIONS_PER_SECOND, _RECENT_PATHS = 384, 2, 25, 16
+_LONGEST_CROP, _FEWEST_LOOKS, _DECISIONS_PER_SECOND, _RECENT_PATHS = 384, 2, 8, 16
 # In seconds: how long a frame waits to write, and how often tracks in view are stored.
 _BRIEFLY, _HEARTBEAT = 0.005, 5.0
 # A frame that skipped the log might show an erased ID, so it waits out another program's commit.
@@ -119,13 +119,9 @@ class Stream:
     def _decide(self, records: Records, camera: Camera, track: LiveTrack, *, ended: bool) -> None:
         self._follow(records)
         vectors = np.array([x.vector for x in track.tracklet.looks])
-        path = np.array(track.tracklet.path)
-        paths = self._paths | {
-            x.number: np.array(x.tracklet.path) for x in self.tracks.values() if x.number
-        }
-        ranking = self.known.ranking(
-            Query(vectors, camera.name, camera.delivery, path, track.number), paths
-        )
+        query = Query(vectors, camera.name, camera.delivery, track.tracklet.path, track.number)
+        in_view = {x.number: x.tracklet.path for x in self.tracks.values() if x.number}
+        ranking = self.known.ranking(query, self._paths | in_view)
         try:
             decide_track(camera, records, track, ranking, self.known.min_probability, ended=ended)
         except FullError as error:
@@ -157,7 +153,7 @@ class Stream:
                 store_track(camera, records, track, ended=True)
             else:
                 self._decide(records, camera, track, ended=True)
-            self._paths[track.number] = np.array(track.tracklet.path)
+            self._paths[track.number] = track.tracklet.path
         self._paths = dict(list(self._paths.items())[-_RECENT_PATHS:])
         for track in due:
             if track.is_due:
@@ -241,4 +237,5 @@ class Stream:
             self._look(frame, boxes, due)
         if self._background.is_due(now):
             self._background = self._background.plus(now, Image.fromarray(frame.pixels))
-        self.keep_up(room=max(round(step * _DECISIONS_PER_SECOND), 1))
+        before, after = (math.floor(x * _DECISIONS_PER_SECOND) for x in (now - step, now))
+        self.keep_up(room=after - before)
