@@ -17,6 +17,11 @@ def test_pooling_step_by_step_gives_what_pooling_at_once_gives(rng):
     known = fit_known(np.arange(12), np.arange(12) % 5, tracklets(12), scatter, pretrained=False)
     for _ in range(20):
         known = known.put(rng.permutation(16)[:2], rng.integers(-1, 8, size=2), tracklets(2))
+        last = known.numbers.argsort()[-2:]
+        numbers, people, same = known.numbers[last], known.people[last], known.tracklets(last)
+        assert known.has(numbers, people, same) and not known.has(numbers, people + 1, same)
+        assert not known.has(numbers, people, same._replace(means=same.means + 1))
+        assert not known.has(numbers + 20, people, same)
         known = known.without([rng.integers(16)])
         everyone, gallery = known.tracklets(np.arange(len(known.numbers))), known.gallery
         groups = np.unique(known.people, return_inverse=True)[1]

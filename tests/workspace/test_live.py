@@ -168,6 +168,26 @@ def test_two_boxes_on_one_person_show_one_id_and_make_one_person(site, gate):
     assert who_is_who(site.open())["gate", "1"] == who_is_who(site.open())["gate", "21"]
 
 
+def test_a_look_alike_who_steps_out_beside_someone_does_not_take_their_id(site, gate):
+    gate.show({n: n for n in range(2, 8)})
+    (ann,), frame = gate.show({1: 1}), np.zeros((16, 200, 3), np.uint8)
+    boxes, looks = [[10, 0, 18, 16], [15, 0, 23, 16]], np.array([site.look(1), site.look(1)])
+    for step in range(1, 6):
+        shown = gate.stream.update(frame, boxes, [1, 9], gate.time + step / 25, features=looks)
+    assert shown[0] == ann and shown[1] not in (-1, ann)
+
+
+@pytest.mark.parametrize(("odds", "switches"), [(2, False), (4, True)])
+def test_an_id_on_the_screen_gives_way_only_to_a_much_likelier_one(
+    gate, monkeypatch, odds, switches
+):
+    (ann,) = gate.show({1: 1})
+    gate.wait(30)
+    (own,) = gate.show({2: 2})
+    monkeypatch.setattr(KnownPeople, "ranking", lambda *_: {ann: odds / (1 + odds)})
+    assert own != ann and gate.show({2: 2}, 12) == [ann if switches else own]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -35,7 +35,7 @@ class Known(NamedTuple):
         return some._replace(means=np.array(list(some.means), np.float32).reshape(-1, width))
 
     def has(self, numbers: np.ndarray, people: np.ndarray, tracklets: Tracklets) -> bool:
-        """Whether `put` would change nothing but the order."""
+        """Whether `put` would change nothing but the order. The `numbers` are sorted."""
         places = np.flatnonzero(np.isin(self.numbers, numbers))
         places = places[np.argsort(self.numbers[places])]
         own = self.numbers[places], self.people[places], *self.tracklets(places)

@@ -14,6 +14,7 @@ from tma_jax.identity.tracklets import Pairs
 # Two boxes that overlap by this much may be on one person, so they are no proof of two people.
 # Nor is it proof if they part for a moment.
 _DUPLICATE, _MOMENT = 0.3, 0.4
+_DUPLICATE_AT_A_GLANCE = 0.5
 _LONGEST_GAP, _MOST_FOLLOWERS = 10.0, 100
 # A tracklet that begins at once where another was heading has this log-likelihood ratio. It fades
 # with the gap, and the box may then be off in x, y and log height by a drift for each second.
@@ -54,6 +55,18 @@ def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     sides = (first[..., 2:] + second[..., 2:]) / 2 - np.abs(first[..., :2] - second[..., :2])
     shared = sides.clip(0, np.minimum(first[..., 2:], second[..., 2:])).prod(axis=-1)
     return np.nan_to_num(shared / np.sqrt((first * second)[..., 2:].prod(axis=-1)))
+
+
+def is_beside(path: np.ndarray, other: np.ndarray) -> bool:
+    """Whether `other` is in view at the end of `path`, and `path` is not a later box on top of it.
+
+    A stream cannot wait the moment that a cannot-link takes.
+    """
+    if not other[0, 0] <= path[-1, 0] <= other[-1, 0]:
+        return False
+    boxes = np.array([path[-1, 1:], other[other[:, 0].searchsorted(path[-1, 0]), 1:]])
+    boxes[:, :2] += boxes[:, 2:] / 2
+    return bool(other[0, 0] > path[0, 0] or _overlaps(*boxes) < _DUPLICATE_AT_A_GLANCE)
 
 
 def _at_once(paths: _Paths, since: int) -> tuple[np.ndarray, Pairs]:
@@ -106,7 +119,7 @@ def box_evidence(
         own = np.flatnonzero(timed & (views == view))
         joined = _Paths.of([paths[number] for number in own.tolist()])
         with np.errstate(divide="ignore", invalid="ignore"):
-            ruled_out, duplicates = _at_once(joined, own.searchsorted(since))
+            ruled_out, duplicates = _at_once(joined, int(own.searchsorted(since)))
             pairs, ratios = duplicates.plus(_in_turn(joined))
         apart = apart.plus(Pairs(own[ruled_out], np.ones(len(ruled_out))))
         continuity = continuity.plus(Pairs(own[pairs], np.exp(ratios)))

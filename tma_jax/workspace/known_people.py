@@ -115,8 +115,11 @@ class KnownPeople:
             return known.nearest_camera(query.vectors[0])
         return _codes(self._cameras, [query.camera])[0]
 
-    def ranking(self, query: Query, paths: Mapping[int, np.ndarray] = {}) -> Ranking:
-        """`paths` are those of the latest tracklets in the query's camera, by their numbers."""
+    def ranking(
+        self, query: Query, paths: Mapping[int, np.ndarray] = {}, beside: Sequence[int] = ()
+    ) -> Ranking:
+        """`paths` are those of the latest tracklets in the query's camera, by their numbers. The
+        people of the tracklets `beside` it are no candidates."""
         if not (known := self.fit()):
             return {}
         camera, delivery = self._camera(known, query), _codes(self._deliveries, [query.delivery])
@@ -129,7 +132,12 @@ class KnownPeople:
         seen = [*(paths[number] for number in known.numbers[places].tolist()), query.path]
         places = np.r_[places, len(known.numbers) - 1]
         evidence = box_evidence(seen, np.zeros(len(seen)), since=len(seen) - 1)
-        return rankings(known, *(Pairs(places[pairs], values) for pairs, values in evidence))[0]
+        apart, continuity = (Pairs(places[pairs], values) for pairs, values in evidence)
+        others = np.flatnonzero(np.isin(known.numbers, beside))
+        apart = apart.plus(
+            Pairs(np.c_[others, np.full_like(others, places[-1])], np.ones(len(others)))
+        )
+        return rankings(known, apart, continuity)[0]
 
 
 def _codes(table: dict, labels: Iterable) -> list[int]:

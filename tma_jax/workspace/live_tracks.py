@@ -8,7 +8,6 @@ import time
 import uuid
 from typing import NamedTuple
 
-import numpy as np
 from PIL import Image as Picture
 
 from tma_jax.adaptation.known import Ranking
@@ -115,7 +114,8 @@ def _choice(
     the probability, and make way for a third.
     """
     best, chance = next(iter(ranking.items()), (None, 0.0))
-    own, new = ranking.get(track.person, 0.0), max(1 - sum(ranking.values()), 1e-9)
+    new = max(1 - sum(ranking.values()), 1e-9)
+    own = new if alone else ranking.get(track.person, 0.0)
     if not last and min(_CLEAR_STRANGER, least) <= chance < _CLEAR_MATCH:
         return UNDECIDED
     if own / (own + new) >= LEAST_LINK and chance < _TO_SWITCH * own:
@@ -134,11 +134,11 @@ def decide_track(
     *,
     ended: bool,
 ) -> None:
-    """The decision is made again each time that the track's looks have grown by a quarter."""
+    """The decision is made again each time that the track's looks have grown by half."""
     alone = bool(track.number) and len(records.tracklets_of([track.person])) == 1
     last = ended or bool(track.number) or track.frames >= LAST_UNDECIDED_FRAME
     person = _choice(track, ranking, least, alone, last)
-    track.next_decision = track.looks + 1 + track.looks // 4
+    track.next_decision = track.looks + 1 + track.looks // 2
     if person == UNDECIDED:
         return
     if not track.number:

@@ -23,6 +23,7 @@ from tma_jax.data.detections import pixel_corners
 from tma_jax.errors import FullError
 from tma_jax.features.compact import compact
 from tma_jax.features.extractors import describe_crops
+from tma_jax.identity.motion import is_beside
 from tma_jax.storage import database
 from tma_jax.storage.records import Records
 from tma_jax.workspace.deliveries import require_width
@@ -37,11 +38,12 @@ from tma_jax.workspace.live_tracks import (
     store_track,
 )
 
-_LONGEST_CROP, _FEWEST_LOOKS, _DECISIONS_PER_SECOND, _RECENT_PATHS = 384, 2, 8, 16
+_LONGEST_CROP, _FEWEST_LOOKS, _DECISIONS_PER_SECOND, _RECENT_PATHS = 384, 2, 25, 16
 # In seconds: how long a frame waits to write, and how often tracks in view are stored.
 _BRIEFLY, _HEARTBEAT = 0.005, 5.0
 # A frame that skipped the log might show an erased ID, so it waits out another program's commit.
 _FOR_THE_LOG = 1.0
+_SWAP = 2.0  # The two tracks of a swap are cut within this many seconds.
 
 
 class LiveFrame(NamedTuple):
@@ -120,8 +122,11 @@ class Stream:
         self._follow(records)
         vectors = np.array([x.vector for x in track.tracklet.looks])
         query = Query(vectors, camera.name, camera.delivery, track.tracklet.path, track.number)
-        in_view = {x.number: x.tracklet.path for x in self.tracks.values() if x.number}
-        ranking = self.known.ranking(query, self._paths | in_view)
+        in_view = [x for x in self.tracks.values() if x.number]
+        paths = self._paths | {x.number: x.tracklet.path for x in in_view}
+        others = [x.number for x in in_view if x.person != track.person]
+        beside = [n for n in others if is_beside(track.tracklet.path, paths[n])]
+        ranking = self.known.ranking(query, paths, beside)
         try:
             decide_track(camera, records, track, ranking, self.known.min_probability, ended=ended)
         except FullError as error:
@@ -136,8 +141,7 @@ class Stream:
         ]
         known.sort(key=lambda track: track.stored_at)
         room = max(room - len(new) - len(self._ended), 0)
-        # Of two IDs on one person, the younger gives way.
-        return new + sorted(known[:room], key=lambda track: -track.person)
+        return new + known[:room]
 
     def _write(self, records: Records, room: int) -> None:
         self._follow(records)
@@ -215,6 +219,10 @@ class Stream:
             track.looks, track.tracklet = track.looks + 1, ended or tracklet
             if ended:
                 self.end([track.name])
+                # In a swap, the track that was cut first had to pass over the ID that is now free.
+                for other in self.tracks.values():
+                    if other.tracklet.start > frame.time - _SWAP:
+                        other.next_decision = 1
                 track = LiveTrack(track.name, tracklet, LAST_UNDECIDED_FRAME, len(tracklet.looks))
                 self.tracks[track.name] = track
             track.own_vectors = {x.time: own[x.time] for x in tracklet.looks if x.time in own}
@@ -237,5 +245,4 @@ class Stream:
             self._look(frame, boxes, due)
         if self._background.is_due(now):
             self._background = self._background.plus(now, Image.fromarray(frame.pixels))
-        before, after = (math.floor(x * _DECISIONS_PER_SECOND) for x in (now - step, now))
-        self.keep_up(room=after - before)
+        self.keep_up(room=max(round(step * _DECISIONS_PER_SECOND), 1))
