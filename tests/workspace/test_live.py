@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.workspace.made_site import Camera, table, who_is_who
+from tests.workspace.made_site import Camera, first_image, table, who_is_who
 from tma_jax import InputError, open_workspace
 from tma_jax.adaptation import known
 from tma_jax.data import draw_scene
@@ -79,6 +79,20 @@ def test_an_untidy_trackers_stream_counts_only_the_people(tmp_path):
     assert (shown[5], shown[6], shown[25]) == (shown[18], shown[17], shown[11])
     assert {track.status for track in tracks if track.track == "28"} == {"object"}
     assert len(table(tmp_path / "ids.people.csv")) == 12
+
+
+def test_brief_visitors_count_beside_someone_who_stays_unless_they_are_in_doubt(site, gate):
+    for visitor in range(1, 9):
+        gate.show({0: 0}, 15)
+        gate.show({0: 0, visitor: visitor}, 2 if visitor == 8 else 7)
+    gate.stream.close()
+    workspace = site.open()
+    assert [x.track for x in workspace.identify() if x.status == "fragment"] == ["8"]
+    held = workspace.holdings()
+    with held.store.writing() as records:
+        doubtful = held.tracklets[first_image(workspace, 3)]
+        records.assign([(doubtful.id, doubtful.person, 0.6)], {})
+    assert [x.track for x in workspace.identify() if x.status == "fragment"] == ["3", "8"]
 
 
 def test_cameras_in_threads_share_their_people(site):

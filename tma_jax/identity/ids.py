@@ -12,7 +12,7 @@ from tma_jax.identity.merging import connected
 from tma_jax.identity.people import People
 
 MIN_PROBABILITY, LEAST_LINK = 0.5, 0.2
-_SURELY_NEW = 0.75
+SURELY_NEW = 0.75
 
 
 class Identities(NamedTuple):
@@ -118,7 +118,7 @@ def identities(people: People, ledger: Ledger) -> Identities:
     # A track that answers tie to most of its ID is as sure as it can be.
     confirmed = (tied > 1) & (2 * tied > tracks)
     confirmed |= np.isin(person, person[people.log.by(Source.GIVEN).first])
-    cases = [confirmed, tracks > 1, ledger.probabilities < _SURELY_NEW]
+    cases = [confirmed, tracks > 1, ledger.probabilities < SURELY_NEW]
     status = np.select(cases, ["confirmed", "match", "unsure"], "new")
     return Identities(
         ledger.ids, people.track, status, np.where(confirmed, 1, ledger.probabilities)

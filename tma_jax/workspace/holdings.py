@@ -14,7 +14,7 @@ from tma_jax.data.pairs import SAME
 from tma_jax.data.tracks import spans
 from tma_jax.errors import StaleError
 from tma_jax.identity import Identities, Log, Source
-from tma_jax.identity.ids import Ledger, identities, missing_links
+from tma_jax.identity.ids import SURELY_NEW, Ledger, identities, missing_links
 from tma_jax.identity.sightings import Sightings, motion
 from tma_jax.identity.tracklets import Pairs
 from tma_jax.learners.methods import LearnerSettings
@@ -27,6 +27,7 @@ from tma_jax.workspace.options import Options, stored_options
 FRAGMENT = "fragment"
 # An ID is a fragment if it is seen for under this many seconds, and this share of the usual time.
 _FRAGMENT_SECONDS, _FRAGMENT_SHARE = 2.0, 0.25
+_IF_NEW = 0.25  # This share of that time will do for someone who is clearly nobody else.
 
 
 def person_id(number: int) -> str:
@@ -227,7 +228,9 @@ class Holdings:
         times = np.array([length for person, length in seconds.items() if person not in reasons])
         least = min(_FRAGMENT_SECONDS, _FRAGMENT_SHARE * (times @ times) / (times.sum() or 1))
         for person, length in seconds.items():
-            if length < least and all(place in self.paths for place in self.members[person]):
+            first, *others = places = self.members[person]
+            is_new = not others and self.ledger.probabilities[first] >= SURELY_NEW
+            if length < least * (_IF_NEW if is_new else 1) and self.paths.keys() >= set(places):
                 reasons.setdefault(person, FRAGMENT)
         return {person: reason for person, reason in reasons.items() if person not in self.names}
 
