@@ -30,6 +30,17 @@ def test_a_photo_finds_its_person_and_a_stranger_finds_nobody(tmp_path, people):
         assert len(workspace.identify()) == len(truth) - 2
 
 
+def test_most_of_72_strangers_are_absent(tmp_path):
+    draw_scene(12, shots=4).save_tracks(tmp_path / "monday", 4)
+    workspace = open_workspace(tmp_path / "work")
+    workspace.add(tmp_path / "monday")
+    photos = draw_scene(72, first_identity=12, cameras=1).images
+    results = [workspace.find(photo, top=20) for photo in photos]
+    new = np.array([1 - sum(found.probability for found in people) for people in results])
+    absent = np.array([people[0].status == "absent" for people in results])
+    assert absent.mean() > 0.5 and absent[new >= 0.75].all() and not absent[new < 0.4].any()
+
+
 def test_enrolled_people_are_found_by_the_command(tma, tmp_path):
     for number, (image, who, _) in enumerate(zip(*draw_scene(8, cameras=1, shots=3), strict=True)):
         (folder := tmp_path / "staff" / f"=Ann{who}").mkdir(parents=True, exist_ok=True)

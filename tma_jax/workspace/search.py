@@ -11,7 +11,7 @@ from tma_jax.data.samples import normal_name
 from tma_jax.errors import InputError
 from tma_jax.features.compact import compact
 from tma_jax.features.extractors import describe_crops
-from tma_jax.identity.decision import MATCH
+from tma_jax.identity.decision import ABSENT, MATCH
 from tma_jax.workspace.descriptions import describe_all
 from tma_jax.workspace.holdings import Holdings, OpenStore
 from tma_jax.workspace.known_people import KnownPeople, Query
@@ -27,8 +27,8 @@ class Found(NamedTuple):
         identity: their persistent ID, `person_N`.
         name: theirs, or "".
         probability: that the photo shows them.
-        status: "match" from a probability of 0.7, "absent" under 0.05, and "unsure" in between.
-            That of the likeliest person is the result of the search.
+        status: "match" from a probability of 0.7. "absent" under 0.05, or if someone new has 0.75.
+            Otherwise "unsure". That of the likeliest person is the result of the search.
         tracks: their sightings, as rows of ids.csv.
     """
 
@@ -49,9 +49,10 @@ class Search:
         if not self._gallery.fit():
             raise InputError("A search needs a workspace with some pictures.")
 
-    def _found(self, person: int, chance: float) -> Found:
+    def _found(self, person: int, chance: float, new: float) -> Found:
         tracks = [track_record(self.held, place) for place in self.held.members[person]]
-        status = "match" if chance >= MATCH else "absent" if chance < ABSENT_BELOW else "unsure"
+        absent = new >= ABSENT or chance < ABSENT_BELOW
+        status = "match" if chance >= MATCH else "absent" if absent else "unsure"
         return Found(tracks[0].identity, tracks[0].name, chance, status, tracks)
 
     def people(
@@ -68,7 +69,8 @@ class Search:
             raise InputError("This workspace describes pictures, and the queries hold none.")
         rows = describe_crops([photo], name) if photo and not width else np.array([vector])
         ranking = self._gallery.ranking(Query(compact(rows), normal_name(camera)))
-        return [self._found(*one) for one in list(ranking.items())[:top]]
+        new = 1 - sum(ranking.values())
+        return [self._found(*one, new) for one in list(ranking.items())[:top]]
 
     def for_sample(self, queries: Samples, n: int, top: int) -> list[Found]:
         photo = None if queries.paths is None else open_image(queries.paths[n])

@@ -11,7 +11,7 @@ from tma_jax.data.tables import write_table
 from tma_jax.evaluation.matches import DECISIONS, DECISIONS_HEADER, finding
 from tma_jax.evaluation.report import Figure, Row, write_report
 from tma_jax.files import written_together
-from tma_jax.identity.decision import MATCH
+from tma_jax.identity.decision import ABSENT, MATCH
 from tma_jax.progress import Progress
 from tma_jax.workspace.holdings import Holdings, person_id
 from tma_jax.workspace.outputs import Track
@@ -80,7 +80,7 @@ def write_search(
         "Queries": queries.summary(),
         "Gallery": f"{held.store.folder.name}: {len(pictures)} people",
         "Rule": f"A match takes a probability of {MATCH:.0%}. "
-        f"Under {ABSENT_BELOW:.0%}, the person counts as absent.",
+        f"A person counts as absent under {ABSENT_BELOW:.0%}, or if someone new has {ABSENT:.0%}.",
         "Legend": "Black frame: the query. Blue: the match. Dashed: the likeliest, but unsure.",
     }
     with written_together(folder, *FILES) as staging:
