@@ -234,8 +234,10 @@ class Stream:
                 require_width(records, width)
         self._use_descriptor(width if frame.tracks else self._descriptor.own_width)
         now, step, self._time = frame.time, min(frame.time - self._time, 1), frame.time
+        # A frame with a new track has enough to do, so it leaves the latest losses to the next.
+        delay = 0 if self.tracks.keys() >= set(frame.tracks) else step
         for name, track in list(self.tracks.items()):
-            if track.tracklet.is_lost(now, in_frame=name in frame.tracks):
+            if track.tracklet.is_lost(now - delay, in_frame=name in frame.tracks):
                 self.end([name])
         boxes = np.c_[frame.corners[:, :2], frame.corners[:, 2:] - frame.corners[:, :2]]
         tracks = [self.tracks.setdefault(name, LiveTrack(name)) for name in frame.tracks]
