@@ -510,6 +510,13 @@ def test_tracked(binary, sequences, monkeypatch):
     assert row["commands"]["hota"] > row["tracker"]["hota"] + 15 and row["restart"]["same_id"] > 90
 
 
+def test_tracked__perfect(binary, sequences, monkeypatch):
+    monkeypatch.setitem(_EXTRACTORS, "lomo", LOMO)
+    row = binary(sequences, "--perfect", "--parts=commands")["tracked.json"]["files"]
+    assert row["gate.perfect"]["tracker"]["idf1"] == 100
+    assert row["gate.perfect"]["commands"]["idf1"] > 95
+
+
 def test_video_cost(binary, sequences):
     rows = binary(sequences, "--clip=gate.untidy", "--minutes=0.4")["video_cost.json"]
     decoding, crops, identify = rows.values()

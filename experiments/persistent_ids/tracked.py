@@ -7,6 +7,7 @@ workspace and count as they were shown. A box without an ID keeps its tracker's 
 import contextlib
 import io
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from tma_jax.evaluation.plots import plot_bars
 SEQUENCES = flags.DEFINE_string("sequences", None, "The folder of MOT sequences.")
 FEATURES = flags.DEFINE_string("features", "lomo", "The descriptor.")
 PARTS = flags.DEFINE_list("parts", "commands,live", "Also restart, which plays each video again.")
+PERFECT = flags.DEFINE_bool("perfect", False, "Take the truth as the tracker: can IDs do harm?")
 _UNDECIDED_FROM = 1_000_000
 
 
@@ -84,13 +86,26 @@ def measure(sequence: Path, boxes: Path) -> dict[str, dict[str, float]]:
     return row
 
 
+def perfect_files(folder: Path) -> Iterator[Path]:
+    """Without the boxes that the truth calls mostly hidden, since no detector finds those."""
+    for truth in sorted(Path(SEQUENCES.value).glob("*/gt/gt.txt")):
+        rows = read_truth(sequence := truth.parents[1])
+        rows = rows[rows[:, 8] > 0.3] if "MOT16" in sequence.name else rows
+        np.savetxt(file := folder / f"{sequence.name}.perfect.txt", rows[:, :7], "%g", ",")
+        yield file
+
+
 def run() -> None:
     if not SEQUENCES.value:
         raise InputError("Pass --sequences, the folder of MOT sequences.")
     rows = {}
-    for boxes in sorted(data_folder("tracked").glob("*.txt")):
-        rows[boxes.stem] = measure(Path(SEQUENCES.value, boxes.name.split(".")[0]), boxes)
-        show(boxes.stem, rows[boxes.stem])
+    with tempfile.TemporaryDirectory() as folder:
+        files = (
+            perfect_files(Path(folder)) if PERFECT.value else data_folder("tracked").glob("*.txt")
+        )
+        for boxes in sorted(files):
+            rows[boxes.stem] = measure(Path(SEQUENCES.value, boxes.name.split(".")[0]), boxes)
+            show(boxes.stem, rows[boxes.stem])
     means = {
         name: {key: np.mean([row[name][key] for row in rows.values()]) for key in figures}
         for name, figures in next(iter(rows.values())).items()
