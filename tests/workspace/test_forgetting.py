@@ -1,14 +1,16 @@
 """Times, forgetting and erasing: nobody may be lost to a doubtful date."""
 
+import contextlib
 import datetime
 import shutil
+import sqlite3
 import time
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.workspace.made_site import table
+from tests.workspace.made_site import all_bytes, table
 from tma_jax import InputError
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.data.times import time_column
@@ -152,3 +154,42 @@ def test_an_unclosed_quote_in_an_answer_sheet_is_named(site):
         site.open().import_answers(sheet)
     sheet.write_text(sheet.read_text().replace('"the hat', '"the hat,\nand the bag"'))
     assert site.open().import_answers(sheet).new == 8
+
+
+def _with_stale_copies(site):
+    """SQLite leaves such copies by itself, but only of about one name in two thousand."""
+    workspace = site.open()
+    workspace.add(site.write(site.rows(range(10))))
+    workspace.name("person_1", "Annabel Lee")
+    with contextlib.closing(sqlite3.connect(site.work / "workspace.sqlite")) as database:
+        database.executescript(
+            "PRAGMA secure_delete = OFF; CREATE TABLE copies AS SELECT a.* FROM images b, images a;"
+            "DROP TABLE copies;"
+        )
+    return workspace
+
+
+def _is_left(site):
+    return any(b"Annabel Lee" in content for content in all_bytes(site.work).values())
+
+
+@pytest.mark.parametrize(
+    ("method", "whom"), [("erase", "Annabel Lee"), ("erase_tracks", [1]), ("forget", "0.000001s")]
+)
+def test_erasing_leaves_no_stale_copy_of_a_row(site, method, whom):
+    getattr(_with_stale_copies(site), method)(whom)
+    assert not _is_left(site)
+
+
+def test_a_disk_too_full_to_vacuum_is_named_and_erasing_again_finishes_the_job(site, monkeypatch):
+    def fail(_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    workspace = _with_stale_copies(site)
+    with monkeypatch.context() as patch:
+        patch.setattr("tma_jax.storage.database.vacuum", fail)
+        assert workspace.erase("Annabel Lee").people == 1
+    assert _is_left(site) and "disk is full" in site.notes[-1]
+    with pytest.raises(InputError, match="No person"):
+        workspace.erase("Annabel Lee")
+    assert not _is_left(site)

@@ -121,6 +121,13 @@ INSERT INTO settings SELECT 'migrating', 'true' FROM images LIMIT 1;
 # Each script leads from the version before it. A released script never changes.
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
 WAIT = 60.0  # for another program's transaction, in seconds
+_PRAGMAS = """PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;
+    PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"""
+
+
+def _connection(file: Path, wait: float, mode: str) -> contextlib.closing[sqlite3.Connection]:
+    address = f"file:{urllib.parse.quote(str(file))}?mode={mode}"
+    return contextlib.closing(sqlite3.connect(address, timeout=wait, uri=True))
 
 
 @contextlib.contextmanager
@@ -131,14 +138,16 @@ def transaction(
 
     A write-ahead log would keep erased rows, so this uses the rollback journal.
     """
-    address = f"file:{urllib.parse.quote(str(file))}?mode={mode}"
-    with contextlib.closing(sqlite3.connect(address, timeout=wait, uri=True)) as connection:
-        connection.executescript(
-            "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;"
-            f"PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; BEGIN {kind};"
-        )
+    with _connection(file, wait, mode) as connection:
+        connection.executescript(f"{_PRAGMAS} BEGIN {kind};")
         with connection:
             yield connection
+
+
+def vacuum(file: Path) -> None:
+    """`secure_delete` clears a row, but not the copies that SQLite left when it moved the row."""
+    with _connection(file, WAIT, "rw") as connection:
+        connection.executescript(f"{_PRAGMAS} VACUUM;")
 
 
 def is_busy(error: BaseException) -> bool:

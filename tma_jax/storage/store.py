@@ -55,6 +55,9 @@ class Store:
             yield (records := Records(connection))
             records.finish()
 
+    def vacuum(self) -> None:
+        database.vacuum(self._file)
+
     def book(self) -> Bookkeeping:
         with self.reading() as records:
             return records.book

@@ -2,7 +2,8 @@
 
 import contextlib
 import json
-from collections.abc import Iterable, Sequence
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -111,6 +112,19 @@ def _drop_what_learned_from(store: Store, records: Records, oldest: int) -> bool
     return options != book.options
 
 
+@contextlib.contextmanager
+def transaction(store: OpenStore) -> Iterator[Records]:
+    """For `erase`. It also vacuums if nobody is found, as when a cut-off run is repeated."""
+    try:
+        with store.writing() as records:
+            yield records
+    finally:
+        try:
+            store.vacuum()
+        except sqlite3.OperationalError as error:  # A full disk must not keep anyone from erasing.
+            store.note(f"Traces of erased rows may stay until the next erasure ({error}).")
+
+
 def erase(
     store: Store, records: Records, tracklets: Sequence[int], *, expired: bool = False
 ) -> Erased:
@@ -147,7 +161,7 @@ def forget(store: OpenStore, patience: float) -> Erased:
     held = store.holdings()
     if not (expired := expired_people(held, patience, store.note)):
         return Erased()
-    with store.writing() as records:
+    with transaction(store) as records:
         just_seen = {
             one.person for one in records.tracklets(records.changed_since(held.last_change))
         }

@@ -288,7 +288,7 @@ class Workspace:
         with self._store.reading() as records, contextlib.suppress(InputError):
             meant = tracklets_in(records)
         self._link_waiting_tracks()
-        with self._store.writing() as records:
+        with erasing.transaction(self._store) as records:
             tracklets = [one.id for one in records.tracklets(meant | tracklets_in(records))]
             erased = erasing.erase(self._store, records, tracklets)
         return erasing.with_outputs(self._store, erased)
@@ -434,7 +434,7 @@ class Workspace:
 
     def erase_tracks(self, tracks: Sequence[int]) -> Erased:
         """`erase` for some of a person's tracks. The others keep the ID and the name."""
-        with self._store.writing() as records:
+        with erasing.transaction(self._store) as records:
             held = edits.holdings_around(self._store, records, tracks)
             erased = erasing.erase(self._store, records, [held.image(n).tracklet for n in tracks])
         return erasing.with_outputs(self._store, erased)
