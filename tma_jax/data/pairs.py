@@ -11,7 +11,7 @@ _TIMES_THE_TYPICAL = 2
 
 def membership(groups: np.ndarray, weights: np.ndarray) -> scipy.sparse.csc_array:
     """(groups, members): each member's weight, in the row of its group."""
-    shape = groups.max() + 1, len(groups)
+    shape = len(np.bincount(groups)), len(groups)  # Unlike SciPy here, it refuses a negative group.
     return scipy.sparse.csc_array((weights, groups, np.arange(len(groups) + 1)), shape)
 
 

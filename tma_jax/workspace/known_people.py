@@ -134,10 +134,8 @@ class KnownPeople:
         evidence = box_evidence(seen, np.zeros(len(seen)), since=len(seen) - 1)
         apart, continuity = (Pairs(places[pairs], values) for pairs, values in evidence)
         others = np.flatnonzero(np.isin(known.numbers, beside))
-        apart = apart.plus(
-            Pairs(np.c_[others, np.full_like(others, places[-1])], np.ones(len(others)))
-        )
-        return rankings(known, apart, continuity)[0]
+        pairs = np.c_[others, np.full_like(others, places[-1])]
+        return rankings(known, apart.plus(Pairs(pairs, np.ones(len(pairs)))), continuity)[0]
 
 
 def _codes(table: dict, labels: Iterable) -> list[int]:
