@@ -69,7 +69,9 @@ class Programs(RuleBasedStateMachine):
         after = self.now()
         gone = [image for image in held.images if image.tracklet not in after]
         self.erased_bytes += [vectors[image.id] for image in gone]
-        self.erased_ids |= {x[0] for x in before.values()} - {x[0] for x in after.values()}
+        # The linking before an erasure may merge IDs away, and a split may bring those back.
+        alive = {x[0] for x in after.values()} | {before[n][0] for n in after.keys() & before}
+        self.erased_ids |= {x[0] for x in before.values()} - alive
         self.erased_bytes += [
             x.encode()
             for x in {x[1] for x in before.values()} - {x[1] for x in after.values()}
