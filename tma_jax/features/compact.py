@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from tma_jax.data.pairs import membership
 from tma_jax.features import dinov2, lomo
 from tma_jax.features.cache import Rows
 from tma_jax.numerics.compiled import blocks
@@ -57,7 +58,7 @@ def _count_sketch(width: int) -> scipy.sparse.csr_array:
     # Stored vectors rest on this matrix, and only RandomState promises the same numbers for good.
     rng = np.random.RandomState(0)
     signs, axes = rng.choice(np.array([-1, 1], "f4"), width), rng.permutation(width) % _WIDEST
-    return scipy.sparse.csr_array((signs, (np.arange(width), axes)))
+    return membership(axes, signs).T
 
 
 def is_pretrained(width: int) -> bool:

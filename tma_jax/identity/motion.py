@@ -64,9 +64,11 @@ def is_beside(path: np.ndarray, other: np.ndarray) -> bool:
     """
     if not other[0, 0] <= path[-1, 0] <= other[-1, 0]:
         return False
+    if other[0, 0] > path[0, 0]:
+        return True
     boxes = np.array([path[-1, 1:], other[other[:, 0].searchsorted(path[-1, 0]), 1:]])
     boxes[:, :2] += boxes[:, 2:] / 2
-    return bool(other[0, 0] > path[0, 0] or _overlaps(*boxes) < _DUPLICATE_AT_A_GLANCE)
+    return bool(_overlaps(*boxes) < _DUPLICATE_AT_A_GLANCE)
 
 
 def _at_once(paths: _Paths, since: int) -> tuple[np.ndarray, Pairs]:

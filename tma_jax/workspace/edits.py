@@ -178,6 +178,13 @@ def checked_name(name: str) -> str:
     return normal_name(name)
 
 
+def _contested(held: Holdings) -> list[Image]:
+    """The images that keep two IDs apart, since they were seen at once or called different."""
+    log = held.stored_state.people.log
+    apart = log.take((log.vote == DIFFERENT) & (held.ids[log.first] != held.ids[log.second]))
+    return [held.images[n] for n in np.union1d(apart.first, apart.second)]
+
+
 def name(store: Store, records: Records, person: int, text: str) -> int:
     """Returns the ID that has the name. That of someone else makes the two one person.
 
@@ -189,10 +196,8 @@ def name(store: Store, records: Records, person: int, text: str) -> int:
     held = Holdings(store, records, {person, *namesakes})
     own: list[Image] = [held.images[n] for n in np.flatnonzero(held.ids == person)]
     named = [image for image in own if image.identity] or [held.images[held.ledger.anchors[person]]]
-    # Linking would part tracks that were seen at once or called different, unless both are named.
-    log = held.stored_state.people.log
-    apart = log.take((log.vote == DIFFERENT) & (held.ids[log.first] != held.ids[log.second]))
-    named += [held.images[n] for n in np.union1d(apart.first, apart.second)]
+    if len(held.members) > 1:
+        named += _contested(held)  # Linking would part them, unless they are named too.
     records.put_images([image._replace(identity=text) for image in named])
     survivor = min(held.members)
     store_ids(records, held, held.ledger._replace(ids=np.full(len(held.ids), survivor)))
