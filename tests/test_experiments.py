@@ -31,10 +31,10 @@ from experiments.tma_paper import departures, projection_head, table_3
 from tma_jax import LearnerSettings
 from tma_jax.benchmark import Experiment, Protocol, random_splits, run_benchmark
 from tma_jax.data import draw_scene
-from tma_jax.data.footage import draw_footage
 from tma_jax.features.extractors import _EXTRACTORS, Extractor
-from tma_jax.identity.model import Weights, shipped_weights
+from tma_jax.linking.model import Weights, shipped_weights
 from tma_jax.selection import SELECTORS
+from tma_jax.video.footage import draw_footage
 
 ROOT = Path(__file__).parents[1]
 # These need metric-learn or PyTorch, in environments of their own.

@@ -16,8 +16,8 @@ from PIL import Image
 
 from tma_jax import open_workspace
 from tma_jax.data import draw_scene
-from tma_jax.data.footage import draw_footage
 from tma_jax.evaluation import evaluate_identities
+from tma_jax.video.footage import draw_footage
 
 ROOT = Path(__file__).parents[1]
 API = ROOT / "docs/api.md"

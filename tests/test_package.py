@@ -14,9 +14,9 @@ import tma_jax
 from tma_jax.cli import main
 
 ROOT = Path(__file__).parents[1]
-LAYERS = """numerics data features cleaning embedding learners identity selection evaluation
+LAYERS = """numerics data features video embedding learners identity evaluation linking selection
     adaptation storage tuning workspace benchmark labelling cli"""
-BLIND = ("identity", "selection", "evaluation")
+BLIND = ("identity", "linking", "selection", "evaluation")
 
 
 def module_name(file):

@@ -16,12 +16,12 @@ from experiments.persistent_ids.linking import sites
 from experiments.persistent_ids.site_data import Site
 from experiments.persistent_ids.sites import identified, scores, true_people
 from tma_jax import InputError
-from tma_jax.adaptation import auditing
 from tma_jax.benchmark.results import write_json
 from tma_jax.evaluation.plots import plot_bars
+from tma_jax.linking import audit as auditing
 from tma_jax.progress import progress_bar
 from tma_jax.workspace import Workspace
-from tma_jax.workspace.audits import QUESTIONS
+from tma_jax.workspace.corrections.audits import QUESTIONS
 from tma_jax.workspace.known_people import KnownPeople
 
 AUDITS, _AUDITS_PER_SAMPLE_OF_IDS = 200, 50

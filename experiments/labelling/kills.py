@@ -28,7 +28,7 @@ from tma_jax.cli.main import main
 from tma_jax.cli.runtime import start_jax
 from tma_jax.evaluation.plots import plot_bars
 from tma_jax.progress import progress_bar
-from tma_jax.workspace import live
+from tma_jax.workspace.streams import live
 
 ROLES = ("gate", "hall", "yard", "page", "commands")
 _PEOPLE, _WIDTH, _FPS = 40, 64, 5

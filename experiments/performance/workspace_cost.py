@@ -20,8 +20,8 @@ from experiments.persistent_ids import site_data
 from experiments.persistent_ids.sites import WARD
 from tma_jax import InputError, open_workspace
 from tma_jax.benchmark.results import write_json
-from tma_jax.data.footage import draw_footage
 from tma_jax.evaluation.plots import plot_bars
+from tma_jax.video.footage import draw_footage
 
 COSTS = flags.DEFINE_list("costs", "identify,edits,render", "What to measure.")
 TRACKS, SIZE = 5000, (1920, 1080)

@@ -8,14 +8,14 @@ import numpy as np
 from tma_jax.adaptation import init
 from tma_jax.adaptation.intake import with_samples
 from tma_jax.adaptation.linking import Described, site_of
-from tma_jax.cleaning.tracklets import LOOKS_PER_SECOND
 from tma_jax.data import Samples, draw_scene
 from tma_jax.data.pairs import group_sums
 from tma_jax.data.samples import codes
 from tma_jax.data.tracks import evenly_spread
-from tma_jax.identity.gallery import Site
-from tma_jax.identity.sightings import Sightings, motion
-from tma_jax.identity.tracklets import Tracklets
+from tma_jax.linking.gallery import Site
+from tma_jax.linking.sightings import Sightings, motion
+from tma_jax.linking.tracklets import Tracklets
+from tma_jax.video.tracklets import LOOKS_PER_SECOND
 
 Random = np.random.Generator
 

@@ -37,12 +37,12 @@ from tma_jax.data.tracks import few_frames
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.features import describe_images, sample_features
 from tma_jax.features.compact import Projection, as_grids, compact
-from tma_jax.identity.cues import CUES
-from tma_jax.identity.gallery import Scores, Site, score
 from tma_jax.identity.ids import MIN_PROBABILITY
-from tma_jax.identity.linking import Links, gallery_of, held_out_scores, joined, rounds
-from tma_jax.identity.metric import Scatter
-from tma_jax.identity.model import Evidence, Weights, as_member, decide, log_odds
+from tma_jax.linking.cues import CUES
+from tma_jax.linking.gallery import Scores, Site, score
+from tma_jax.linking.metric import Scatter
+from tma_jax.linking.model import Evidence, Weights, as_member, decide, log_odds
+from tma_jax.linking.rounds import Links, gallery_of, held_out_scores, joined, rounds
 from tma_jax.progress import progress_bar
 
 POOLS = flags.DEFINE_integer("pools", 1500, "How many pools each turn links.")

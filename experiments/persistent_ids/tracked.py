@@ -19,8 +19,8 @@ from experiments.persistent_ids.mot_scores import mot_scores, read_rows, read_tr
 from tma_jax import InputError, open_workspace
 from tma_jax.benchmark.results import write_json
 from tma_jax.cli.main import main
-from tma_jax.data.frames import read_frames
 from tma_jax.evaluation.plots import plot_bars
+from tma_jax.video.frames import read_frames
 
 SEQUENCES = flags.DEFINE_string("sequences", None, "The folder of MOT sequences.")
 FEATURES = flags.DEFINE_string("features", "lomo", "The descriptor.")

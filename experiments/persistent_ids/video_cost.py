@@ -17,8 +17,8 @@ from experiments.persistent_ids.mot_scores import read_rows
 from experiments.persistent_ids.tracked import SEQUENCES
 from tma_jax import InputError
 from tma_jax.benchmark.results import write_json
-from tma_jax.data.frames import frame_rate, frame_size, read_frames
 from tma_jax.evaluation.plots import plot_bars
+from tma_jax.video.frames import frame_rate, frame_size, read_frames
 
 CLIP = flags.DEFINE_string("clip", "MOT16-09.deepsort", "The tracker's file, as SEQUENCE.TRACKER.")
 MINUTES = flags.DEFINE_multi_float("minutes", [2, 20], "The lengths of video.")

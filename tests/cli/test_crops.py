@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tma_jax.cleaning import tracklets
 from tma_jax.cli.main import main
 from tma_jax.data import read_samples
-from tma_jax.data.boxes import read_boxes
-from tma_jax.data.clocks import read_clock
-from tma_jax.data.footage import draw_footage
+from tma_jax.video import tracklets
+from tma_jax.video.boxes import read_boxes
+from tma_jax.video.clocks import read_clock
+from tma_jax.video.footage import draw_footage
 
 WIDTH, HEIGHT, FRAMES = 320, 160, 12
 # Frame, track, left, top, width and height.

@@ -11,9 +11,9 @@ from PIL import Image
 from tma_jax import open_workspace
 from tma_jax.adaptation import linking
 from tma_jax.data import draw_scene, read_samples
-from tma_jax.data.boxes import read_boxes
 from tma_jax.evaluation import evaluate_identities
-from tma_jax.workspace import deliveries
+from tma_jax.video.boxes import read_boxes
+from tma_jax.workspace.intake import deliveries
 
 
 def rows(path):

@@ -12,8 +12,8 @@ from tests.workspace.made_site import all_bytes, table
 from tma_jax import open_workspace
 from tma_jax.cli.main import main
 from tma_jax.data import read_samples
-from tma_jax.data.footage import draw_footage
-from tma_jax.workspace.rendering import colour
+from tma_jax.video.footage import draw_footage
+from tma_jax.workspace.outputs.rendering import colour
 
 FOOTAGE, TRUTH = draw_footage(), draw_footage(tidy=True)
 START = "--start", "2026-12-23 04:26:40"

@@ -17,7 +17,7 @@ from tma_jax.cli import rank
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import sample_features
 from tma_jax.storage.store import Store
-from tma_jax.workspace import erasing
+from tma_jax.workspace.forgetting import erasing
 
 
 class Site:

@@ -10,7 +10,8 @@ from tma_jax import load_model
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import sample_features
 from tma_jax.labelling import questions
-from tma_jax.workspace import deliveries, models, open_workspace
+from tma_jax.workspace import models, open_workspace
+from tma_jax.workspace.intake import deliveries
 
 
 def held(folder):

@@ -7,9 +7,9 @@ from tma_jax import InputError
 from tma_jax.evaluation import audit, evaluate_identities
 from tma_jax.identity import Log, People, Source
 from tma_jax.labelling.summary import Summary
-from tma_jax.selection.links import expected_errors
+from tma_jax.linking.questions import expected_errors
 from tma_jax.storage.rows import Answer
-from tma_jax.workspace import audits
+from tma_jax.workspace.corrections import audits
 
 
 def test_the_interval_is_wilsons_and_exact_for_a_census():

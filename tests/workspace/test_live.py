@@ -12,12 +12,13 @@ import pytest
 
 from tests.workspace.made_site import Camera, first_image, table, who_is_who
 from tma_jax import InputError, open_workspace
-from tma_jax.adaptation import known
 from tma_jax.data import draw_scene
-from tma_jax.data.footage import draw_footage
 from tma_jax.evaluation import evaluate_identities
-from tma_jax.workspace import deliveries, live
+from tma_jax.linking import known
+from tma_jax.video.footage import draw_footage
+from tma_jax.workspace.intake import deliveries
 from tma_jax.workspace.known_people import KnownPeople
+from tma_jax.workspace.streams import live
 
 MONDAY, TUESDAY = draw_footage(tidy=True), draw_footage(4, 0.1, tidy=True)
 BOX = [[0, 0, 48, 128]]

@@ -13,7 +13,7 @@ from tma_jax import InputError, open_workspace
 from tma_jax.data import draw_scene
 from tma_jax.storage.rows import Answer
 from tma_jax.storage.store import Store
-from tma_jax.workspace import own_crops
+from tma_jax.workspace.intake import own_crops
 
 
 def during(step, action):

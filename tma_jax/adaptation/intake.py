@@ -8,7 +8,6 @@ from tma_jax.adaptation.linking import has_new_samples, with_ids
 from tma_jax.adaptation.memory import admit, retire
 from tma_jax.adaptation.state import State
 from tma_jax.adaptation.strategies import strategy_of
-from tma_jax.cleaning.tracklets import cut_tracks
 from tma_jax.data.pairs import SAME
 from tma_jax.data.samples import identity_column, text_column, track_numbers
 from tma_jax.data.times import time_column
@@ -17,11 +16,12 @@ from tma_jax.errors import InputError
 from tma_jax.features.cache import Rows
 from tma_jax.features.compact import compact
 from tma_jax.identity import Log, People, Source
-from tma_jax.identity.sightings import Sightings, motion, track_entries
-from tma_jax.identity.tracklets import Pairs
 from tma_jax.learners.matcher import checked_rows
+from tma_jax.linking.sightings import Sightings, motion, track_entries
+from tma_jax.linking.tracklets import Pairs
 from tma_jax.progress import Progress, silent
 from tma_jax.selection.best_first import Experience
+from tma_jax.video.tracklets import cut_tracks
 
 
 def with_samples(

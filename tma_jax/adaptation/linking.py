@@ -12,13 +12,13 @@ from tma_jax.errors import InputError
 from tma_jax.features.compact import is_pretrained
 from tma_jax.features.tuned import link_confidence
 from tma_jax.identity import Identities, Log, People, Source
-from tma_jax.identity.gallery import Site
 from tma_jax.identity.ids import LEAST_LINK, assign_ids, held, identities
-from tma_jax.identity.linking import Links, rounds, stated_probabilities
-from tma_jax.identity.metric import Scatter
-from tma_jax.identity.model import shipped_weights
-from tma_jax.identity.sightings import motion
-from tma_jax.identity.tracklets import Pairs, Tracklets
+from tma_jax.linking.gallery import Site
+from tma_jax.linking.metric import Scatter
+from tma_jax.linking.model import shipped_weights
+from tma_jax.linking.rounds import Links, rounds, stated_probabilities
+from tma_jax.linking.sightings import motion
+from tma_jax.linking.tracklets import Pairs, Tracklets
 from tma_jax.progress import Progress, silent
 
 # New tracks are linked from scratch, so that the order of deliveries matters little.

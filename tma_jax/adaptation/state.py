@@ -11,9 +11,9 @@ from tma_jax.errors import InputError, require_positive
 from tma_jax.features.extractors import resolved
 from tma_jax.identity import Log, People, Source
 from tma_jax.identity.ids import Ledger
-from tma_jax.identity.sightings import Sightings
 from tma_jax.learners import Model
 from tma_jax.learners.methods import LearnerSettings
+from tma_jax.linking.sightings import Sightings
 from tma_jax.selection import SelectorSettings, Shortlist
 from tma_jax.selection.best_first import Experience
 

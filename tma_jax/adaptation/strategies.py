@@ -11,8 +11,9 @@ from tma_jax.adaptation.wrong_answers import trusted_people
 from tma_jax.identity import People
 from tma_jax.identity.ids import identities
 from tma_jax.learners import TrainingSet
+from tma_jax.linking import questions as links
 from tma_jax.progress import Progress, silent
-from tma_jax.selection import Pool, Shortlist, best_first, links
+from tma_jax.selection import Pool, Shortlist, best_first
 from tma_jax.selection.questions import Ranked
 
 WithPool = Callable[[State], tuple[State, Pool]]

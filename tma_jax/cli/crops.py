@@ -5,12 +5,12 @@ from pathlib import Path
 
 from absl import flags
 
-from tma_jax.cleaning.crops import write_crops
 from tma_jax.cli import options
-from tma_jax.data.box_settings import BoxSettings
-from tma_jax.data.boxes import PREVIEW_FILE
 from tma_jax.progress import progress_bar
-from tma_jax.workspace.intake import camera_folder, start_date
+from tma_jax.video.box_settings import BoxSettings
+from tma_jax.video.boxes import PREVIEW_FILE
+from tma_jax.video.crops import write_crops
+from tma_jax.workspace.intake.sources import camera_folder, start_date
 
 
 def define_flags(values: flags.FlagValues) -> None:

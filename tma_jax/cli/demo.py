@@ -14,13 +14,14 @@ from tma_jax.benchmark.results import write_results
 from tma_jax.cli import options
 from tma_jax.cli.demo_days import run_days
 from tma_jax.cli.stages import print_stages
-from tma_jax.data.footage import draw_footage
 from tma_jax.errors import InputError
 from tma_jax.evaluation.plots import plot_curves
 from tma_jax.learners.methods import LearnerSettings
 from tma_jax.progress import progress_bar
 from tma_jax.selection import SELECTORS, SelectorSettings
-from tma_jax.workspace import open_workspace, visits
+from tma_jax.video.footage import draw_footage
+from tma_jax.workspace import open_workspace
+from tma_jax.workspace.outputs import visits
 
 _SHOWN = 5
 

@@ -9,13 +9,14 @@ from typing import Any
 from absl import flags
 
 from tma_jax.cli import options, workspaces
-from tma_jax.data.box_settings import BoxSettings
 from tma_jax.errors import FullError, InputError
-from tma_jax.workspace import Erased, Track, Workspace, rendering, visits
-from tma_jax.workspace.ages import duration
+from tma_jax.video.box_settings import BoxSettings
+from tma_jax.workspace import Erased, Track, Workspace
+from tma_jax.workspace.forgetting.ages import duration
 from tma_jax.workspace.holdings import track_key
-from tma_jax.workspace.intake import camera_folder, start_date
-from tma_jax.workspace.writing import checked_table
+from tma_jax.workspace.intake.sources import camera_folder, start_date
+from tma_jax.workspace.outputs import rendering, visits
+from tma_jax.workspace.outputs.writing import checked_table
 
 _DELIVERIES_SHOWN = 14
 _OF_A_VIDEO = ("start", "fps", "frames_per_track", *options.described_fields(BoxSettings))

@@ -12,7 +12,6 @@ import numpy as np
 from absl import flags
 
 from tma_jax.data import Samples, read_samples
-from tma_jax.data.box_settings import BoxSettings
 from tma_jax.data.layouts import LAYOUTS
 from tma_jax.data.times import TIME_FORMAT_HELP
 from tma_jax.data.tracks import FRAMES_PER_TRACK
@@ -23,6 +22,7 @@ from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.svm import SVMSettings
 from tma_jax.learners.tma import TMASettings
 from tma_jax.tuning import TuningSettings
+from tma_jax.video.box_settings import BoxSettings
 
 MAIN, READING = "Main flags", "Reading the data"
 _MOST_NEEDED = ("method", "one_to_one", "budget", "trials", "cold_start", "tracks")

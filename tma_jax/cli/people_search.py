@@ -10,7 +10,7 @@ from tma_jax.errors import InputError
 from tma_jax.evaluation.matches import finding
 from tma_jax.progress import progress_bar
 from tma_jax.workspace import open_workspace
-from tma_jax.workspace.search_report import sightings, title
+from tma_jax.workspace.outputs.search_report import sightings, title
 
 _FOR_SAMPLES = (
     *("one_to_one", "false_match_rate", "gallery_layout", "gallery_pattern", "gallery_embeddings"),

@@ -17,7 +17,8 @@ from absl import flags
 from tma_jax.cli import options, workspaces
 from tma_jax.cli.status import print_status
 from tma_jax.errors import InputError, require_choice
-from tma_jax.workspace import Workspace, audits
+from tma_jax.workspace import Workspace
+from tma_jax.workspace.corrections import audits
 
 TAKES_WORDS = True
 

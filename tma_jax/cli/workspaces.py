@@ -10,7 +10,7 @@ from tma_jax.errors import InputError, NoDataError
 from tma_jax.progress import progress_bar
 from tma_jax.workspace import Workspace, open_workspace
 from tma_jax.workspace.holdings import track_key
-from tma_jax.workspace.intake import read_delivery
+from tma_jax.workspace.intake.sources import read_delivery
 from tma_jax.workspace.options import Options
 
 

@@ -8,8 +8,6 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from tma_jax.data import names
-from tma_jax.data.boxes import BOXES_FILE, PREVIEW_FILE, TRACKLETS_FILE, read_boxes
-from tma_jax.data.clocks import CLOCK_FILE, read_clock
 from tma_jax.data.columns import assemble
 from tma_jax.data.images import SUFFIXES
 from tma_jax.data.layouts import LAYOUTS, by_layout, printable
@@ -17,6 +15,8 @@ from tma_jax.data.samples import Samples, check_count
 from tma_jax.data.times import time_column
 from tma_jax.data.tracks import on_one_clock
 from tma_jax.errors import InputError, NoDataError, require_choice
+from tma_jax.video.boxes import BOXES_FILE, PREVIEW_FILE, TRACKLETS_FILE, read_boxes
+from tma_jax.video.clocks import CLOCK_FILE, read_clock
 
 
 def _image_files(root: Path) -> tuple[list[Path], int]:

@@ -9,8 +9,8 @@ import flask
 from tma_jax.errors import InputError
 from tma_jax.labelling import questions
 from tma_jax.storage.rows import Image
-from tma_jax.workspace.captions import Captions, track_terms
 from tma_jax.workspace.holdings import Holdings
+from tma_jax.workspace.outputs.captions import Captions, track_terms
 
 FRAMES_IN_LISTS = 2
 _PAGE = 20

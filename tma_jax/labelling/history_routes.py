@@ -12,7 +12,7 @@ from tma_jax.errors import InputError, StaleError
 from tma_jax.labelling import api
 from tma_jax.storage.rows import Answer, Image
 from tma_jax.workspace import Workspace
-from tma_jax.workspace.exchange import VOTES, WORDS
+from tma_jax.workspace.corrections.exchange import VOTES, WORDS
 from tma_jax.workspace.holdings import Holdings
 
 _ANSWERS_NAMED = 5

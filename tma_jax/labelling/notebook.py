@@ -13,8 +13,8 @@ from tma_jax.labelling.summary import Summary
 from tma_jax.learners.matcher import Matcher
 from tma_jax.progress import progress_bar
 from tma_jax.workspace import open_workspace
-from tma_jax.workspace.exchange import VOTES
-from tma_jax.workspace.intake import read_delivery
+from tma_jax.workspace.corrections.exchange import VOTES
+from tma_jax.workspace.intake.sources import read_delivery
 
 _READING = ("layout", "embeddings", "pattern", "time_format", "use_identities")
 

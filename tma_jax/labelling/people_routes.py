@@ -14,9 +14,9 @@ from tma_jax.labelling import api, questions
 from tma_jax.labelling.summary import Summary
 from tma_jax.labelling.updater import Updater
 from tma_jax.workspace import Workspace
-from tma_jax.workspace.captions import Captions
 from tma_jax.workspace.holdings import Holdings, person_id
-from tma_jax.workspace.review import Person, review
+from tma_jax.workspace.outputs.captions import Captions
+from tma_jax.workspace.outputs.review import Person, review
 
 
 def _timeline(timeline: Timeline) -> dict[str, Any]:

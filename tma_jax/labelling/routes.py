@@ -15,8 +15,9 @@ from tma_jax.labelling.people_routes import people_routes
 from tma_jax.labelling.questions import Question
 from tma_jax.labelling.summary import Summary, next_command
 from tma_jax.labelling.updater import Updater
-from tma_jax.workspace import Workspace, audits
-from tma_jax.workspace.exchange import VOTES
+from tma_jax.workspace import Workspace
+from tma_jax.workspace.corrections import audits
+from tma_jax.workspace.corrections.exchange import VOTES
 
 
 def api_routes(workspace: Workspace, summary: Summary, updater: Updater) -> flask.Blueprint:

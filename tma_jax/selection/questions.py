@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.identity.linking import disjoint
+from tma_jax.linking.rounds import disjoint
 from tma_jax.selection.best_first import Experience
 
 

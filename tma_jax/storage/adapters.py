@@ -14,15 +14,15 @@ from tma_jax.data.pairs import SAME
 from tma_jax.embedding.whitening import Embedding, Variation
 from tma_jax.identity import Log, People, Source
 from tma_jax.identity.ids import Ledger
-from tma_jax.identity.sightings import Sightings
 from tma_jax.learners import Model
 from tma_jax.learners.tma import Projections
 from tma_jax.learners.tma.learner import metric_of
+from tma_jax.linking.sightings import Sightings
 from tma_jax.progress import Progress, silent
 from tma_jax.selection import SelectorSettings, Shortlist
 from tma_jax.selection.best_first import Experience
 from tma_jax.storage.archive import read_archive, write_archive
-from tma_jax.storage.earlier_ids import RULES_BEFORE_VERSION_3, probabilities_of_links
+from tma_jax.storage.earlier.ids import RULES_BEFORE_VERSION_3, probabilities_of_links
 from tma_jax.storage.models import (
     built,
     content_of,

@@ -1,12 +1,12 @@
 """A folder that remembers people. The commands, the page and the notebook all work through it."""
 
 from tma_jax.evaluation.audit import Estimate
-from tma_jax.workspace.audits import Audit
-from tma_jax.workspace.erasing import Erased
-from tma_jax.workspace.exchange import Imported
-from tma_jax.workspace.live import InView, Live
-from tma_jax.workspace.outputs import Change, Track
+from tma_jax.workspace.corrections.audits import Audit
+from tma_jax.workspace.corrections.exchange import Imported
+from tma_jax.workspace.forgetting.erasing import Erased
+from tma_jax.workspace.outputs.tables import Change, Track
 from tma_jax.workspace.search import Found
+from tma_jax.workspace.streams.live import InView, Live
 from tma_jax.workspace.workspace import Workspace, open_workspace
 
 __all__ = [

@@ -15,9 +15,9 @@ from tma_jax.data.tracks import spans
 from tma_jax.errors import StaleError
 from tma_jax.identity import Identities, Log, Source
 from tma_jax.identity.ids import SURELY_NEW, Ledger, identities, missing_links
-from tma_jax.identity.sightings import Sightings, motion
-from tma_jax.identity.tracklets import Pairs
 from tma_jax.learners.methods import LearnerSettings
+from tma_jax.linking.sightings import Sightings, motion
+from tma_jax.linking.tracklets import Pairs
 from tma_jax.progress import Progress
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import OBJECT, Answer, Guess, Image

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.adaptation.known import Known, Ranking, fit_known, rankings, worth_keeping
 from tma_jax.data.tracks import plausible_times, spans
-from tma_jax.identity.metric import Scatter
-from tma_jax.identity.motion import box_evidence
-from tma_jax.identity.tracklets import Pairs, Tracklets
+from tma_jax.linking.known import Known, Ranking, fit_known, rankings, worth_keeping
+from tma_jax.linking.metric import Scatter
+from tma_jax.linking.motion import box_evidence
+from tma_jax.linking.tracklets import Pairs, Tracklets
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Bookkeeping, StoredTracklet
 from tma_jax.storage.store import Store
-from tma_jax.workspace.descriptions import Descriptor, as_rows
+from tma_jax.workspace.intake.descriptions import Descriptor, as_rows
 from tma_jax.workspace.options import stored_options
 
 _QUICK_TO_FIT = 256

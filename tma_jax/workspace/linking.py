@@ -12,9 +12,9 @@ from tma_jax.progress import Progress
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import PHOTO, Guess
 from tma_jax.storage.store import Store
-from tma_jax.workspace.descriptions import Descriptor, as_rows, describe_all
-from tma_jax.workspace.edits import store_ids
+from tma_jax.workspace.corrections.edits import store_ids
 from tma_jax.workspace.holdings import Holdings
+from tma_jax.workspace.intake.descriptions import Descriptor, as_rows, describe_all
 
 _LINKS = (Source.GUESS, Source.REPORTED)
 

@@ -9,13 +9,13 @@ from tma_jax.data.samples import normal_name
 from tma_jax.errors import InputError
 from tma_jax.identity import Source, ids
 from tma_jax.storage.archive import read_archive
-from tma_jax.storage.earlier_ids import RULES_BEFORE_VERSION_3, probabilities_of_links
+from tma_jax.storage.earlier.ids import RULES_BEFORE_VERSION_3, probabilities_of_links
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Image, StoredTracklet
-from tma_jax.workspace.arrivals import box_text
-from tma_jax.workspace.edits import store_ids
+from tma_jax.workspace.corrections.edits import store_ids
 from tma_jax.workspace.holdings import Holdings, OpenStore
-from tma_jax.workspace.own_crops import put_crop
+from tma_jax.workspace.intake.arrivals import box_text
+from tma_jax.workspace.intake.own_crops import put_crop
 
 
 def _settings(records: Records) -> None:

@@ -16,8 +16,13 @@ from tma_jax.storage.coordinates import load_coordinates, save_coordinates
 from tma_jax.storage.history import load_model, move_to_history, save_whole
 from tma_jax.storage.records import Records
 from tma_jax.storage.store import NUMBERED_MODELS, Store, history_file
-from tma_jax.workspace.descriptions import Descriptor, describable, forget_unheld, full_features
 from tma_jax.workspace.holdings import Holdings, OpenStore
+from tma_jax.workspace.intake.descriptions import (
+    Descriptor,
+    describable,
+    forget_unheld,
+    full_features,
+)
 from tma_jax.workspace.options import change_options, network_file, stored_options
 
 KEEP_MODELS, _ATTEMPTS = 10, 3

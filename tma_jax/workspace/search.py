@@ -12,10 +12,10 @@ from tma_jax.errors import InputError
 from tma_jax.features.compact import compact
 from tma_jax.features.extractors import describe_crops
 from tma_jax.identity.decision import ABSENT, MATCH
-from tma_jax.workspace.descriptions import describe_all
 from tma_jax.workspace.holdings import Holdings, OpenStore
+from tma_jax.workspace.intake.descriptions import describe_all
 from tma_jax.workspace.known_people import KnownPeople, Query
-from tma_jax.workspace.outputs import Track, track_record
+from tma_jax.workspace.outputs.tables import Track, track_record
 
 ABSENT_BELOW = 0.05
 

@@ -4,8 +4,8 @@ from tma_jax.errors import InputError
 from tma_jax.features import cache
 from tma_jax.storage.rows import Tuning
 from tma_jax.tuning import Tuned, TuningSettings, tune
-from tma_jax.workspace.descriptions import forget_unheld
 from tma_jax.workspace.holdings import OpenStore
+from tma_jax.workspace.intake.descriptions import forget_unheld
 from tma_jax.workspace.models import learning_state, require_nobody_erased
 from tma_jax.workspace.options import change_options
 

@@ -22,34 +22,25 @@ from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Answer
 from tma_jax.storage.store import Store
 from tma_jax.tuning import Tuned, TuningSettings
-from tma_jax.workspace import (
-    audits,
-    edits,
-    erasing,
-    exchange,
-    intake,
-    linking,
-    migration,
-    models,
-    outputs,
-    rendering,
-    search_report,
-    writing,
-)
-from tma_jax.workspace.ages import WRONG_YEAR, duration, expired_people
-from tma_jax.workspace.audits import Audit
-from tma_jax.workspace.descriptions import describe_all
-from tma_jax.workspace.erasing import Erased
-from tma_jax.workspace.exchange import Imported
+from tma_jax.workspace import linking, migration, models
+from tma_jax.workspace.corrections import audits, edits, exchange
+from tma_jax.workspace.corrections.audits import Audit
+from tma_jax.workspace.corrections.exchange import Imported
+from tma_jax.workspace.corrections.questions import Questions
+from tma_jax.workspace.forgetting import erasing
+from tma_jax.workspace.forgetting.ages import WRONG_YEAR, duration, expired_people
+from tma_jax.workspace.forgetting.erasing import Erased
 from tma_jax.workspace.holdings import Holdings, OpenStore, person_id
-from tma_jax.workspace.live import Live, delivery_name
+from tma_jax.workspace.intake import sources
+from tma_jax.workspace.intake.descriptions import describe_all
+from tma_jax.workspace.intake.recordings import Recording
 from tma_jax.workspace.options import Options, change_options
-from tma_jax.workspace.outputs import Change, Track
-from tma_jax.workspace.questions import Questions
-from tma_jax.workspace.recordings import Recording
+from tma_jax.workspace.outputs import rendering, search_report, tables, writing
+from tma_jax.workspace.outputs.tables import Change, Track
+from tma_jax.workspace.outputs.visits import VISIT_GAP
 from tma_jax.workspace.search import Found, Search
+from tma_jax.workspace.streams.live import Live, delivery_name
 from tma_jax.workspace.tuning import tune_network
-from tma_jax.workspace.visits import VISIT_GAP
 
 _log_warning = logging.getLogger("tma_jax").warning
 
@@ -89,12 +80,12 @@ class Workspace:
             reading: `layout`, `pattern`, `time_format`, `embeddings` and `use_identities`, as the
                 flags.
         """
-        return self.add_samples(intake.read_delivery(data, **reading), data)
+        return self.add_samples(sources.read_delivery(data, **reading), data)
 
     def add_samples(self, samples: Samples, source: str | Path) -> int:
         """`add` for samples that have been read already. `source` names the delivery."""
         name = Path(source).expanduser().resolve().name
-        return self._link_added(*intake.add_samples(self._store, samples, name))
+        return self._link_added(*sources.add_samples(self._store, samples, name))
 
     def add_video(
         self, video: str | Path, boxes: str | Path, *, camera: str, **settings: Any
@@ -108,7 +99,7 @@ class Workspace:
             settings: the other flags of `tma crops`, such as `start` and `fps`.
         """
         files = Path(video).expanduser(), Path(boxes).expanduser()
-        return self._link_added(*intake.add_video(self._store, *files, camera, **settings))
+        return self._link_added(*sources.add_video(self._store, *files, camera, **settings))
 
     def _link_added(self, added: int, recordings: Sequence[Recording]) -> int:
         self._recordings |= {recording.camera: recording for recording in recordings}
@@ -128,7 +119,7 @@ class Workspace:
             features: a row for each photo, if the workspace holds your own vectors.
             bgr: the pixels have blue first, as OpenCV gives them.
         """
-        intake.enrol(self._store, name := edits.checked_name(name), photos, features, bgr=bgr)
+        sources.enrol(self._store, name := edits.checked_name(name), photos, features, bgr=bgr)
         self.link()
         with self._store.reading() as records:
             if not records.images_with("identity", [name]):
@@ -161,7 +152,7 @@ class Workspace:
         self._start_clustering()
         self.link()
         held, self.changes = writing.changes_since_written(store, table)
-        tracks = [outputs.track_record(held, n) for n in held.firsts.tolist()]
+        tracks = [tables.track_record(held, n) for n in held.firsts.tolist()]
         self.last_written = []
         if table:
             self.last_written = writing.write_ids(
@@ -205,7 +196,7 @@ class Workspace:
             if features is None
             else checked_features(np.reshape(features, (1, -1)), "features")[0]
         )
-        picture = intake.read_photo(photo, bgr=bgr)
+        picture = sources.read_photo(photo, bgr=bgr)
         return self._current_search().people(picture, vector, camera, top)
 
     def write_search(

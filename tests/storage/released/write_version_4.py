@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from tma_jax.cleaning.extents import Extent, write_extents
 
 import tma_jax
 from tests.workspace.made_site import Camera, Site
-from tma_jax.cleaning.extents import Extent, write_extents
 
 FOLDER = Path(__file__).with_name("version_4")
 

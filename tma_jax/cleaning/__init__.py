@@ -1,1 +1,0 @@
-"""From frames and a tracker's boxes to tracklets, each of which shows one person."""

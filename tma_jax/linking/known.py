@@ -1,0 +1,114 @@
+"""The known people, ready for a question: who is this photo, or this track in view?"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tma_jax.linking.cues import Groups
+from tma_jax.linking.gallery import FOLDS, Gallery, Site, fit_gallery, score
+from tma_jax.linking.metric import Scatter
+from tma_jax.linking.model import decide, shipped_weights
+from tma_jax.linking.tracklets import Pairs, Tracklets
+
+MAX_KNOWN, _TRACKLETS_PER_PERSON = 20_000, 20
+_NONE = Pairs()
+Ranking = dict[int, float]  # IDs with their probabilities, the likeliest first
+
+
+def _apart(tracklets: Tracklets) -> Tracklets:
+    """With each mean as an array of its own, so that adding or dropping one copies no other."""
+    return tracklets._replace(means=np.fromiter(tracklets.means, object, tracklets.size))
+
+
+class Known(NamedTuple):
+    """The first two have an entry for each tracklet. An ID decides its fold."""
+
+    numbers: np.ndarray
+    people: np.ndarray
+    gallery: Gallery  # without vectors, which are pooled for each ID
+    pooled: Groups  # in the order of the IDs
+
+    def tracklets(self, index: np.ndarray) -> Tracklets:
+        some = self.gallery.site.tracklets.take(index)
+        width = len(self.gallery.metric.centre)
+        return some._replace(means=np.array(list(some.means), np.float32).reshape(-1, width))
+
+    def has(self, numbers: np.ndarray, people: np.ndarray, tracklets: Tracklets) -> bool:
+        """Whether `put` would change nothing but the order. The `numbers` are sorted."""
+        places = np.flatnonzero(np.isin(self.numbers, numbers))
+        places = places[np.argsort(self.numbers[places])]
+        own = self.numbers[places], self.people[places], *self.tracklets(places)
+        pairs = zip(own, (numbers, people, *tracklets), strict=True)
+        return all(np.array_equal(old, new, equal_nan=True) for old, new in pairs)
+
+    def put(self, numbers: np.ndarray, people: np.ndarray, tracklets: Tracklets) -> "Known":
+        """With these tracklets last, in place of any that have their numbers."""
+        return self._changed(~np.isin(self.numbers, numbers), numbers, people, tracklets)
+
+    def without(self, numbers: Sequence[int]) -> "Known | None":
+        kept, none = ~np.isin(self.numbers, numbers), np.zeros(0, int)
+        return self._changed(kept, none, none, self.tracklets(none)) if kept.any() else None
+
+    def _changed(
+        self, kept: np.ndarray, numbers: np.ndarray, people: np.ndarray, new: Tracklets
+    ) -> "Known":
+        """Pools the vectors again only for the IDs that gain or lose a tracklet."""
+        site, touched = self.gallery.site, np.r_[self.people[~kept], people]
+        tracklets = site.tracklets.take(kept).plus(_apart(new))
+        numbers, people = np.r_[self.numbers[kept], numbers], np.r_[self.people[kept], people]
+        site = site._replace(tracklets=tracklets)
+        gallery = self.gallery._replace(site=site, folds=people % FOLDS)
+        ids, cameras = np.unique(people), tracklets.cameras.max() + 1
+        pooled = self.pooled.take(np.unique(self.people).searchsorted(ids), cameras)
+        known = Known(numbers, people, gallery, pooled)
+        if len(members := np.flatnonzero(np.isin(people, touched))):
+            changed, own = np.unique(people[members], return_inverse=True)
+            some = site._replace(tracklets=known.tracklets(members))
+            fresh = gallery.of_others(some, gallery.folds[members]).pooled(own)
+            pooled.overwrite(ids.searchsorted(changed), fresh)
+        return known
+
+    def nearest_camera(self, vector: np.ndarray) -> int:
+        """A photo from an unknown camera counts as one from the camera that it resembles most."""
+        metric = self.gallery.metric
+        return int(np.linalg.norm(vector - metric.centre - metric.cameras, axis=1).argmin())
+
+
+def fit_known(
+    numbers: np.ndarray, people: np.ndarray, tracklets: Tracklets, crops: Scatter, pretrained: bool
+) -> Known:
+    site = Site(tracklets, crops, _NONE, _NONE, np.zeros((0, 0), bool), pretrained)
+    groups = np.unique(people, return_inverse=True)[1]
+    gallery = fit_gallery(site, groups, groups, people % FOLDS)
+    site, none = site._replace(tracklets=_apart(tracklets)), np.zeros(0)
+    bare = gallery._replace(site=site, vectors=none, levelled=none)
+    return Known(numbers, people, bare, gallery.pooled(groups))
+
+
+def worth_keeping(people: np.ndarray, named: Sequence[int]) -> np.ndarray:
+    """The places of each person's latest tracklets, MAX_KNOWN in all, and named people first."""
+    order = np.argsort(people, kind="stable")
+    later = np.searchsorted(people[order], people[order], "right") - np.arange(len(order))
+    kept = np.sort(order[later <= _TRACKLETS_PER_PERSON])
+    return np.sort(kept[np.argsort(np.isin(people[kept], named), kind="stable")][-MAX_KNOWN:])
+
+
+def rankings(known: Known, apart: Pairs = _NONE, continuity: Pairs = _NONE) -> list[Ranking]:
+    """For each query, in the order of their negative IDs: whom it may show.
+
+    The pairs are of places in `known`. What a ranking lacks to a sum of one is for someone new.
+    """
+    ids, groups = np.unique(known.people, return_inverse=True)
+    queries = np.flatnonzero(ids < 0)
+    if len(queries) == len(ids):
+        return [{} for _ in queries]
+    traits = np.zeros((len(groups), 0), bool)
+    site = known.gallery.site._replace(apart=apart, continuity=continuity, traits=traits)
+    gallery = known.gallery._replace(site=site)
+    scores = score(shipped_weights(), gallery, groups, queries, ids >= 0, known.pooled)
+    found = []
+    for candidates, chances in zip(ids[scores.groups], decide(scores.log_odds), strict=True):
+        order = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances)]
+        found.append(dict(zip(candidates[order].tolist(), chances[order].tolist(), strict=True)))
+    return found

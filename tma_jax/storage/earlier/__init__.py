@@ -1,0 +1,1 @@
+"""Readers and migrations for the files of earlier releases."""

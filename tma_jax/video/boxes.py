@@ -1,0 +1,193 @@
+"""A tracker's output as MOT text (frame, track, left, top, width, height), or as a named table."""
+
+import csv
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tma_jax.data.samples import normal_name
+from tma_jax.data.tables import MISSING, is_number
+from tma_jax.errors import InputError
+from tma_jax.files import atomic_write
+from tma_jax.video.box_columns import Header, read_header
+from tma_jax.video.detections import NO_TRACK, track_array, track_number
+
+# `tma crops` leaves these in each camera's folder.
+BOXES_FILE, TRACKLETS_FILE, PREVIEW_FILE = "boxes.txt", "tracklets.json", "preview.jpg"
+MAX_BYTES = 500_000_000
+# With a larger share of bad or of repeated boxes, it is the file that is wrong.
+MOST_BAD, _MOST_REPEATED = 0.25, 0.01
+Rows = list[tuple[int, list[str]]]  # each one's line in the file, and its cells
+
+
+class Boxes(NamedTuple):
+    frames: np.ndarray
+    tracks: np.ndarray  # as `track_array` gives them; -1 is a detection in no track
+    places: np.ndarray  # (n, 4): left, top, width, height
+    rest: list[list[str]]  # further columns, of which the confidence and the class come first
+    lines: np.ndarray  # in the file
+    notes: tuple[str, ...] = ()  # what the reader left out
+
+    @property
+    def corners(self) -> np.ndarray:
+        return np.c_[self.places[:, :2], self.places[:, :2] + self.places[:, 2:]]
+
+
+def read_lines(path: Path) -> list[str]:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB; split it.")
+    try:
+        return path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as that ({error}).") from error
+
+
+def where(path: Path, line: int) -> str:
+    """In a folder with a file per frame, the frame stands for the line."""
+    return f"{path}, {'frame' if path.is_dir() else 'line'} {line}"
+
+
+def _cells(line: str) -> list[str]:
+    line = line.rstrip().lstrip(" ").replace("−", "-")  # A tab at the start ends an empty cell.
+    marks = [mark for mark in ";\t|," if mark in line] or [" "]
+    # A row has six cells or more. A rarer mark is part of some text.
+    separator = next((mark for mark in marks if line.count(mark) >= 5), marks[0])
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def _as_xywh(places: np.ndarray, box_format: str) -> np.ndarray:
+    first, second = places[:, :2], places[:, 2:]
+    if box_format == "xyxy":
+        return np.c_[first, second - first]
+    return np.c_[first - second / 2, second] if box_format == "cxcywh" else places
+
+
+def _fault(cells: list[str]) -> str | None:
+    """The first of frame, track and box that is no number."""
+    for place, cell in enumerate(cells[:6]):
+        if not is_number(cell) and not (place == 1 and cell.lower() in MISSING):
+            return repr(cell[:30])
+    return "too few" if len(cells) < 6 else None
+
+
+def _readable(path: Path, rows: Rows) -> tuple[Rows, list[str]]:
+    faults = [_fault(cells) for _, cells in rows]
+    bad = [(line, fault) for (line, _), fault in zip(rows, faults, strict=True) if fault]
+    if not bad:
+        return rows, []
+    line, fault = bad[0]
+    first = f"{where(path, line)}: expected frame, track and box as six numbers; found {fault}."
+    if len(bad) > MOST_BAD * len(rows):
+        raise InputError(first)
+    kept = [row for row, fault in zip(rows, faults, strict=True) if not fault]
+    return kept, [f"Left out {len(bad)} rows that cannot be read. The first is {first}"]
+
+
+def _frame_and_track(path: Path, line: int, cells: list[str]) -> tuple[int, int]:
+    frame = float(cells[0])
+    if not (frame.is_integer() and 0 <= frame < 2**53):
+        raise InputError(f"{where(path, line)}: frames are whole numbers from 0, not {cells[0]}.")
+    try:
+        return int(frame), track_number(cells[1])
+    except InputError as error:
+        raise InputError(f"{where(path, line)}: {error}") from None
+
+
+def _repeated(frames: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    """The rows whose track has another box in the same frame."""
+    keys = np.c_[frames, np.unique(tracks, return_inverse=True)[1]]
+    _, key, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+    return np.flatnonzero((counts[key.ravel()] > 1) & (tracks >= 0))
+
+
+def checked_boxes(path: Path, rows: Rows, box_format: str, untracked: int | None) -> Boxes:
+    """From rows in MOT's order. A few bad ones are left out, with a note."""
+    if not rows:
+        raise InputError(f"{path} holds no boxes: lines of frame, track, left, top, width, height.")
+    rows, notes = _readable(path, rows)
+    numbers = [_frame_and_track(path, *row) for row in rows]
+    frames, lines = np.array([frame for frame, _ in numbers]), np.array([line for line, _ in rows])
+    tracks = track_array(NO_TRACK if track == untracked else track for _, track in numbers)
+    repeated = _repeated(frames, tracks)
+    # Where 0 alone has several boxes in a frame, real tracks count from 1.
+    if untracked is None and set(tracks[repeated]) == {0}:
+        tracks[tracks == 0] = NO_TRACK
+    elif len(repeated):
+        first = f"{where(path, lines[repeated[0]])}: this track has another box in this frame"
+        if len(repeated) > max(2, _MOST_REPEATED * np.sum(tracks >= 0)):
+            raise InputError(
+                f"{first}. If the file holds two cameras or two runs, or does not begin with frame "
+                "and track, give it a header that names its columns. If the number means 'in no "
+                "track', pass it as --untracked_id."
+            )
+        tracks[repeated] = NO_TRACK
+        notes.append(f"{first}. Took {len(repeated)} such boxes out of their tracks.")
+    if (tracks < 0).all():
+        raise InputError(f"{path} holds detections with no track numbers; run a tracker on them.")
+    places = _as_xywh(np.array([cells[2:6] for _, cells in rows], float), box_format)
+    return Boxes(frames, tracks, places, [cells[6:] for _, cells in rows], lines, tuple(notes))
+
+
+def _of_one_camera(path: Path, header: Header | None, rows: Rows, camera: str | None) -> Rows:
+    if not header or header.camera < 0:
+        if camera:
+            raise InputError(f"--box_camera needs a header with a camera column; {path} has none.")
+        return rows
+    names = [plain_label("".join(cells[header.camera :][:1])) for _, cells in rows]
+    found, wanted = sorted(set(names) - {""}), camera and plain_label(camera)
+    if wanted in found:
+        return [row for row, name in zip(rows, names, strict=True) if name == wanted]
+    if camera or len(found) > 1:
+        raise InputError(
+            f"{path}: the column {header.cells[header.camera]!r} holds the cameras "
+            f"{', '.join(found[:20])}. Pass the one that this video shows as --box_camera."
+        )
+    return rows
+
+
+def plain_label(cell: str) -> str:
+    """A class or a camera in one spelling: 0.000e+00 is 0."""
+    return f"{float(cell.replace(',', '.')):.15g}" if is_number(cell) else normal_name(cell)
+
+
+def read_boxes(
+    path: Path,
+    box_format: str | None = None,
+    untracked: int | None = None,
+    camera: str | None = None,
+) -> Boxes:
+    """A header may name the columns, in any order. Titles above it are passed over."""
+    header = None
+    rows: Rows = []
+    for line, cells in enumerate(map(_cells, read_lines(path)), 1):
+        if not any(cells) or (header and cells == header.cells):
+            continue
+        if not any(map(is_number, cells[:2])) and sum(map(is_number, cells)) < 5:
+            found = read_header(cells, path, box_format)
+            if found and rows:
+                raise InputError(f"{path}, line {line}: a header lies below other rows.")
+            header = found or header
+            if not rows:
+                continue
+        rows.append((line, cells))
+    rows = [
+        (line, [cell.replace(",", ".") for cell in (header.ordered(cells) if header else cells)])
+        for line, cells in _of_one_camera(path, header, rows, camera)
+    ]
+    box_format = box_format or (header.box_format if header else "xywh")
+    return checked_boxes(path, rows, box_format, untracked)
+
+
+def first_frame(boxes: Boxes) -> int:
+    """Frames count from 1, unless a box is in frame 0."""
+    return min(int(boxes.frames.min()), 1)
+
+
+def write_boxes(path: Path, boxes: Boxes) -> None:
+    places = ([f"{value:.10g}" for value in place] for place in boxes.places.tolist())
+    rows = zip(boxes.frames.tolist(), boxes.tracks.tolist(), places, boxes.rest, strict=True)
+    with atomic_write(path) as stream:
+        for frame, track, place, rest in rows:
+            stream.write(f"{frame},{track},{','.join([*place, *rest])}\n".encode())

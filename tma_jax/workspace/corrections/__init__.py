@@ -1,0 +1,1 @@
+"""What a person says about who is who: answers, edits and audits."""

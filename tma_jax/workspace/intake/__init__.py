@@ -1,0 +1,1 @@
+"""How tracks, videos and photos enter a workspace."""

@@ -1,0 +1,138 @@
+"""The three ways into a workspace: a folder or manifest, a video, and enrolled photos."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from tma_jax.data import Samples, read_samples
+from tma_jax.data.images import jpeg, open_image
+from tma_jax.data.samples import checked_features, normal_name
+from tma_jax.data.times import time_column
+from tma_jax.data.tracks import FRAMES_PER_TRACK, is_date
+from tma_jax.errors import InputError
+from tma_jax.video.box_settings import BoxSettings
+from tma_jax.video.crops import write_crops
+from tma_jax.workspace.holdings import OpenStore
+from tma_jax.workspace.intake.arrivals import read_arrivals
+from tma_jax.workspace.intake.deliveries import add_arrivals, require_room
+from tma_jax.workspace.intake.own_crops import incoming_folder
+from tma_jax.workspace.intake.recordings import Recording
+
+_LONGEST_PHOTO = 1024
+
+
+def read_delivery(
+    source: str | Path, *, use_identities: bool = False, pattern: str | None = None, **reading: Any
+) -> Samples:
+    """`read_samples` for a workspace, where a number in a path is a track and not a person."""
+    reading |= {"keep_junk": not use_identities, "expect_tracks": not use_identities}
+    samples = read_samples(source, pattern=pattern, **reading)
+    if use_identities or pattern or not Path(source).expanduser().is_dir():
+        return samples
+    unused = ["identities in paths unused without --use_identities"] * any(samples.identities)
+    return dataclasses.replace(samples, identities=np.full(len(samples), "")).noting(*unused)
+
+
+def rgb_pixels(picture: Any, what: str, *, bgr: bool) -> np.ndarray:
+    pixels = np.asarray(picture)
+    if pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size or pixels.dtype != np.uint8:
+        raise InputError(
+            f"{what} (height, width, 3) RGB of uint8, not {pixels.shape} of {pixels.dtype}."
+        )
+    return pixels[..., ::-1] if bgr else pixels
+
+
+def read_photo(photo: Any, *, bgr: bool) -> Image.Image:
+    if isinstance(photo, str | Path):
+        return open_image(photo)
+    if isinstance(photo, Image.Image):
+        return photo.convert("RGB")
+    return Image.fromarray(rgb_pixels(photo, "A photo is a file, or", bgr=bgr))
+
+
+def add_samples(
+    store: OpenStore, samples: Samples, name: str, *, copy: bool = False
+) -> tuple[int, list[Recording]]:
+    """Returns how many images are new, and the recordings that they come from."""
+    require_room(store, len(np.unique(samples.track_numbers())))
+    arrivals = read_arrivals(store, samples)
+    recordings = dict.fromkeys(arrival.recording for arrival in arrivals)
+    return add_arrivals(store, arrivals, name, copy=copy), list(filter(None, recordings))
+
+
+def add_video(
+    store: OpenStore,
+    video: Path,
+    boxes: Path,
+    camera: str,
+    *,
+    start: Any = None,
+    fps: float | None = None,
+    time_format: str | None = None,
+    frames_per_track: int = FRAMES_PER_TRACK,
+    **box_settings: Any,
+) -> tuple[int, list[Recording]]:
+    """`tma crops` into a folder of the workspace, followed by the usual intake."""
+    if unknown := box_settings.keys() - {field.name for field in dataclasses.fields(BoxSettings)}:
+        raise InputError(f"A video has no setting {min(unknown)!r}.")
+    camera = camera_folder(camera)
+    date = start_date(start, time_format)
+    settings = BoxSettings(**box_settings)
+    with incoming_folder(store) as folder:
+        cropped = write_crops(
+            video, boxes, folder / camera, frames_per_track, store.progress, date, fps, settings
+        )
+        for note in cropped.notes:
+            store.note(note)
+        if not cropped.images:
+            raise InputError(
+                f"{boxes} holds no box that is in a track and shows some of the video."
+            )
+        samples = read_delivery(folder, layout="tracks")
+        added, recordings = add_samples(store, samples, video.resolve().name, copy=True)
+    for recording in recordings:
+        recording.video = video, fps
+    return added, recordings
+
+
+def camera_folder(camera: str) -> str:
+    name = normal_name(camera)
+    if not name or Path(name).name != name or name.startswith("."):
+        raise InputError("--camera names a folder, so it holds no slash and starts with no dot.")
+    return name
+
+
+def start_date(start: Any, time_format: str | None) -> float | None:
+    if start is None:
+        return None
+    seconds = time_column([start], 1, "--start", time_format)
+    if not is_date(seconds)[0]:
+        raise InputError(f"--start takes a date and time like 2026-12-24 18:00:05, not {start!r}.")
+    return float(seconds[0])
+
+
+def enrol(store: OpenStore, name: str, photos: Any, features: Any, *, bgr: bool) -> None:
+    """The workspace keeps copies, whose names do not hold the person's."""
+    several = (isinstance(photos, Sequence) and not isinstance(photos, str)) or np.ndim(photos) == 4
+    if not (
+        pictures := [read_photo(photo, bgr=bgr) for photo in (photos if several else [photos])]
+    ):
+        raise InputError(f"Enrolling {name} needs a photo.")
+    rows = None if features is None else checked_features(np.atleast_2d(features), "features")
+    if rows is not None and len(rows) != len(pictures):
+        raise InputError(f"There are {len(pictures)} photos, but {len(rows)} rows of features.")
+    with incoming_folder(store) as folder:
+        files = [folder / f"{number}.jpg" for number in range(len(pictures))]
+        for picture, file in zip(pictures, files, strict=True):
+            picture.thumbnail((_LONGEST_PHOTO, _LONGEST_PHOTO))
+            file.write_bytes(jpeg(picture, 95))
+        names = np.array([f"enrolled/{folder.name[:8]}/{x.name}" for x in files])
+        blank = np.full(len(files), "")
+        samples = Samples(
+            names, np.full(len(files), name), blank, blank, np.array(list(map(str, files))), rows
+        )
+        add_samples(store, samples, "enrolled", copy=True)

@@ -1,0 +1,1 @@
+"""The tables, reports and videos that a workspace writes."""

@@ -1,0 +1,1 @@
+"""IDs frame by frame."""
