@@ -61,19 +61,25 @@ def _count_sketch(width: int) -> scipy.sparse.csr_array:
     return membership(axes, signs).T
 
 
+def has_projection(descriptor: str) -> bool:
+    """Whether we ship a projection for it. The user's own vectors have an empty name."""
+    return descriptor in ("lomo", "lomo_plain", "lomo_square", "dinov2", "lomo+dinov2")
+
+
 def is_pretrained(width: int) -> bool:
     """Whether features of this width have a shipped projection."""
     return width in _PARTS
 
 
-def _compacted(rows: np.ndarray) -> np.ndarray:
-    if parts := _PARTS.get(width := rows.shape[1]):
+def _compacted(rows: np.ndarray, descriptor: str | None) -> np.ndarray:
+    width = rows.shape[1]
+    if (descriptor is None or has_projection(descriptor)) and (parts := _PARTS.get(width)):
         own = [shipped_projection(name)(as_grids(rows[:, at], name)) for name, at in parts.items()]
         return np.hstack(own) / len(own) ** 0.5
     return rows if width <= _WIDEST else rows @ _count_sketch(width)
 
 
-def compact(rows: Rows) -> np.ndarray:
+def compact(rows: Rows, descriptor: str | None = None) -> np.ndarray:
     """Other features stay as they are, or get a random projection if they are too wide."""
     parts = (np.asarray(rows[block], np.float32) for block in blocks(len(rows), 512))
-    return np.concatenate(list(map(_compacted, parts)))
+    return np.concatenate([_compacted(part, descriptor) for part in parts])
