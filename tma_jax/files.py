@@ -13,6 +13,8 @@ from typing import BinaryIO
 
 import platformdirs
 
+from tma_jax.errors import InputError
+
 PARTIAL_SUFFIX = ".partial"
 _NETWORK_KINDS = (
     "nfs",
@@ -26,8 +28,16 @@ _NETWORK_KINDS = (
 )
 
 
+def user_path(path: str | os.PathLike) -> Path:
+    """The one reader of the paths that users give. A shell leaves the ~ of --out=~/ids.csv."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise InputError(f"Expected the path of a file or a folder, not {type(path).__name__}.")
+    # Unlike `Path.expanduser`, this takes a name like ~draft.csv as it is.
+    return Path(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH111
+
+
 def cache_folder() -> Path:
-    return Path(
+    return user_path(
         os.environ.get("TMA_CACHE") or platformdirs.user_cache_dir("tma_jax", appauthor=False)
     )
 

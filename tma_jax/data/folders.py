@@ -9,14 +9,20 @@ import numpy as np
 
 from tma_jax.data import names
 from tma_jax.data.columns import assemble
+from tma_jax.data.crop_folders import (
+    BOXES_FILE,
+    CLOCK_FILE,
+    PREVIEW_FILE,
+    TRACKLETS_FILE,
+    read_clock,
+    read_places,
+)
 from tma_jax.data.images import SUFFIXES
 from tma_jax.data.layouts import LAYOUTS, by_layout, printable
 from tma_jax.data.samples import Samples, check_count
 from tma_jax.data.times import time_column
 from tma_jax.data.tracks import on_one_clock
 from tma_jax.errors import InputError, NoDataError, require_choice
-from tma_jax.video.boxes import BOXES_FILE, PREVIEW_FILE, TRACKLETS_FILE, read_boxes
-from tma_jax.video.clocks import CLOCK_FILE, read_clock
 
 
 def _image_files(root: Path) -> tuple[list[Path], int]:
@@ -55,9 +61,7 @@ def _with_moments(samples: Samples, stems: np.ndarray, time_format: str | None) 
         texts = stems[seen] if "%" in (own_format or "") else [*map(names.frame_time, stems[seen])]
         times[seen] = time_column(texts, len(texts), f"A name in {folder}", own_format)
         if is_cropped:
-            stored = read_boxes(folder / BOXES_FILE)
-            keys = zip(stored.tracks.astype(str), stored.frames, strict=True)
-            places = dict(zip(keys, stored.places, strict=True))
+            places = read_places(folder)
             wanted = zip(samples.tracks[seen], times[seen], strict=True)
             boxes[seen] = [places.get(key, [np.nan] * 4) for key in wanted]
             if (clock := read_clock(folder)) and clock.start is not None:

@@ -7,10 +7,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from tma_jax.data import names
+from tma_jax.data.crop_folders import BOXES_FILE
 from tma_jax.data.names import Labels
 from tma_jax.data.tracks import on_one_clock
 from tma_jax.errors import InputError
-from tma_jax.video.boxes import BOXES_FILE
 
 LAYOUTS = ("auto", "cameras", "identities", "flat", "market", "tracks")
 _CAMERA_FOLDER = re.compile(r"cam", re.IGNORECASE)

@@ -19,6 +19,7 @@ from tma_jax.data.vectors import (
     with_embeddings,
 )
 from tma_jax.errors import InputError, NoDataError
+from tma_jax.files import user_path
 
 
 def read_samples(
@@ -39,7 +40,7 @@ def read_samples(
     "{camera}/{identity}_*". `time_format` is "day_first", "month_first", "seconds", "spreadsheet"
     or a `strptime` pattern. The result's `notes` say what was understood, and what was not used.
     """
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir():
@@ -55,7 +56,7 @@ def read_samples(
     if pattern and not path.is_dir():
         samples = samples.noting("--pattern unused, as this is no folder")
     if embeddings:
-        samples = with_embeddings(samples, Path(embeddings).expanduser())
+        samples = with_embeddings(samples, user_path(embeddings))
     if samples.paths is not None and any_deep(samples.paths):
         samples = samples.noting("pictures of over 8 bits scaled to the range in use")
     junk = samples.identities == "-1"

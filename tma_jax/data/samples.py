@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tma_jax.data.arrays import as_array, as_numbers
 from tma_jax.errors import InputError
 
 MAX_SAMPLES = 500_000
@@ -98,7 +99,7 @@ def text_column(values: Sequence[Any] | np.ndarray | None, size: int, name: str)
             return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
         return normal_name(value.decode() if isinstance(value, bytes) else str(value))
 
-    given = np.ravel(np.asarray(values))
+    given = np.ravel(as_array(values, name))
     if given.dtype.kind == "U":  # Most labels repeat, and each needs to be looked at only once.
         labels, index = np.unique(given, return_inverse=True)
         column = np.array(list(map(text, labels.tolist())), str)[index]
@@ -130,16 +131,11 @@ def track_numbers(cameras: np.ndarray, tracks: np.ndarray) -> np.ndarray:
 
 def checked_features(features: Any, source: str | Path = "The features") -> np.ndarray:
     """A finite float32 matrix, or an error that names the rows."""
-    if hasattr(features, "toarray"):
-        raise InputError(f"{source}: a sparse matrix; make it a dense array with `.toarray()`.")
-    matrix = np.asarray(features)
-    if matrix.ndim != 2 or matrix.size == 0 or matrix.dtype.kind not in "biuf":
+    matrix = as_numbers(features, str(source), np.float32)
+    if matrix.ndim != 2 or matrix.size == 0:
         raise InputError(
-            f"{source}: expected numbers in one row per sample, found {matrix.dtype} "
-            f"of shape {matrix.shape}."
+            f"{source}: expected numbers in one row per sample, found the shape {matrix.shape}."
         )
-    with np.errstate(over="ignore"):
-        matrix = matrix.astype(np.float32, copy=False)
     bad = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
     if len(bad):
         rows = ", ".join(map(str, bad[:10])) + (f" and {len(bad) - 10} more" * (len(bad) > 10))

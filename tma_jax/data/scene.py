@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
+from tma_jax.files import user_path
+
 _WIDTH, _HEIGHT, _SUPERSAMPLE = 48, 128, 2
 _SKINS = [(236, 196, 164), (205, 155, 115), (150, 104, 72), (98, 66, 48)]
 _HAIRS = [(28, 24, 22), (84, 56, 34), (190, 160, 96), (160, 160, 160)]
@@ -22,13 +24,14 @@ class Scene(NamedTuple):
     def save(self, folder: str | Path) -> None:
         """Writes one sub-folder per camera, with the identity first in each file name."""
         for index, (image, person, camera) in enumerate(zip(*self, strict=True)):
-            path = Path(folder) / camera / f"{person:05d}_{index:05d}.png"
+            path = user_path(folder) / camera / f"{person:05d}_{index:05d}.png"
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(path)
 
     def save_tracks(self, folder: str | Path, frames: int, seed: int = 0) -> dict[tuple, int]:
         """Writes each run of `frames` images as a track, numbered from 1 in each camera as by a
         tracker. Returns the identity of each (camera, track)."""
+        folder = user_path(folder)
         truth: dict[tuple, int] = {}
         for start in np.random.default_rng(seed).permutation(len(self.images) // frames) * frames:
             camera = str(self.cameras[start])

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tma_jax.data.arrays import as_array
 from tma_jax.data.samples import text_column
 from tma_jax.data.tables import MISSING, is_number
 from tma_jax.data.tracks import DAY, is_date, spans
@@ -206,7 +207,7 @@ def time_column(
     """
     if time_format and "%" not in time_format:
         require_choice("--time_format", time_format, [*TIME_FORMATS, "a pattern with %"])
-    given = np.asarray(values)
+    given = as_array(values, name)
     if given.dtype.kind == "M":
         values = np.datetime_as_string(given, "us")
     elif given.dtype.kind == "m":
@@ -240,7 +241,7 @@ def read_time(time: Any) -> float:
     elif isinstance(time, float):
         seconds = _in_seconds(time)
     else:
-        seconds = time_column(time, 1)[0] if np.size(time) == 1 else math.nan
+        seconds = time_column(time, 1)[0] if as_array(time, "time").size == 1 else math.nan
     if not math.isfinite(seconds):
         raise InputError(f"time is one number of seconds, or a date, not {time!r}.")
     return float(seconds)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tma_jax.data.arrays import as_numbers
 from tma_jax.errors import InputError
 
 FRAMES_PER_TRACK = 8
@@ -93,7 +94,7 @@ def index_pairs(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def box_rows(boxes: Any, size: int) -> np.ndarray:
     """Left, top, width and height for each sample. NaN is unknown."""
-    rows = np.full((size, 4), np.nan) if boxes is None else np.asarray(boxes, float)
+    rows = np.full((size, 4), np.nan) if boxes is None else as_numbers(boxes, "boxes")
     if rows.shape != (size, 4):
         raise InputError(f"Expected boxes of shape ({size}, 4), not {rows.shape}.")
     return rows

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tma_jax.data.crop_folders import BOXES_FILE as BOXES_FILE
+from tma_jax.data.crop_folders import PREVIEW_FILE as PREVIEW_FILE
+from tma_jax.data.crop_folders import TRACKLETS_FILE as TRACKLETS_FILE
 from tma_jax.data.samples import normal_name
 from tma_jax.data.tables import MISSING, is_number
 from tma_jax.errors import InputError
@@ -13,8 +16,6 @@ from tma_jax.files import atomic_write
 from tma_jax.video.box_columns import Header, read_header
 from tma_jax.video.detections import NO_TRACK, track_array, track_number
 
-# `tma crops` leaves these in each camera's folder.
-BOXES_FILE, TRACKLETS_FILE, PREVIEW_FILE = "boxes.txt", "tracklets.json", "preview.jpg"
 MAX_BYTES = 500_000_000
 # With a larger share of bad or of repeated boxes, it is the file that is wrong.
 MOST_BAD, _MOST_REPEATED = 0.25, 0.01

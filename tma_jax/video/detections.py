@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tma_jax.data.arrays import as_array, as_numbers
 from tma_jax.data.tables import MISSING, is_number
 from tma_jax.errors import InputError
 
@@ -87,10 +88,7 @@ class Detections(NamedTuple):
 
 
 def _corners(boxes: Any) -> np.ndarray:
-    try:
-        corners = np.asarray([] if boxes is None else boxes).astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"boxes must be an array of numbers ({error}).") from error
+    corners = as_numbers([] if boxes is None else boxes, "boxes")
     corners = corners if corners.size else corners.reshape(0, 4)
     if corners.ndim != 2 or corners.shape[1] != 4:
         raise InputError(
@@ -104,13 +102,9 @@ def _corners(boxes: Any) -> np.ndarray:
 def _track_numbers(tracker_ids: Any, count: int) -> list[int]:
     if tracker_ids is None:
         return [NO_TRACK] * count
-    try:
-        if isinstance(tracker_ids, list | tuple):  # NumPy would round long numbers beside a -1.
-            given = [np.asarray(number).item() for number in tracker_ids]
-        else:
-            given = np.ravel(np.asarray(tracker_ids)).tolist()
-    except (TypeError, ValueError) as error:
-        raise InputError(f"tracker_ids must be an array of numbers ({error}).") from error
+    # As one array, long numbers beside a -1 would be rounded.
+    parts = tracker_ids if isinstance(tracker_ids, list | tuple) else [tracker_ids]
+    given = [number for part in parts for number in as_array(part, "tracker_ids").ravel().tolist()]
     if len(given) != count:
         raise InputError(f"There are {count} boxes, but {len(given)} tracker_ids.")
     return [track_number(int(n) if _is_exact_float(n) else n) for n in given]
