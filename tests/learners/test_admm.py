@@ -170,19 +170,6 @@ def test_mistakes_fail_at_once():
         tma.make_problem(np.eye(3), [0, 1])
 
 
-@pytest.mark.parametrize("rank", [2048, 4096])
-def test_wide_scans_equal_the_plain_scan(rank, rng):
-    """One rank on each side of the limit for compiling the scan into one function."""
-    table = rng.normal(size=(5, 4, rank)).astype(np.float32) / rank**0.5
-    steps = rng.integers(5, size=(9, 2)), rng.normal(size=(9, 10)).astype(np.float32) / 3
-    with jax.enable_x64(False):
-        found, expected = (
-            jax.jit(scan, static_argnums=0)(objective.HINGE, table, table[0, 0], *steps)
-            for scan in (low_rank.scan_steps, low_rank._scan)
-        )
-    np.testing.assert_allclose(found, expected, atol=1e-6)
-
-
 @pytest.mark.parametrize("solver", ["batch", "stochastic", "dense"])
 def test_gradients_through_the_solver_equal_finite_differences(solver, rng):
     problem, _, (pairs, _, _) = case(2)

@@ -29,6 +29,12 @@ def precise_jit(function: Callable[..., Any], **options: Any) -> Any:
     return jax.jit(precise(function), **options)
 
 
+def opaque(arrays: Any) -> Any:
+    """The same pytree. XLA would otherwise compute, very slowly, with the arrays of a closure
+    while it compiles."""
+    return jax.lax.optimization_barrier(arrays)
+
+
 def namespace(*trees: Any) -> Any:
     """`jax.numpy` if the pytrees hold a JAX array. Else NumPy, which compiles for no shape."""
     return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np

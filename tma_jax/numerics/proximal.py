@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tma_jax.numerics.compiled import Array
+from tma_jax.numerics.spectral import eigh
 
 
 def row_norms(matrix: jax.Array) -> jax.Array:
@@ -39,7 +40,7 @@ def project_psd(matrix: jax.Array) -> jax.Array:
     >>> project_psd(jnp.diag(jnp.array([2.0, -1.0]))).diagonal().tolist()
     [2.0, 0.0]
     """
-    values, vectors = jnp.linalg.eigh(matrix)
+    values, vectors = eigh(matrix)
     return (vectors * jnp.maximum(values, 0)) @ vectors.T
 
 

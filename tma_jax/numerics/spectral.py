@@ -1,4 +1,4 @@
-"""Eigenvectors whose derivatives hold where eigenvalues repeat, which `eigh`'s do not."""
+"""Eigenvectors that are safe under `vmap`, and whose derivatives hold where eigenvalues repeat."""
 
 import functools
 from collections.abc import Callable
@@ -6,6 +6,34 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+
+
+def in_turn_on_cpu(decompose: Callable[[jax.Array], Any], matrix: jax.Array) -> Any:
+    """`decompose(matrix)`. Under `vmap`, a CPU takes the matrices one at a time.
+
+    A batched LAPACK call shares its matrices out to XLA's threads and waits for them. With as
+    many such calls as cores, no thread is left to do the work, and the program hangs.
+    """
+    in_turn = jax.custom_batching.sequential_vmap(decompose)
+    return jax.lax.platform_dependent(matrix, cpu=in_turn, default=decompose)
+
+
+@jax.custom_jvp
+@jax.jit
+def eigh(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """A symmetric matrix's eigenvalues, smallest first, and its eigenvectors as columns."""
+    values, axes = in_turn_on_cpu(lambda x: jnp.linalg.eigh(x), matrix)
+    return values, axes
+
+
+@eigh.defjvp
+def _eigh_jvp(primals: Any, tangents: Any) -> Any:
+    """First-order perturbation. JAX cannot differentiate `sequential_vmap` in reverse."""
+    values, axes = eigh(*primals)
+    change = axes.T @ (tangents[0] + tangents[0].T) @ axes / 2
+    gaps = values - values[:, None]
+    turns = change / jnp.where(gaps == 0, jnp.inf, gaps)
+    return (values, axes), (change.diagonal(), axes @ turns)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -18,14 +46,14 @@ def scaled_eigenvectors(
     to turn, and the derivative holds those axes still. It is exact for whatever depends only on
     RᵀR = V scale(λ)² Vᵀ, as distances between mapped samples do.
     """
-    values, axes = jnp.linalg.eigh(matrix)
+    values, axes = eigh(matrix)
     return values[::-1], (axes * scale(values, *parameters)).T[::-1]
 
 
 @scaled_eigenvectors.defjvp
 def _scaled_eigenvectors_jvp(scale: Callable[..., jax.Array], primals: Any, tangents: Any) -> Any:
     (matrix, *parameters), (change, *parameter_changes) = primals, tangents
-    values, axes = jnp.linalg.eigh(matrix)
+    values, axes = eigh(matrix)
     change = axes.T @ (change + change.T) @ axes / 2
     scales, slopes = jax.jvp(lambda x: scale(x, *parameters), [values], [jnp.ones_like(values)])
     _, rescaled = jax.jvp(lambda *given: scale(values, *given), parameters, parameter_changes)

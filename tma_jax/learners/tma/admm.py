@@ -13,7 +13,9 @@ from tma_jax.learners.tma.matrices import first_projections
 from tma_jax.learners.tma.objective import Loss, Projections, as_loss, project, risk_and_gradient
 from tma_jax.learners.tma.problem import Problem
 from tma_jax.learners.tma.settings import STEPS_PER_SAMPLE, TMASettings
+from tma_jax.numerics.compiled import opaque
 from tma_jax.numerics.proximal import group_soft_threshold, row_norms
+from tma_jax.numerics.spectral import eigh
 
 SOLVERS = ("batch", "stochastic", "dense")
 _STEP = 0.5  # 1/ρ, as a share of the stability limit that the samples' second moment sets
@@ -132,6 +134,7 @@ def epoch(
     loss = as_loss(loss)
     chex.assert_rank([rate for rate in rates if rate is not None], 0)
     chex.assert_shape(problem.weights, problem.samples.shape[:1] * 2)
+    problem = opaque(problem)
     alpha, beta, eta, rho = with_rho(rates, problem, solver)
     eta, samples = 1 / rho if eta is None else eta, problem.samples
     projected = project(state.model, samples)
@@ -193,6 +196,7 @@ def solve(
     True
     """
     _check(rates, solver)
+    problem = opaque(problem)
     rates = with_rho(rates, problem, solver)
 
     def step(state: State, key: jax.Array) -> tuple[State, History]:
@@ -208,7 +212,7 @@ def adapt(state: State, history: History, rates: Rates) -> tuple[State, Rates]:
     rows are the singular directions, so a low rank shows as zero rows. ρ doubles if the objective
     rose, and otherwise falls, which lengthens the steps.
     """
-    axes = jax.tree.map(lambda u: jnp.linalg.eigh(u @ u.T)[1].T[::-1], state.sparse)
+    axes = jax.tree.map(lambda u: eigh(u @ u.T)[1].T[::-1], state.sparse)
     rotated = State._make(jax.tree.map(jnp.matmul, axes, part) for part in state)
     rose = jnp.any(jnp.diff(history.objective) > 0)
     return rotated, rates._replace(rho=rates.rho * jnp.where(rose, _RHO_UP, _RHO_DOWN))

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.experimental.xla_metadata import set_xla_metadata
 
 from tma_jax.learners.tma.objective import (
     Loss,
@@ -24,7 +23,6 @@ from tma_jax.learners.tma.stochastic import Draws
 
 _GRAM_UP_TO = 4096
 _LANES = 32
-_ONE_FUNCTION_UP_TO = 2048
 Vectors = tuple[jax.Array, jax.Array, jax.Array]
 Totals = tuple[jax.Array, jax.Array]
 
@@ -97,28 +95,6 @@ def _scan(
     return (v + u)[:, :rank], (w_at_g - w_at_p)[:, :rank]
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def scan_steps(loss: Loss, table: jax.Array, *arguments: jax.Array) -> Totals:
-    """Runs the steps on `table` (n, 4, r). Returns each sample's coefficients in ΣK̃ and ΣP̃."""
-    tried = jax.__version_info__ < (0, 11) and table.shape[-1] <= _ONE_FUNCTION_UP_TO
-    if not tried or jax.default_backend() != "cpu" or jax.device_count() > 1:
-        return _scan(loss, table, *arguments)
-
-    # JAX 0.10 dispatches each operation of a CPU loop, unless its call has these marks. They fail
-    # on a call that holds a library kernel, as sums of 4,096 terms do, or is sharded.
-    def one_function(*arguments: jax.Array) -> Totals:
-        marks = {"xla_cpu_small_call": "true", "inlineable": "false"}
-        return set_xla_metadata(_scan(loss, *arguments), **marks)
-
-    return jax.custom_batching.sequential_vmap(one_function)(table, *arguments)
-
-
-@scan_steps.defjvp
-def _scan_steps_jvp(loss: Loss, primals: Any, tangents: Any) -> tuple[Totals, Totals]:
-    """JAX cannot differentiate the marked call in reverse, so derivatives use the plain scan."""
-    return jax.jvp(functools.partial(_scan, loss), primals, tangents)
-
-
 def _products(first: jax.Array, second: jax.Array, left: jax.Array, right: jax.Array) -> jax.Array:
     """⟨first[left], second[right]⟩, from the whole matrix where that is small and pays."""
     if len(first) <= _GRAM_UP_TO and len(first) ** 2 < 50 * left.size:
@@ -160,7 +136,7 @@ def low_rank_epoch(
     rows = (fixed[0], projected[0], fixed[1], projected[1])
     table = jnp.stack([jnp.pad(x, [(0, 0), (0, rank - x.shape[1])]) for x in rows], axis=1)
     w = jnp.pad(w, (0, rank - len(w)))
-    alike, apart = scan_steps(loss, table, w, draws.pairs[1:], jnp.column_stack(s)[1:])
+    alike, apart = _scan(loss, table, w, draws.pairs[1:], jnp.column_stack(s)[1:])
     sums = Projections(alike, apart.at[p].add(-w).at[g].add(w))
     return jax.tree.map(
         lambda base, total: base + total.T[: len(base)] @ samples / len(s.label), target, sums

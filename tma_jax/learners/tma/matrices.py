@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from tma_jax.learners.tma.objective import Projections
 from tma_jax.learners.tma.problem import Problem
 from tma_jax.learners.tma.settings import TMASettings
-from tma_jax.numerics.spectral import scaled_eigenvectors
+from tma_jax.numerics.spectral import eigh, scaled_eigenvectors
 
 # A direction counts toward the effective rank from this share of the largest singular value.
 _NEGLIGIBLE = 0.01
@@ -62,7 +62,7 @@ def finish(
     # In this unit, the square of a dying row does not underflow.
     unit = jax.lax.stop_gradient(jnp.abs(jnp.vstack(pruned)).max()) + 1e-30
     grams = [(matrix / unit) @ (matrix / unit).T for matrix in pruned]
-    largest = jnp.concatenate([jnp.linalg.eigh(gram)[0] for gram in grams]).max()
+    largest = jnp.concatenate([eigh(gram)[0] for gram in grams]).max()
     floor = jax.lax.stop_gradient(_NEGLIGIBLE**2 * largest)
     turns = [
         scaled_eigenvectors(_tempering, x, floor, unit / start_scale, temper)[1] for x in grams
