@@ -16,12 +16,12 @@ from tma_jax import (
     SelectorSettings,
     StreamSettings,
     TMASettings,
+    setup,
 )
 from tma_jax.benchmark import Comparison, Experiment, Protocol, compare, run_benchmark
 from tma_jax.benchmark.results import write_json
 from tma_jax.benchmark.runner import fixed_rows, run_key
 from tma_jax.cli.main import guarded
-from tma_jax.cli.runtime import start_jax
 from tma_jax.data import read_samples
 from tma_jax.evaluation.plots import plot_bars, plot_effort
 from tma_jax.progress import progress_bar
@@ -139,7 +139,7 @@ def report(
 
 def launch(experiment: Callable[[], None]) -> None:
     def main(_: list[str]) -> None:
-        start_jax()
+        setup()
         sys.exit(guarded(experiment))
 
     # --help lists only the flags that the main module defines or adopts.

@@ -78,9 +78,9 @@ def test_telemetry_and_preallocation_are_off_unless_the_user_chose(own):
     names = "ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY", "XLA_PYTHON_CLIENT_PREALLOCATE"
     environment = {name: value for name, value in os.environ.items() if name not in names}
     code = f"""
-import os, jax._src.xla_bridge as bridge, tma_jax.cli.label, tma_jax.cli.runtime
+import os, jax._src.xla_bridge as bridge, tma_jax.cli.label, tma_jax.runtime
 assert not bridge.backends_are_initialized()  # They read the environment only once.
-tma_jax.cli.runtime.start_jax()
+tma_jax.setup()
 print(*map(os.environ.get, {names}))
 """
     environment |= dict.fromkeys(names, own) if own else {}
@@ -90,8 +90,8 @@ print(*map(os.environ.get, {names}))
 
 SHARDED = """
 import sys, jax, numpy as np
-from tma_jax.cli.runtime import start_jax
-start_jax(distributed=sys.argv[2] == "hosts")
+from tma_jax import setup
+setup(distributed=sys.argv[2] == "hosts")
 from tma_jax import tuning
 from tma_jax.data import read_samples
 from tma_jax.features import dinov2, sample_features
@@ -145,7 +145,7 @@ def test_a_scheduler_can_end_a_distributed_job():
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     alone = {"TMA_COORDINATOR": address, "TMA_PROCESS_COUNT": "1", "TMA_PROCESS_INDEX": "0"}
-    code = "from tma_jax.cli.runtime import *; start_jax(distributed=True); print(); input()"
+    code = "from tma_jax import setup; setup(distributed=True); print(); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-uc", code], env=os.environ | alone, **pipes) as job:
         job.stdout.readline()

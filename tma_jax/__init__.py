@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tma_jax.learners.methods import LearnerSettings
     from tma_jax.learners.svm import SVMSettings
     from tma_jax.learners.tma import TMASettings
+    from tma_jax.runtime import setup
     from tma_jax.selection import SelectorSettings
     from tma_jax.storage import load_adapter, load_model, save_adapter, save_model
     from tma_jax.workspace import Workspace, open_workspace
@@ -43,6 +44,7 @@ __all__ = [
     "open_workspace",
     "save_adapter",
     "save_model",
+    "setup",
 ]
 # Imported when first used, so that a quick command never waits for JAX.
 __getattr__, __dir__, _ = lazy_loader.attach(
@@ -55,6 +57,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "learners.methods": ["LearnerSettings"],
         "learners.svm": ["SVMSettings"],
         "learners.tma": ["TMASettings"],
+        "runtime": ["setup"],
         "selection": ["SelectorSettings"],
         "storage": ["load_adapter", "load_model", "save_adapter", "save_model"],
         "workspace": ["Workspace", "open_workspace"],

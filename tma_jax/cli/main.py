@@ -5,6 +5,7 @@ import io
 import os
 import sqlite3
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 
 from absl import flags
@@ -74,9 +75,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
     words = values(arguments)[1:]
     if words and not getattr(command, "TAKES_WORDS", False):
         raise InputError(f"Unexpected argument {words[0]!r}; see tma {name} --help.")
-    from tma_jax.cli.runtime import start_jax
+    from tma_jax.runtime import setup
 
-    start_jax(distributed="distributed" in values and values.distributed)
+    setup(distributed="distributed" in values and values.distributed)
     command.run(values, *words)
 
 
@@ -84,6 +85,7 @@ def guarded(action: Callable[[], None]) -> int:
     """Runs `action` and returns an exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows takes few characters.
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         action()
     except (InputError, flags.Error, OSError, sqlite3.Error, MemoryError) as error:
