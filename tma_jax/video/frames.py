@@ -52,7 +52,7 @@ def frame_files(folder: Path) -> dict[int, Path]:
 
 
 @contextlib.contextmanager
-def _video_stream(file: Path) -> Iterator[Any]:
+def video_stream(file: Path) -> Iterator[Any]:
     av = video_library()
     # Cameras write tags in any encoding. Before version 19, PyAV must be told to accept that.
     options = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -78,7 +78,7 @@ def _upright(frame: Any) -> Image.Image:
 def _decoded_in_turn(file: Path) -> Iterator[Any]:
     """A packet that cannot be decoded gives None, so that it shifts no later frame."""
     lost: list[int] = []  # Their times. A codec may store frames in another order than it shows.
-    with _video_stream(file) as stream:
+    with video_stream(file) as stream:
         for packet in stream.container.demux(stream):
             try:
                 frames = packet.decode()
@@ -97,7 +97,7 @@ def _decoded(file: Path) -> Iterator[Any]:
     """Threads report damage too late to place it, and at the file's end they only stop early.
     So a damaged file is decoded again without them, and goes on from where they were."""
     done, last_packet, last_frame = 0, 0, 0
-    with _video_stream(file) as stream, contextlib.suppress(video_library().FFmpegError):
+    with video_stream(file) as stream, contextlib.suppress(video_library().FFmpegError):
         if _has_timestamps(stream):
             stream.codec_context.thread_type = "AUTO"
             for packet in stream.container.demux(stream):
@@ -112,7 +112,7 @@ def _decoded(file: Path) -> Iterator[Any]:
 
 
 def _video_frames(file: Path, fps: float | None) -> Iterator[Frame]:
-    with _video_stream(file) as stream:
+    with video_stream(file) as stream:
         tick = float(stream.time_base) if _has_timestamps(stream) and not fps else None
         # AVI stores only the times of decoding.
         stamp_of = operator.attrgetter("dts" if stream.container.format.name == "avi" else "pts")
@@ -157,7 +157,7 @@ def frame_count(video: Path, *, exact: bool = False) -> int:
     if video.is_dir():
         files = frame_files(video)
         return max(files) - min(files) + 1
-    with _video_stream(video) as stream:
+    with video_stream(video) as stream:
         seconds = (stream.container.duration or 0) / video_library().time_base
         stated = 0 if exact else stream.frames or round(seconds * (stream.guessed_rate or 0))
         return stated or sum(packet.size > 0 for packet in stream.container.demux(stream))
@@ -174,7 +174,7 @@ def frame_rate(video: Path) -> float | None:
             raise InputError(f"Cannot read the seqinfo.ini of {video}: {error}") from error
         require_positive(frameRate=rate)
         return rate
-    with _video_stream(video) as stream:
+    with video_stream(video) as stream:
         rate = float(stream.guessed_rate or DEFAULT_FPS)
         # For a bare stream that states no rate, FFmpeg reports its default.
         return rate if _has_timestamps(stream) or rate != DEFAULT_FPS else None
