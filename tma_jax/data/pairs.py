@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 SAME, UNKNOWN, DIFFERENT = 1, 0, -1
-_TIMES_THE_TYPICAL = 2
+TIMES_THE_TYPICAL = 2
 
 
 def membership(groups: np.ndarray, weights: np.ndarray) -> scipy.sparse.csc_array:
@@ -46,7 +46,7 @@ class PairLabels(NamedTuple):
     def evened(self) -> "PairLabels":
         """Weighs down whoever has over twice the images of the typical matched person."""
         images = np.einsum("ab,b->a", self.relation == SAME, self._sizes())
-        most = _TIMES_THE_TYPICAL * np.median(images[images > 1]) if (images > 1).any() else 1
+        most = TIMES_THE_TYPICAL * np.median(images[images > 1]) if (images > 1).any() else 1
         return self._replace(weights=np.minimum(1, most / images))
 
     def sample_weights(self) -> np.ndarray:
