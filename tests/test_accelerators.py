@@ -12,11 +12,13 @@ import jax
 import numpy as np
 import pytest
 
-from tma_jax import TMASettings, tuning
+from tma_jax import TMASettings, setup, tuning
 from tma_jax.benchmark import paper_trial, random_splits
 from tma_jax.cli.main import guarded
 from tma_jax.data import Samples
 from tma_jax.features import dinov2, lomo, tuned
+from tma_jax.learners import tma
+from tma_jax.learners.tma import low_rank
 from tma_jax.numerics.half import has_half_products
 from tma_jax.tuning.network import Tail
 
@@ -34,6 +36,12 @@ def test_the_trial_lowers_for_cuda_and_tpu(people):
     assert lowers(
         lambda x, key: paper_trial(x, split, key, None, TMASettings()), features, jax.random.key(0)
     )
+
+
+def test_the_segments_lower_for_cuda_and_tpu(monkeypatch):
+    monkeypatch.setattr(low_rank, "_runs_in_segments", lambda: True)
+    key, problem = jax.random.key(0), tma.make_problem(np.eye(8), np.arange(8) // 2)
+    assert lowers(lambda x: tma.epoch(tma.init(key, x), key, x, solver="stochastic"), problem)
 
 
 def test_the_extractors_and_the_tuning_step_lower_for_cuda_and_tpu(weights, monkeypatch):
@@ -78,7 +86,10 @@ def test_telemetry_and_preallocation_are_off_unless_the_user_chose(own):
     names = "ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY", "XLA_PYTHON_CLIENT_PREALLOCATE"
     environment = {name: value for name, value in os.environ.items() if name not in names}
     code = f"""
-import os, jax._src.xla_bridge as bridge, tma_jax.cli.label, tma_jax.runtime
+import os, jax, jax._src.xla_bridge as bridge
+before = os.environ.get("XLA_FLAGS"), dict(jax.config.values)
+import tma_jax.cli.label, tma_jax.runtime
+assert before[0] == os.environ.get("XLA_FLAGS") and before[1].items() <= jax.config.values.items()
 assert not bridge.backends_are_initialized()  # They read the environment only once.
 tma_jax.setup()
 print(*map(os.environ.get, {names}))
@@ -86,6 +97,42 @@ print(*map(os.environ.get, {names}))
     environment |= dict.fromkeys(names, own) if own else {}
     found = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert found.split() == ([own] * 3 if own else ["1", "1", "false"])
+
+
+@pytest.mark.parametrize(
+    ("own", "expected"),
+    [
+        ("", "--xla_gpu_enable_triton_gemm=false"),
+        ("--xla_dump_to=x", "--xla_dump_to=x --xla_gpu_enable_triton_gemm=false"),
+        ("--xla_gpu_enable_triton_gemm=true", "--xla_gpu_enable_triton_gemm=true"),
+        ("flags.txt", "flags.txt"),
+    ],
+)
+def test_setup_turns_triton_off_unless_the_user_chose(own, expected, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"XLA_FLAGS": own})
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    setup()
+    setup()
+    assert os.environ["XLA_FLAGS"] == expected
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({"CUDA_VISIBLE_DEVICES": "3"}, [0]),
+        ({"CUDA_VISIBLE_DEVICES": "2,3", "SLURM_GPUS_PER_TASK": "2"}, [0, 1]),
+        ({"CUDA_VISIBLE_DEVICES": "0,1"}, None),  # The node's tasks share them.
+        ({"CUDA_VISIBLE_DEVICES": "3", "JAX_LOCAL_DEVICE_IDS": "0"}, None),
+        ({}, None),
+    ],
+)
+def test_a_slurm_task_takes_the_gpus_that_are_bound_to_it(environment, expected, monkeypatch):
+    given = {}
+    monkeypatch.setattr(os, "environ", dict(environment))
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *_, **named: given.update(named))
+    setup(distributed=True)
+    assert given["local_device_ids"] == expected
 
 
 SHARDED = """

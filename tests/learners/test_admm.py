@@ -11,6 +11,7 @@ from tma_jax.learners import tma
 from tma_jax.learners.tma import admm, low_rank, objective, stochastic
 from tma_jax.learners.tma.objective import LOSSES
 from tma_jax.learners.tma.problem import pair_problem
+from tma_jax.numerics.segments import SEGMENT, scan_in_segments
 
 pytestmark = pytest.mark.usefixtures("float64")
 LITERAL_LOSSES = {
@@ -135,6 +136,47 @@ def test_steps_without_a_gram_matrix_are_the_same(monkeypatch):
     expected = run()
     monkeypatch.setattr(low_rank, "_GRAM_UP_TO", 0)
     np.testing.assert_allclose(run(), expected, atol=1e-12)
+
+
+def test_segments_equal_the_plain_scan_with_their_gradients(monkeypatch):
+    problem, model, _ = case(7)
+    sweeps = []
+
+    def counted(*arguments):
+        states, count = scan_in_segments(*arguments)
+        jax.debug.callback(sweeps.append, count)
+        return states, count
+
+    def moved(eta, margin, samples):
+        def loss(score, label):
+            return jax.nn.softplus(margin - label * score)
+
+        given = problem._replace(samples=samples)
+        options = {"solver": "stochastic", "steps": 700, "loss": loss}
+        return tma.epoch(tma.init(KEY, given, model), KEY, given, tma.Rates(eta=eta), **options)
+
+    def results(in_segments):
+        monkeypatch.setattr(low_rank, "_runs_in_segments", lambda: in_segments)
+        sweep = jax.jit(jax.vmap(lambda eta: moved(eta, 0.5, problem.samples)[0].model))
+        slope = jax.jit(jax.grad(lambda *x: moved(*x)[1].dual_residual, (0, 1, 2)))
+        return jax.tree.leaves([sweep(jnp.array([0.01, 1.5])), slope(0.3, 0.5, problem.samples)])
+
+    # Three blocks, of which the last is not full.
+    monkeypatch.setattr(low_rank, "_BLOCK_BYTES", 8 * SEGMENT * 3 * model[0][:, 0].nbytes)
+    monkeypatch.setattr(low_rank, "scan_in_segments", counted)
+    for found, expected in zip(results(True), results(False), strict=True):
+        assert np.isfinite(expected).all() and np.any(expected)
+        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+    # The seams agree at once at the small η, and not at the large one.
+    assert len(sweeps) == 6 and min(sweeps) == 1 and max(sweeps) > 1
+
+
+def test_the_segments_memory_does_not_grow_with_the_steps():
+    steps, rank = 200_000, 631
+    shapes = [((632, 4, rank), "f"), ((rank,), "f"), ((steps, 2), "i"), ((steps, 10), "f")]
+    arguments = (jax.ShapeDtypeStruct(*shape) for shape in shapes)
+    memory = low_rank._segmented.lower(objective.HINGE, *arguments).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < 4 * low_rank._BLOCK_BYTES < 12 * steps * rank / 5
 
 
 def test_the_designs_example_equals_separate_runs(people):

@@ -5,7 +5,8 @@ K̃ = A + u gᵀ + v pᵀ and P̃ = B − w (p − g)ᵀ, so three r-vectors car
 """
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -20,10 +21,13 @@ from tma_jax.learners.tma.objective import (
     score_vectors,
 )
 from tma_jax.learners.tma.stochastic import Draws
+from tma_jax.numerics.segments import SEGMENT, scan_in_segments
 
 _GRAM_UP_TO = 4096
 _LANES = 32
+_BLOCK_BYTES = 64 << 20  # of the states that the segments keep at once, in each trial
 Vectors = tuple[jax.Array, jax.Array, jax.Array]
+Rows = Sequence[jax.Array] | jax.Array
 Totals = tuple[jax.Array, jax.Array]
 
 
@@ -43,7 +47,12 @@ class Scalars(NamedTuple):
 
 
 def _step(
-    carry: Vectors, probe: Sequence[jax.Array], gallery: Sequence[jax.Array], s: Scalars, loss: Loss
+    carry: Vectors,
+    probe: Rows,
+    gallery: Rows,
+    s: Scalars,
+    loss: Loss,
+    total: Callable[[jax.Array], jax.Array],
 ) -> Vectors:
     """The next (u, v, w). `probe` and `gallery` are a sample's projections by A, K, B and P."""
     u, v, w = carry
@@ -51,7 +60,7 @@ def _step(
 
     def pull(alike_p: jax.Array, alike_g: jax.Array) -> jax.Array:
         sides = Projections(alike_p, gap), Projections(alike_g, jnp.zeros_like(gap))
-        return s.eta * loss_and_pull(loss, projected_score(*sides, _total_in_lanes), s.label)[1]
+        return s.eta * loss_and_pull(loss, projected_score(*sides, total), s.label)[1]
 
     alike_p = probe[0] + u * s.last_gp + v * s.last_pp
     alike_g = gallery[0] + u * s.last_gg + v * s.last_pg
@@ -71,6 +80,7 @@ def _total_in_lanes(terms: jax.Array) -> jax.Array:
 def _scan(
     loss: Loss, table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.Array
 ) -> Totals:
+    """Runs the steps on `table` (n, 4, r). Returns each sample's coefficients in ΣK̃ and ΣP̃."""
     rank = len(first_w)
     extra = (0, -rank % _LANES)
     table, first_w = jnp.pad(table, [(0, 0), (0, 0), extra]), jnp.pad(first_w, extra)
@@ -85,7 +95,7 @@ def _scan(
 
     def one(carry: Any, inputs: Any) -> tuple[Any, None]:
         (p, g), values = inputs
-        u, v, w = _step(carry[0], rows(p), rows(g), Scalars(*values), loss)
+        u, v, w = _step(carry[0], rows(p), rows(g), Scalars(*values), loss, _total_in_lanes)
         return ((u, v, w), tuple(map(add, carry[1], (p, g, p, g), (v, u, w, w)))), None
 
     # Four tables where two would do: XLA copies a table that is written twice in one step.
@@ -93,6 +103,56 @@ def _scan(
     start = ((zero, zero, first_w), (zeros,) * 4)
     v, u, w_at_p, w_at_g = jax.lax.scan(one, start, (pairs.astype(jnp.uint32), scalars))[0][1]
     return (v + u)[:, :rank], (w_at_g - w_at_p)[:, :rank]
+
+
+def _in_blocks(
+    loss: Loss, table: jax.Array, first_w: jax.Array, pairs: jax.Array, scalars: jax.Array
+) -> Totals:
+    """`_scan`, a block of steps at a time, with each block's segments side by side."""
+    steps, first = len(pairs), jnp.zeros((3, len(first_w)), table.dtype).at[2].set(first_w)
+    segments = math.ceil(steps / SEGMENT)
+    blocks = math.ceil(segments / max(_BLOCK_BYTES // (SEGMENT * first.nbytes), 1))
+    order = jnp.arange(blocks * math.ceil(segments / blocks) * SEGMENT).reshape(blocks, -1)
+    # A state is a difference of terms this large, so it is known only up to their rounding.
+    tolerance = jnp.finfo(table.dtype).eps * Scalars(*scalars[0]).eta * jnp.abs(table).max()
+
+    def step(state: jax.Array, inputs: Any) -> jax.Array:
+        (p, g), values = inputs
+        u, v, w = state
+        return jnp.stack(_step((u, v, w), table[p], table[g], Scalars(*values), loss, jnp.sum))
+
+    def block(carry: Any, numbers: jax.Array) -> tuple[Any, None]:
+        state, (alike, apart) = carry
+        # The last block is filled up with the first steps again, which add nothing.
+        inputs = pairs[numbers % steps], scalars[numbers % steps]
+        states, _ = scan_in_segments(step, state, inputs, tolerance)
+        p, g = jnp.where(numbers < steps, inputs[0].T, len(table))
+        u, v, w = states.swapaxes(0, 1)
+        alike = alike.at[p].add(v, mode="drop").at[g].add(u, mode="drop")
+        apart = apart.at[p].add(-w, mode="drop").at[g].add(w, mode="drop")
+        return (states[-1], (alike, apart)), None
+
+    zeros = jnp.zeros_like(table[:, 0])
+    return jax.lax.scan(block, (first, (zeros, zeros)), order)[0][1]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _segmented(loss: Loss, table: jax.Array, *arguments: jax.Array) -> Totals:
+    """`_in_blocks`, with the derivatives of `_scan`, since its own loop cannot be reversed."""
+    # The arrays that a user's loss closes over become arguments, to keep their derivatives.
+    closed, constants = jax.closure_convert(loss, table[0, 0, 0], table[0, 0, 0])
+
+    def run(runner: Callable[..., Totals], constants: list, *arguments: jax.Array) -> Totals:
+        return runner(lambda score, label: closed(score, label, *constants), *arguments)
+
+    steps = jax.custom_jvp(functools.partial(run, _in_blocks))
+    steps.defjvp(functools.partial(jax.jvp, functools.partial(run, _scan)))
+    return steps(constants, table, *arguments)
+
+
+def _runs_in_segments() -> bool:
+    """An accelerator spends far longer launching a step than computing it. A CPU does not."""
+    return jax.default_backend() != "cpu"
 
 
 def _products(first: jax.Array, second: jax.Array, left: jax.Array, right: jax.Array) -> jax.Array:
@@ -136,7 +196,8 @@ def low_rank_epoch(
     rows = (fixed[0], projected[0], fixed[1], projected[1])
     table = jnp.stack([jnp.pad(x, [(0, 0), (0, rank - x.shape[1])]) for x in rows], axis=1)
     w = jnp.pad(w, (0, rank - len(w)))
-    alike, apart = _scan(loss, table, w, draws.pairs[1:], jnp.column_stack(s)[1:])
+    run = _segmented if _runs_in_segments() else _scan
+    alike, apart = run(loss, table, w, draws.pairs[1:], jnp.column_stack(s)[1:])
     sums = Projections(alike, apart.at[p].add(-w).at[g].add(w))
     return jax.tree.map(
         lambda base, total: base + total.T[: len(base)] @ samples / len(s.label), target, sums
