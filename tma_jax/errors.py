@@ -1,8 +1,10 @@
 """Errors that a user can act on. The command line prints each as one line."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from pathlib import Path
 
 NOTHING_TO_LEARN = "The samples are all identical, so there is nothing to learn from."
+_MOST_NAMED = 20
 
 
 class InputError(ValueError):
@@ -23,6 +25,15 @@ class FullError(InputError):
 
 class StaleError(InputError):
     """A request speaks of something that has changed since it was shown."""
+
+
+def several_recordings(source: Path, names: Iterable[str], advice: str = "") -> InputError:
+    first = sorted(set(names))
+    listed = ", ".join(first[:_MOST_NAMED])
+    if len(first) > _MOST_NAMED:
+        listed += f" and {len(first) - _MOST_NAMED} more"
+    advice = advice or "Pass one at a time."
+    return InputError(f"{source} holds several recordings: {listed}. {advice}")
 
 
 def require_choice(name: str, value: str, choices: Collection[str]) -> None:

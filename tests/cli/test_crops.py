@@ -5,14 +5,15 @@ import unicodedata
 
 import av
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 from tma_jax.cli.main import main
 from tma_jax.data import read_samples
+from tma_jax.data.crop_folders import read_clock
 from tma_jax.video import tracklets
 from tma_jax.video.boxes import read_boxes
-from tma_jax.video.clocks import read_clock
 from tma_jax.video.footage import draw_footage
 
 WIDTH, HEIGHT, FRAMES = 320, 160, 12
@@ -390,3 +391,90 @@ def test_the_columns_after_a_mot_header_stay_as_written(tmp_path):
     (tmp_path / "b.txt").write_text(text([(1, 7, 10, 20, 30, 40, 0.5, -1, 2, 3)], header))
     boxes = read_boxes(tmp_path / "b.txt")
     assert (boxes.places.tolist(), boxes.rest) == ([[10, 20, 30, 40]], [["0.5", "-1", "2", "3"]])
+
+
+@pytest.mark.parametrize("further", [(), (0.9, -1, -1, -1)])
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("names", [None, "V{}"])
+def test_a_header_of_numbered_columns(crop, further, index, names):
+    table = pd.DataFrame([(*box, *further) for box in BOXES])
+    table = table.rename(columns=lambda n: names.format(n + 1) if names else n)
+    assert "Left out" not in crop(table.to_csv(index=index))
+    assert_crops(crop.day)
+
+
+def test_an_index_without_a_header_is_not_taken_for_the_frame(crop):
+    assert "number the rows" in crop(pd.DataFrame(BOXES).to_csv(header=False), fails=True)
+    alone = [(*box, 1) for box in BOXES if box[1] == 1]
+    crop(text(alone))
+    assert_crops(crop.day, [box[:6] for box in alone])
+
+
+def test_the_boxes_of_two_videos_in_one_file(crop):
+    others = [(f, t + 3, *box) for f, t, *box in BOXES]
+    assert "recordings: lines 1 to 33, lines 34 to 66" in crop(text(BOXES + others), fails=True)
+    rows = [(*box, "gate.mp4") for box in BOXES] + [(*box, "yard.mp4") for box in others]
+    named = text(rows, "frame,id,x,y,w,h,source")
+    assert "cameras gate.mp4, yard.mp4" in crop(named, fails=True)
+    crop(named, "--box_camera", "gate.mp4")
+    assert_crops(crop.day)
+    crop(text(sorted(BOXES, key=lambda box: box[1])))
+    assert_crops(crop.day)
+
+
+def write_frames(folder, names):
+    folder.mkdir()
+    for number, name in names.items():
+        picture(number).save(folder / f"{name}.png")
+    return folder
+
+
+def test_a_folder_with_a_missing_frame(crop, tmp_path):
+    folder = write_frames(tmp_path / "frames", {n: n for n in range(1, FRAMES + 1) if n != 5})
+    seen = [box for box in BOXES if box[0] != 5]
+    for boxes in (BOXES, seen):  # The file was lost after the tracker ran, or before.
+        said = crop(text(boxes), video=folder)
+        assert "has no frame 5" in said and "by its number" in said
+        assert_crops(crop.day, seen)
+    crop(text(seen[:-3]), video=folder)
+    assert_crops(crop.day, seen[:-3])
+    counted = [(f - (f > 5), *box) for f, *box in seen]
+    assert "by its position" in crop(text(counted), video=folder)
+    assert_crops(crop.day, seen)
+    assert "--frames_by position" in crop(text(counted[:-3]), video=folder)
+    assert "--frames_by" not in crop(text(counted[:-3]), "--frames_by", "position", video=folder)
+    assert_crops(crop.day, seen[:-3])
+
+
+def test_snapshots_across_midnight(crop, tmp_path):
+    names = {n: f"23-59-{48 + 2 * n}" if n < 6 else f"00-00-{2 * n - 12:02d}" for n in range(1, 13)}
+    folder = write_frames(tmp_path / "frames", names)
+    assert "frame rate" not in crop(text(BOXES), video=folder)
+    assert_crops(crop.day)
+    assert read_clock(crop.day / "gate").seconds([1, 12]).tolist() == [0, 22]
+    labels = write_labels(tmp_path / "labels")
+    for number in range(2, FRAMES + 1):
+        (labels / f"gate2_{number}.txt").rename(labels / f"{names[number]}.txt")
+    crop(labels, video=folder)
+    assert_crops(crop.day)
+    assert "named by several times" in crop(labels, fails=True)
+
+
+@pytest.mark.parametrize("name", ["gate.ts", "gate.avi", "gate.mkv"])
+def test_a_recording_whose_first_keyframe_comes_after_8_seconds(crop, tmp_path, name):
+    with av.open(tmp_path / name, "w") as video:
+        options = {"x264-params": "keyint=81:scenecut=0", "crf": "10"}
+        stream = video.add_stream("libx264", 10, options, width=WIDTH, height=HEIGHT)
+        images = [av.VideoFrame.from_image(picture(max(n, 0))) for n in range(-80, FRAMES + 1)]
+        video.mux([*itertools.chain.from_iterable(map(stream.encode, [*images, None]))][1:])
+    for counted in (0, 80):
+        said = crop(text([(f + counted, *box) for f, *box in BOXES]), video=tmp_path / name)
+        assert "first 80 frames cannot be decoded" in said and "--frame_step" not in said
+        assert_crops(crop.day)
+
+
+def test_a_flags_path_may_begin_with_a_tilde(video, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "b.txt").write_text(text(BOXES))
+    assert not main(["crops", f"--video={video}", "--boxes=~/b.txt", "--out=~/day", "--camera=a"])
+    assert (tmp_path / "day/a/boxes.txt").is_file()

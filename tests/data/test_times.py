@@ -126,10 +126,36 @@ def test_a_spreadsheets_dates_are_told_from_seconds_since_midnight(table):
     assert read_samples(file, time_format="seconds").times.tolist() == [45355.5, 45355.75]
 
 
+@pytest.mark.parametrize(
+    ("times", "time_format", "seconds"),
+    [
+        (["23:59:58", "00:00:01"], None, [0, 3]),
+        (["11:59:58 PM", "12:00:01 AM", "1:00:00 AM", "1:00:01 AM"], None, [0, 3, 3602, 3603]),
+        (["235958", "000001"], "%H%M%S", [0, 3]),
+        (["18:00:00", "23:59:00", "00:01:00", "06:00:00"], None, [0, 21_540, 21_660, 43_200]),
+        (["07:00:00", "07:00:01", "22:00:00", "22:00:01"], None, [0, 1, 54_000, 54_001]),
+    ],
+)
+def test_times_of_day_go_on_after_midnight(table, times, time_format, seconds):
+    read = read_samples(table(*times), time_format=time_format).times
+    assert (read - read[0]).tolist() == seconds
+
+
+def test_a_track_crosses_midnight_in_a_table_of_a_whole_day(table):
+    day = [f"{hour}:{minute}:00" for hour in range(24) for minute in (10, 40)]
+    times = read_samples(table(*day, "23:59:58", "00:00:01")).times
+    assert (np.diff(times) > 0).all() and times[-1] - times[-2] == 3
+
+
+def test_crops_that_are_named_by_the_time_of_day(tmp_path):
+    make_images(tmp_path, "a/1/23-59-58.png", "a/1/00-00-01.500.png")
+    assert read_samples(tmp_path, "tracks").times.tolist() == [DAY + 1.5, DAY - 2]
+
+
 def test_the_commands_take_the_flag_that_the_message_names(table, tma, tmp_path):
     data = "--data", table("04/03/2024 18:59:45", "04/03/2024 18:59:46")
     assert "--time_format" in tma("inspect", *data, fails=True)
-    assert "1 tracks" in tma("inspect", *data, "--time_format", "day_first")
+    assert "1 track" in tma("inspect", *data, "--time_format", "day_first")
     work = "--workspace", tmp_path / "work", "--out", tmp_path / "ids.csv"
     said = tma("identify", *work, *data, "--time_format", "day_first", fails=True)
     assert "needs images" in said

@@ -129,7 +129,7 @@ def test_minus_one_in_a_manifest_is_unlabelled(tma, folder, images, truth, tmp_p
     lines = [f"{name},{'Ann' if row < 2 else -1}" for row, name in enumerate(truth)]
     (images / "all.csv").write_text("\n".join(["path,identity", *lines]))
     at = ("--workspace", folder, "--out", tmp_path / "q.csv")
-    assert "80 images (80 new), 1 identities" in tma(
+    assert "80 images (80 new), 1 identity" in tma(
         "workspace", "questions", *at, "--data", images / "all.csv"
     )
     assert len(held(folder).members) == 79

@@ -8,8 +8,10 @@ import pytest
 from PIL import Image
 
 from tma_jax import InputError
-from tma_jax.video.clocks import fit_clock, read_clock, write_clock
+from tma_jax.data.crop_folders import read_clock
+from tma_jax.video.clocks import fit_clock, write_clock
 from tma_jax.video.frames import frame_rate, read_frames
+from tma_jax.video.timestamps import with_seconds
 
 STEADY = list(range(12))
 PAUSED = [*range(6), *range(6006, 6012)]
@@ -91,3 +93,62 @@ def test_a_clock_is_short_and_true(tmp_path, jitter, most_bytes):
     write_clock(tmp_path, fit_clock(None, dict(zip(frames.tolist(), seconds, strict=True))))
     assert (tmp_path / "clock.json").stat().st_size < most_bytes
     np.testing.assert_allclose(read_clock(tmp_path).seconds(frames), seconds, rtol=0, atol=0.0021)
+
+
+def seconds_of(stamps):
+    return [seconds for seconds, _ in with_seconds(((x, None) for x in stamps), 0.1)]
+
+
+def test_stray_timestamps_affect_no_other_frame():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        true = np.arange(200) / 10 + rng.choice([0, 0.3, 600]) * (np.arange(200) >= 150)
+        first, count = rng.integers(1, 100), rng.choice([1, 2, 30])
+        stamps = true + 5000
+        stamps[first : first + count] += rng.choice([-1, 1]) * rng.choice([5, 300, 4000])
+        np.testing.assert_allclose(seconds_of(stamps), true, atol=1e-6)
+
+
+def test_time_increases_whatever_the_timestamps():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        stamps = np.cumsum(rng.choice([0, 0.1, 0.1, 0.1, -7, 7, 0.01], 100))
+        assert (np.diff(seconds_of([None if rng.random() < 0.1 else x for x in stamps])) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("stamps", "seconds"),
+    [
+        ([300, 0.1, 0.2, 0.3], [0, 0.1, 0.2, 0.3]),
+        ([0, 0, 0, 0.24, 0.24, 0.24, 0.48], [0, 0.08, 0.16, 0.24, 0.32, 0.4, 0.48]),
+        ([50, 60, 60.1, 0, 0.1, 5.1], [0, 10, 10.1, 10.2, 10.3, 15.3]),
+    ],
+    ids=["the first is ahead", "bursts", "pauses in two joined files"],
+)
+def test_timestamps_as_recorders_write_them(stamps, seconds):
+    np.testing.assert_allclose(seconds_of(stamps), seconds)
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.ts", "a.nut"])
+def test_a_file_with_one_frame_five_minutes_ahead(tmp_path, name):
+    with av.open(tmp_path / name, "w") as video:
+        stream = video.add_stream("libx264", 10, {"bf": "0"}, width=64, height=32)
+        frames = [
+            av.VideoFrame.from_image(Image.new("RGB", (64, 32), (20 * n,) * 3)) for n in STEADY
+        ]
+        for packet in itertools.chain.from_iterable(map(stream.encode, [*frames, None])):
+            packet.pts += 3000 * (packet.pts == 4)
+            video.mux(packet)
+    frames = list(read_frames(tmp_path / name))
+    assert places(frames) == STEADY
+    np.testing.assert_allclose([frame.seconds for frame in frames], np.divide(STEADY, 10))
+
+
+def test_a_file_with_two_cameras_is_refused(tmp_path):
+    with av.open(tmp_path / "a.mkv", "w") as video:
+        streams = [video.add_stream("mpeg4", 10, width=64, height=32) for _ in range(2)]
+        streams[0].metadata["title"], streams[1].metadata["title"] = "gate", "yard"
+        for stream in 2 * streams:
+            video.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", (64, 32)))))
+    with pytest.raises(InputError, match="several recordings: stream 0 gate, stream 1 yard"):
+        next(read_frames(tmp_path / "a.mkv"))

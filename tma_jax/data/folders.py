@@ -58,15 +58,18 @@ def _with_moments(samples: Samples, stems: np.ndarray, time_format: str | None) 
             raise InputError(f"Two folders in {folder.parent} are named {camera}; rename one.")
         is_cropped = (folder / BOXES_FILE).is_file()
         own_format = None if is_cropped else time_format
-        texts = stems[seen] if "%" in (own_format or "") else [*map(names.frame_time, stems[seen])]
-        times[seen] = time_column(texts, len(texts), f"A name in {folder}", own_format)
+        texts = (
+            stems[seen] if "%" in (own_format or "") else names.frame_times(stems[seen].tolist())
+        )
+        tracks = samples.tracks[seen]
+        times[seen] = time_column(texts, len(texts), f"A name in {folder}", own_format, tracks)
         if is_cropped:
             places = read_places(folder)
-            wanted = zip(samples.tracks[seen], times[seen], strict=True)
+            wanted = zip(tracks, times[seen], strict=True)
             boxes[seen] = [places.get(key, [np.nan] * 4) for key in wanted]
             if (clock := read_clock(folder)) and clock.start is not None:
                 times[seen] = clock.start + clock.seconds(times[seen])
-        elif not on_one_clock(samples.tracks[seen], times[seen]):
+        elif not on_one_clock(tracks, times[seen]):
             times[seen] = np.nan
             notes.append(f"no times in {camera}, as each track counts its own frames")
     return dataclasses.replace(samples, times=times, boxes=boxes).noting(*notes)

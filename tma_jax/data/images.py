@@ -45,7 +45,7 @@ def any_deep(paths: np.ndarray) -> bool:
 def open_image(path: str | Path) -> Image.Image:
     """The upright RGB picture in a file."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as stored:
+        with warnings.catch_warnings(action="ignore"), Image.open(str(path)) as stored:
             if stored.width * stored.height > MAX_PIXELS:
                 raise ValueError(f"it has more than the limit of {MAX_PIXELS:,} pixels")
             image = stored.copy()

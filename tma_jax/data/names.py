@@ -1,7 +1,9 @@
 """What a picture's path says: the field's known names, and the user's own pattern."""
 
+import itertools
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tma_jax.data.tables import column_name
 from tma_jax.errors import InputError, require_choice
@@ -26,6 +28,20 @@ _NUMBERED = re.compile(
 DATE = re.compile(
     r"(?<!\d)((19|20)\d\d[-_. ]?[01]\d[-_. ]?[0-3]\d|\d\d?([-_.:])\d\d?\3(\d\d|\d{4})(?!\d))"
 )
+_AFTER_SECONDS = r"s?(?:[-_.,:]?(?P<digits>\d+))?(?:\s?(?P<half>[ap]m)(?![a-z]))?"
+# As in 20261224_180005, 24-12-2026 at 6.00.05 PM, 18h00m05s and 1798135205123.
+_TIME_FORMS = [
+    re.compile(form, re.IGNORECASE)
+    for form in (
+        r"(?P<date>20\d\d\D?[01]\d\D?[0-3]\d|\d\d[-._]\d\d[-._]20\d\d)\D{0,4}"
+        r"(?P<hour>[01]\d|2[0-3]|\d(?=\D))\D?(?P<minute>[0-5]\d)\D?(?P<second>[0-5]\d)"
+        + _AFTER_SECONDS,
+        r"(?<!\d)(?:(?P<date>\d\d[-._]\d\d[-._]\d\d)\D{1,4})?"
+        r"(?P<hour>[01]?\d|2[0-3])(?P<mark>[-_.:h])(?P<minute>[0-5]\d)(?:(?P=mark)|m)"
+        r"(?P<second>[0-5]\d)(?!\d|(?P=mark)\d\d(?!\d))" + _AFTER_SECONDS,
+        r"(?<![\d.])(?P<count>1[2-9]\d{8})[._]?(?P<digits>\d*)",
+    )
+]
 # The folders of a partition, and the values of a column `split`.
 SPLITS = {
     name: part
@@ -76,14 +92,43 @@ def numbered_people(stems: Sequence[str], *, any_name: bool) -> list[str]:
     return list(map(person, stems))
 
 
-def frame_time(stem: str) -> str:
-    """A date and time in a file's name, or else its last run of digits."""
-    date = re.search(r"(20\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)(?:\D?(\d+))?", stem)
-    if date:
-        return "{}-{}-{}T{}:{}:{}.{}".format(*date.groups("0"))
-    if date := re.search(r"(\d\d([-.])\d\d\2(?:20\d\d))\D(\d\d)\D?(\d\d)\D?(\d\d)", stem):
-        return "{0} {2}:{3}:{4}".format(*date.groups())  # The column shows which is the day.
-    return ["", *re.findall(r"\d+(?:\.\d+)?", stem)][-1]
+class TimedName(NamedTuple):
+    """A file's name, split around the time in it."""
+
+    before: str
+    time: str  # in whole seconds, as `time_column` reads it
+    digits: str  # those right after the seconds: a fraction, or a counter
+    after: str
+
+
+def _timed_name(form: re.Pattern, stem: str) -> TimedName | None:
+    if not (found := form.search(stem)):
+        return None
+    parts = found.groupdict("")
+    if "count" in parts:
+        time = parts["count"]
+    else:
+        date = parts.get("date", "")
+        date = re.sub(r"\D", "" if date[:4].isdecimal() else "-", date)
+        clock = f"{parts['hour']}:{parts['minute']}:{parts['second']}{parts['half']}"
+        time = f"{date} {clock}".strip()
+    return TimedName(stem[: found.start()], time, parts["digits"], stem[found.end() :])
+
+
+def timed_names(stems: Sequence[str]) -> list[TimedName] | None:
+    """By the first form of a time that all these names hold."""
+    for form in _TIME_FORMS:
+        names = list(itertools.takewhile(bool, (_timed_name(form, stem) for stem in stems)))
+        if len(names) == len(stems):
+            return list(filter(None, names))
+    return None
+
+
+def frame_times(stems: Sequence[str]) -> list[str]:
+    """The time in each file's name, or else its last number."""
+    if names := timed_names(stems):
+        return [re.sub(r"(?=\D*$)", f".{name.digits or 0}", name.time, count=1) for name in names]
+    return [["", *re.findall(r"\d+(?:\.\d+)?", stem)][-1] for stem in stems]
 
 
 def _expression(template: str) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tma_jax.data.columns import LABEL_COLUMNS, assemble
 from tma_jax.data.folders import read_folder
+from tma_jax.data.formats import refuse_other_formats
 from tma_jax.data.images import SUFFIXES, any_deep
 from tma_jax.data.samples import Samples, check_count, checked_features
 from tma_jax.data.tables import Table, read_table
@@ -52,6 +53,7 @@ def read_samples(
     elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
         samples = _read_csv(path, time_format)
     else:
+        refuse_other_formats(path, "a CSV manifest, or features as CSV, .npy, .npz or .mat")
         raise InputError(f"{path} is not a folder, an image, or a .csv, .npy, .npz or .mat file.")
     if pattern and not path.is_dir():
         samples = samples.noting("--pattern unused, as this is no folder")

@@ -10,6 +10,7 @@ import numpy as np
 
 from tma_jax.data.arrays import as_array, as_numbers
 from tma_jax.errors import InputError
+from tma_jax.wording import counted
 
 MAX_SAMPLES = 500_000
 _LARGEST_VALUE = 1e15
@@ -57,17 +58,18 @@ class Samples:
         return dataclasses.replace(self, identities=np.array(identities))
 
     def summary(self) -> str:
-        kind = "feature rows" if self.paths is None else "images"
+        found = counted(len(self), "feature row" if self.paths is None else "image")
         if self.features is not None:
-            kind += (
-                f"{' with vectors' * (self.paths is not None)} of {self.features.shape[1]} values"
-            )
-        people, cameras = (len(set(v.tolist()) - {""}) for v in (self.identities, self.cameras))
-        found = f"{len(self)} {kind}, {people} identities, {cameras} cameras"
+            found += "" if self.paths is None else " with vectors"
+            found += f" of {counted(self.features.shape[1], 'value')}"
+        for labels, thing in [(self.identities, "identity"), (self.cameras, "camera")]:
+            found += f", {counted(len(set(labels.tolist()) - {''}), thing)}"
         if self.tracks is not None:
-            found += f", {len(np.unique(self.track_numbers()))} tracks"
+            found += f", {counted(len(np.unique(self.track_numbers())), 'track')}"
         sizes = [f"{np.sum(self.parts == part)} {part}" for part in PARTS if part in self.parts]
-        return "; ".join([found, *["split into " + ", ".join(sizes)] * bool(sizes), *self.notes])
+        if sizes:
+            found += f"; split into {', '.join(sizes)}"
+        return "; ".join([found, *self.notes])
 
     def rules_off(self) -> list[str]:
         """What cannot apply, because the data lacks something."""
@@ -138,7 +140,9 @@ def checked_features(features: Any, source: str | Path = "The features") -> np.n
         )
     bad = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
     if len(bad):
-        rows = ", ".join(map(str, bad[:10])) + (f" and {len(bad) - 10} more" * (len(bad) > 10))
+        rows = ", ".join(map(str, bad[:10]))
+        if len(bad) > 10:
+            rows += f" and {len(bad) - 10} more"
         raise InputError(f"{source}: NaN or infinity in rows {rows} (counting from 0).")
     if max(matrix.max(), -matrix.min()) > _LARGEST_VALUE:
         raise InputError(f"{source}: values beyond {_LARGEST_VALUE:g} would overflow; scale them.")

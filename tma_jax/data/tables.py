@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tma_jax.data.formats import refuse_other_formats
 from tma_jax.errors import InputError
 from tma_jax.files import atomic_write
 
@@ -77,6 +78,7 @@ def _refuse_swallowed_rows(
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
     """Reads from the first row that `is_header` accepts; titles above it are passed over."""
+    refuse_other_formats(path, f"a CSV file with {expected}")
     try:
         text = path.read_text(encoding="utf-8-sig")
         top = "\n".join(text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN])

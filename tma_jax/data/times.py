@@ -15,7 +15,7 @@ import numpy as np
 from tma_jax.data.arrays import as_array
 from tma_jax.data.samples import text_column
 from tma_jax.data.tables import MISSING, is_number
-from tma_jax.data.tracks import DAY, is_date, spans
+from tma_jax.data.tracks import DAY, frames_in_order, is_date, spans
 from tma_jax.errors import InputError, require_choice
 
 TIME_FORMATS = ("day_first", "month_first", "seconds", "spreadsheet")
@@ -26,6 +26,8 @@ TIME_FORMAT_HELP = (
 _RECENT, _UNITS = (1.2e9, 2.2e9), (1, 1e3, 1e6, 1e9)
 # A spreadsheet counts days. These are its numbers for 1970, and for the years 2009 to 2064.
 _SPREADSHEET_1970, _SPREADSHEET_RECENT = 25_569, (40_000, 60_000)
+# Gaps between times of day, in seconds.
+_BRIEF_GAP, _LONG_GAP, _DAYTIME_GAP = 600, 3600, 18 * 3600
 _DATE_FORMATS = (
     *(f"%Y{mark}%m{mark}%d" for mark in ("-", "/", ":", ".", "_", "")),
     *(f"%d{mark}%m{mark}{year}" for mark in "./-" for year in ("%Y", "%y")),
@@ -194,6 +196,26 @@ def _are_days(times: np.ndarray, tracks: np.ndarray, name: str) -> bool:
     )
 
 
+def _over_midnight(seconds: np.ndarray) -> np.ndarray:
+    """Times of day. If they lie around midnight, those before their longest gap are a day later."""
+    ordered = np.sort(seconds)
+    gaps = np.diff(ordered, append=ordered[-1])
+    at_midnight = DAY - (ordered[-1] - ordered[0])
+    goes_on = at_midnight < _BRIEF_GAP and gaps.max() > _LONG_GAP
+    if goes_on or gaps.max() > _DAYTIME_GAP:
+        return seconds + DAY * (seconds <= ordered[gaps.argmax()])
+    return seconds
+
+
+def _times_of_day(seconds: np.ndarray, tracks: np.ndarray | None) -> np.ndarray:
+    """Even in a column that fills the whole day, a track may cross midnight."""
+    seconds = _over_midnight(seconds)
+    if tracks is not None and np.ptp(seconds) > _DAYTIME_GAP:
+        for rows in frames_in_order(np.unique(tracks, return_inverse=True)[1], seconds):
+            seconds[rows] = _over_midnight(seconds[rows])
+    return seconds
+
+
 def time_column(
     values: Any,
     size: int,
@@ -218,6 +240,9 @@ def time_column(
     if not known.any():
         return times
     times[known] = _read(texts[known].tolist(), name, time_format)
+    is_clock = "%" in (time_format or "") or not is_number(texts[known][0])
+    if is_clock and times[known].min() >= 0 and times[known].max() < DAY:
+        times[known] = _times_of_day(times[known], None if tracks is None else tracks[known])
     if given.dtype == np.float32 and is_date(times).any():
         raise InputError(f"{name}: float32 rounds a date to two minutes. Use float64.")
     if time_format == "spreadsheet" or (

@@ -11,7 +11,10 @@ BOX_FORMATS = ("xywh", "xyxy", "cxcywh")
 _FRAME = "frame frame_num frame_nr frameid frame_count"
 _TRACK = "track id object_id obj_id target_id"
 _CONFIDENCE, _CLASS = "confidence conf score", "class_name class class_id cls"
-_CAMERA = "camera cameraid camera_name video video_id video_name source_id stream_id sequence"
+_CAMERA = (
+    "camera cameraid camera_name video video_id video_name source_id stream_id sequence seq "
+    "sequence_name seq_name clip clip_id recording channel"
+)
 _START = ("left x1 x_min xmin xtl", "top y1 y_min ymin ytl")
 _END = ("right x2 x_max xmax xbr", "bottom y2 y_max ymax ybr")
 _CENTRE = ("x_center center_x xcenter cx xc", "y_center center_y ycenter cy yc")
@@ -37,6 +40,20 @@ class Header(NamedTuple):
     def ordered(self, row: list[str]) -> list[str]:
         row = row + [""] * len(self.cells)
         return [place if isinstance(place, str) else row[place] for place in self.order]
+
+
+def numbered_header(cells: list[str]) -> Header | None:
+    """For columns without names, pandas writes 0, 1, 2, ... and R writes V1, V2, V3, ....
+
+    They are in MOT's order, after any index.
+    """
+    matches = [re.fullmatch(r"([a-z_ ]*)(\d+)", cell.lower()) for cell in cells]
+    columns = {place: found for place, found in enumerate(matches) if found}
+    numbers = [int(found[2]) for found in columns.values()]
+    counted = list(range(len(numbers) + 1))
+    if len(numbers) < 6 or numbers not in (counted[:-1], counted[1:]):
+        return None
+    return Header(cells, "xywh", [*columns], -1)
 
 
 def read_header(cells: list[str], path: Path, box_format: str | None) -> Header | None:

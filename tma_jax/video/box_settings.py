@@ -27,10 +27,14 @@ class BoxSettings:
         str | None, "The camera whose rows to take, if the table has several cameras."
     ] = None
     classes: Annotated[str | None, "The classes to crop, like 0,2 or person."] = None
+    frames_by: Annotated[
+        str | None, "What the tracker knew a folder's files by: their number, or their position."
+    ] = None
 
     def __post_init__(self) -> None:
         require_positive(frame_step=self.frame_step)
         require_choice("--box_format", self.box_format or "xywh", BOX_FORMATS)
+        require_choice("--frames_by", self.frames_by or "number", ("number", "position"))
         if self.box_resolution and not re.fullmatch(r"[1-9]\d*[xX][1-9]\d*", self.box_resolution):
             raise InputError("Write --box_resolution as width x height, like 1280x720.")
 

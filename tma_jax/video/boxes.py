@@ -1,7 +1,7 @@
 """A tracker's output as MOT text (frame, track, left, top, width, height), or as a named table."""
 
 import csv
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +9,19 @@ import numpy as np
 from tma_jax.data.crop_folders import BOXES_FILE as BOXES_FILE
 from tma_jax.data.crop_folders import PREVIEW_FILE as PREVIEW_FILE
 from tma_jax.data.crop_folders import TRACKLETS_FILE as TRACKLETS_FILE
+from tma_jax.data.formats import VIDEO_SUFFIXES, refuse_other_formats
 from tma_jax.data.samples import normal_name
 from tma_jax.data.tables import MISSING, is_number
-from tma_jax.errors import InputError
+from tma_jax.errors import InputError, several_recordings
 from tma_jax.files import atomic_write
-from tma_jax.video.box_columns import Header, read_header
+from tma_jax.video.box_columns import Header, numbered_header, read_header
 from tma_jax.video.detections import NO_TRACK, track_array, track_number
 
 MAX_BYTES = 500_000_000
+WANTED = "MOT text, with a line of frame, track, left, top, width, height for each box"
 # With a larger share of bad or of repeated boxes, it is the file that is wrong.
 MOST_BAD, _MOST_REPEATED = 0.25, 0.01
+_SHORTEST_RUN = 10  # boxes of a recording
 Rows = list[tuple[int, list[str]]]  # each one's line in the file, and its cells
 
 
@@ -38,6 +41,7 @@ class Boxes(NamedTuple):
 def read_lines(path: Path) -> list[str]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB; split it.")
+    refuse_other_formats(path, WANTED)
     try:
         return path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
@@ -131,19 +135,60 @@ def checked_boxes(path: Path, rows: Rows, box_format: str, untracked: int | None
     return Boxes(frames, tracks, places, [cells[6:] for _, cells in rows], lines, tuple(notes))
 
 
+def _refuse_row_numbers(path: Path, rows: Rows) -> None:
+    """Without a header, an index would be read as the frame, and the frame as the track."""
+    table = [cells for _, cells in rows if len(cells) > 6 and cells[0].isdecimal()]
+    if len(table) < max(3, len(rows) - 1):
+        return
+    counts_rows = (np.diff([float(cells[0]) for cells in table]) == 1).all()
+    # One person at a time also gives a frame per row, but has more left edges than tracks.
+    second, third = ({cells[column] for cells in table} for column in (1, 2))
+    if counts_rows and len(second) > len(third):
+        raise InputError(
+            f"{path}: the first column seems to number the rows. Save the table without its "
+            "index, or with a header that names its columns."
+        )
+
+
+def _refuse_joined_runs(path: Path, boxes: Boxes) -> None:
+    """Those of several videos in one file: the frames start again, with other tracks."""
+    runs = np.split(np.arange(len(boxes.frames)), np.flatnonzero(np.diff(boxes.frames) < 0) + 1)
+    if len(runs) == 1 or min(map(len, runs)) < _SHORTEST_RUN:
+        return
+    # A file that is sorted by track or by class starts again too.
+    in_frame_order = all((np.diff(boxes.frames[run]) == 0).any() for run in runs)
+    classes = [{tuple(boxes.rest[row][1:2]) for row in run} for run in runs]
+    tracks = [set(boxes.tracks[run].tolist()) - {NO_TRACK} for run in runs]
+    if in_frame_order and classes[0] & classes[1] and all(tracks) and not tracks[0] & tracks[1]:
+        names = (f"lines {boxes.lines[run[0]]} to {boxes.lines[run[-1]]}" for run in runs)
+        advice = "Each starts its frames again. Split the file, or sort it by frame if it is one."
+        raise several_recordings(path, names, advice)
+
+
+def _camera_column(header: Header | None, rows: Rows) -> int:
+    """The one that the header names so, or else one that holds a video's name; or -1."""
+    if header and header.camera >= 0:
+        return header.camera
+    cells = rows[0][1] if rows else []
+    return next(
+        (n for n, x in enumerate(cells) if PurePath(x).suffix.lower() in VIDEO_SUFFIXES), -1
+    )
+
+
 def _of_one_camera(path: Path, header: Header | None, rows: Rows, camera: str | None) -> Rows:
-    if not header or header.camera < 0:
+    if (column := _camera_column(header, rows)) < 0:
         if camera:
             raise InputError(f"--box_camera needs a header with a camera column; {path} has none.")
         return rows
-    names = [plain_label("".join(cells[header.camera :][:1])) for _, cells in rows]
+    names = [plain_label("".join(cells[column:][:1])) for _, cells in rows]
     found, wanted = sorted(set(names) - {""}), camera and plain_label(camera)
     if wanted in found:
         return [row for row, name in zip(rows, names, strict=True) if name == wanted]
     if camera or len(found) > 1:
+        title = header.cells[column] if header and column < len(header.cells) else column + 1
         raise InputError(
-            f"{path}: the column {header.cells[header.camera]!r} holds the cameras "
-            f"{', '.join(found[:20])}. Pass the one that this video shows as --box_camera."
+            f"{path}: the column {title!r} holds the cameras {', '.join(found[:20])}. Pass the "
+            "one that this video shows as --box_camera."
         )
     return rows
 
@@ -165,6 +210,9 @@ def read_boxes(
     for line, cells in enumerate(map(_cells, read_lines(path)), 1):
         if not any(cells) or (header and cells == header.cells):
             continue
+        if not rows and (found := numbered_header(cells)):
+            header = found
+            continue
         if not any(map(is_number, cells[:2])) and sum(map(is_number, cells)) < 5:
             found = read_header(cells, path, box_format)
             if found and rows:
@@ -173,12 +221,16 @@ def read_boxes(
             if not rows:
                 continue
         rows.append((line, cells))
+    if not header:
+        _refuse_row_numbers(path, rows)
     rows = [
         (line, [cell.replace(",", ".") for cell in (header.ordered(cells) if header else cells)])
         for line, cells in _of_one_camera(path, header, rows, camera)
     ]
     box_format = box_format or (header.box_format if header else "xywh")
-    return checked_boxes(path, rows, box_format, untracked)
+    boxes = checked_boxes(path, rows, box_format, untracked)
+    _refuse_joined_runs(path, boxes)
+    return boxes
 
 
 def first_frame(boxes: Boxes) -> int:

@@ -1,4 +1,4 @@
-"""The frames of a video file, or of a folder of numbered images."""
+"""The frames of a video file, or of a folder of images."""
 
 import configparser
 import contextlib
@@ -6,15 +6,17 @@ import functools
 import heapq
 import itertools
 import operator
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from tma_jax.data.images import SUFFIXES, open_image
-from tma_jax.errors import InputError, require_positive
+from tma_jax.errors import InputError, require_positive, several_recordings
+from tma_jax.video.frame_folders import FrameFiles, read_frame_names
+from tma_jax.video.timestamps import with_seconds
 
 DEFAULT_FPS = 25  # FFmpeg's too
 
@@ -35,20 +37,22 @@ def video_library() -> Any:
     return av
 
 
-def numbered_files(folder: Path, suffixes: Iterable[str]) -> dict[int, Path]:
-    """The files in order of the last number in each name."""
-    files = [f for f in folder.iterdir() if f.suffix.lower() in suffixes and f.name[0] != "."]
-    numbers = {int(runs[-1]): file for file in files if (runs := re.findall(r"\d+", file.stem))}
-    if len(numbers) != len(files) or not files:
-        raise InputError(
-            f"{folder} must hold the files of one video ({', '.join(sorted(suffixes))}), each with "
-            "its own frame number in the name."
-        )
-    return dict(sorted(numbers.items()))
+def frame_files(folder: Path) -> FrameFiles:
+    return read_frame_names(folder / "img1" if (folder / "img1").is_dir() else folder, SUFFIXES)
 
 
-def frame_files(folder: Path) -> dict[int, Path]:
-    return numbered_files(folder / "img1" if (folder / "img1").is_dir() else folder, SUFFIXES)
+def _only_stream(file: Path, video: Any) -> Any:
+    """A cover picture or a thumbnail is stored as a video stream too."""
+    cover = video_library().stream.Disposition.attached_pic
+    streams = [one for one in video.streams.video if not one.disposition & cover]
+    streams = [one for one in streams if one.frames != 1] or streams[:1]
+    if not streams:
+        raise InputError(f"{file} holds no video.")
+    if len(streams) > 1:
+        names = [f"stream {x.index} {x.metadata.get('title', '')}".strip() for x in streams]
+        advice = f"Copy one out, with `ffmpeg -i FILE -map 0:{streams[0].index} -c copy ONE.mkv`."
+        raise several_recordings(file, names, advice)
+    return streams[0]
 
 
 @contextlib.contextmanager
@@ -58,9 +62,7 @@ def video_stream(file: Path) -> Iterator[Any]:
     options = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         with file.open("rb") as stream, av.open(stream, "r", **options) as video:
-            if not video.streams.video:
-                raise InputError(f"{file} holds no video.")
-            yield video.streams.video[0]
+            yield _only_stream(file, video)
     except av.FFmpegError as error:
         raise InputError(f"Cannot read the video {file}: {error.strerror}.") from error
 
@@ -76,16 +78,23 @@ def _upright(frame: Any) -> Image.Image:
 
 
 def _decoded_in_turn(file: Path) -> Iterator[Any]:
-    """A packet that cannot be decoded gives None, so that it shifts no later frame."""
+    """A packet that cannot be decoded gives None, so that it shifts no later frame.
+
+    Those before the first keyframe give nothing: a player or a tracker never sees them.
+    """
+    has_begun = False
     lost: list[int] = []  # Their times. A codec may store frames in another order than it shows.
     with video_stream(file) as stream:
         for packet in stream.container.demux(stream):
+            has_begun = has_begun or packet.is_keyframe
             try:
                 frames = packet.decode()
             except video_library().FFmpegError:
-                heapq.heappush(lost, packet.pts or 0)
+                if has_begun:
+                    heapq.heappush(lost, packet.pts or 0)
                 continue
             for frame in frames:
+                has_begun = True
                 while lost and (frame.pts is None or lost[0] <= frame.pts):
                     heapq.heappop(lost)
                     yield None
@@ -117,30 +126,48 @@ def _video_frames(file: Path, fps: float | None) -> Iterator[Frame]:
         # AVI stores only the times of decoding.
         stamp_of = operator.attrgetter("dts" if stream.container.format.name == "avi" else "pts")
         step = 1 / (fps or float(stream.guessed_rate or DEFAULT_FPS))
-    origin, previous = None, -step
-    for number, frame in enumerate(_decoded(file)):
-        seconds = previous + step  # It stands in for a timestamp that is missing or runs backwards.
-        if tick and frame is not None and stamp_of(frame) is not None:
-            stamp = stamp_of(frame) * tick
-            origin = stamp - seconds if origin is None else origin
-            seconds = stamp - origin if stamp - origin > previous else seconds
+
+    def stamp(frame: Any) -> float | None:
+        ticks = None if frame is None else stamp_of(frame)
+        return None if ticks is None or tick is None else ticks * tick
+
+    stamped = ((stamp(frame), frame) for frame in _decoded(file))
+    for number, (seconds, frame) in enumerate(with_seconds(stamped, step)):
         yield Frame(number, seconds, None if frame is None else functools.partial(_upright, frame))
-        previous = seconds
+
+
+def _folder_frames(folder: Path, fps: float | None) -> Iterator[Frame]:
+    """A missing file is a damaged frame, unless the folder only samples a video."""
+    (files, times), rate = frame_files(folder), fps or frame_rate(folder) or DEFAULT_FPS
+    first, last = min(files), max(files)
+    numbers = list(files) if last - first >= 1.5 * len(files) else list(range(first, last + 1))
+    if fps or times is None:
+        seconds = [(number - first) / rate for number in numbers]
+    else:
+        seconds = np.interp(numbers, list(files), times).tolist()
+    for number, time in zip(numbers, seconds, strict=True):
+        picture = functools.partial(open_image, files[number]) if number in files else None
+        yield Frame(number - first, time, picture)
 
 
 def read_frames(video: Path, fps: float | None = None) -> Iterator[Frame]:
-    """A frame's time is its timestamp, unless `fps` is given or there is none.
+    """A frame's time is its timestamp or the time in its name, unless `fps` is given.
 
     A folder's files are placed by their numbers, so a missing file shifts no other.
     """
-    if not video.is_dir():
-        return _video_frames(video, fps)
-    files, rate = frame_files(video), fps or frame_rate(video) or DEFAULT_FPS
-    first = min(files)
-    return (
-        Frame(number - first, (number - first) / rate, functools.partial(open_image, file))
-        for number, file in files.items()
-    )
+    return _folder_frames(video, fps) if video.is_dir() else _video_frames(video, fps)
+
+
+def frames_before_keyframe(video: Path) -> int:
+    """How many frames at the start are not shown, as when a recorder joins a running stream."""
+    with video_stream(video) as stream:
+        for count, packet in enumerate(stream.container.demux(stream)):
+            if packet.is_keyframe:
+                return count
+            with contextlib.suppress(video_library().FFmpegError):
+                if packet.decode():
+                    break
+    return 0
 
 
 def frame_size(video: Path) -> tuple[int, int]:
@@ -155,7 +182,7 @@ def frame_size(video: Path) -> tuple[int, int]:
 def frame_count(video: Path, *, exact: bool = False) -> int:
     """Unless it is `exact`, it comes from the header, where a pause may count as frames."""
     if video.is_dir():
-        files = frame_files(video)
+        files = frame_files(video).files
         return max(files) - min(files) + 1
     with video_stream(video) as stream:
         seconds = (stream.container.duration or 0) / video_library().time_base
@@ -166,6 +193,8 @@ def frame_count(video: Path, *, exact: bool = False) -> int:
 def frame_rate(video: Path) -> float | None:
     """The nominal rate, or None if nothing tells the frames' times."""
     if video.is_dir():
+        if (seconds := frame_files(video).seconds) is not None:
+            return 1 / float(np.median(np.diff(np.unique(seconds))))
         about, file = configparser.ConfigParser(), video / "seqinfo.ini"  # as in MOTChallenge
         try:
             about.read(video.parent / file.name if video.name == "img1" else file, "utf-8-sig")

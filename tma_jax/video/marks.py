@@ -13,7 +13,7 @@ _DIGITS = 16  # of each digest
 
 def _compressed_frames(video: Path) -> Iterator[bytes]:
     if video.is_dir():
-        yield from (file.read_bytes() for file in frame_files(video).values())
+        yield from (file.read_bytes() for file in frame_files(video).files.values())
     else:
         with video_stream(video) as stream:
             yield from (bytes(packet) for packet in stream.container.demux(stream) if packet.size)

@@ -2,17 +2,38 @@
 
 from pathlib import Path
 
+from tma_jax.data.formats import refuse_other_formats
 from tma_jax.data.tables import is_number
-from tma_jax.errors import InputError
-from tma_jax.video.boxes import Boxes, checked_boxes, read_lines
-from tma_jax.video.frames import numbered_files
+from tma_jax.errors import InputError, several_recordings
+from tma_jax.video.boxes import WANTED, Boxes, checked_boxes, read_lines
+from tma_jax.video.frame_folders import FrameFiles, read_frame_names, visible_files
+
+
+def _is_table(file: Path) -> bool:
+    return any(line.count(",") >= 5 for line in read_lines(file)[:1])
+
+
+def _refuse_other_folders(folder: Path) -> None:
+    files = [file for file in visible_files(folder) if file.is_file() and file.stat().st_size]
+    texts = [file for file in files if file.suffix.lower() == ".txt"]
+    if texts and _is_table(texts[0]):
+        if len(tables := [file.name for file in texts if _is_table(file)]) > 1:
+            raise several_recordings(folder, tables)
+        raise InputError(f"{folder} holds no file for each frame; pass {tables[0]} itself.")
+    if files and not texts:
+        refuse_other_formats(files[0], WANTED)
+
+
+def label_files(folder: Path) -> FrameFiles:
+    folder = folder / "labels" if (folder / "labels").is_dir() else folder
+    _refuse_other_folders(folder)
+    return read_frame_names(folder, [".txt"])
 
 
 def read_labels(folder: Path, box_format: str | None = None, untracked: int | None = None) -> Boxes:
     """A line is: class, centre and size as fractions of the frame, [confidence], [track]."""
-    folder = folder / "labels" if (folder / "labels").is_dir() else folder
     found = []
-    for frame, file in numbered_files(folder, [".txt"]).items():
+    for frame, file in label_files(folder).files.items():
         for line, cells in enumerate(map(str.split, read_lines(file)), 1):
             if len(cells) > 7:
                 raise InputError(
