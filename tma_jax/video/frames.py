@@ -2,6 +2,7 @@
 
 import configparser
 import contextlib
+import fractions
 import functools
 import heapq
 import itertools
@@ -25,6 +26,15 @@ class Frame(NamedTuple):
     number: int  # from 0
     seconds: float  # since the first frame
     picture: Callable[[], Image.Image] | None  # gives it upright in RGB; a damaged frame has none
+
+
+class Display(NamedTuple):
+    """How a player shows the frames. Colours are in FFmpeg's numbers, where 2 is unspecified."""
+
+    pixel_aspect: fractions.Fraction = fractions.Fraction(1)  # an upright pixel's width / height
+    matrix: int = 2
+    primaries: int = 2
+    transfer: int = 2
 
 
 def video_library() -> Any:
@@ -177,6 +187,20 @@ def frame_size(video: Path) -> tuple[int, int]:
             with contextlib.suppress(InputError):
                 return frame.picture().size
     raise InputError(f"{video} has no frames that can be decoded.")
+
+
+def display_of(video: Path) -> Display:
+    if video.is_dir():
+        return Display()
+    with video_stream(video) as stream:
+        for packet in stream.container.demux(stream):
+            with contextlib.suppress(video_library().FFmpegError):
+                for frame in packet.decode():
+                    codec = stream.codec_context
+                    aspect = stream.sample_aspect_ratio or codec.sample_aspect_ratio or 1
+                    aspect = fractions.Fraction(aspect) ** (-1 if frame.rotation % 180 else 1)
+                    return Display(aspect, frame.colorspace, codec.color_primaries, codec.color_trc)
+    return Display()
 
 
 def frame_count(video: Path, *, exact: bool = False) -> int:
