@@ -4,6 +4,7 @@ import contextlib
 import glob
 import hashlib
 import os
+import re
 import shutil
 import sys
 import uuid
@@ -16,15 +17,12 @@ import platformdirs
 from tma_jax.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
-_NETWORK_KINDS = (
-    "nfs",
-    "cifs",
-    "smb",
-    "fuse.sshfs",
-    "fuse.gcsfuse",
-    "fuse.drive",
-    "lustre",
-    "ceph",
+# Linux's names for file systems, or their beginnings. FUSE's own prefix is left out.
+_NETWORK_KINDS = re.compile(
+    "9p|afs|alluxio|beegfs|blobfuse|ceph|cifs|curlftpfs|daos|davfs|drive|drvfs|gcsfuse|geesefs|gfs2"
+    "|glusterfs|goofys|google-drive|gpfs|grpcfuse|gvfs|hdfs|juicefs|lustre|mfs|mmfs|mountpoint-s3"
+    "|nfs|ocfs2|onedriver|orangefs|panfs|prl_fs|pvfs2|quobyte|rclone|s3fs|s3ql|seaweedfs|smb|sshfs"
+    "|vboxsf|virtiofs|vmhgfs|wekafs"
 )
 
 
@@ -62,8 +60,8 @@ def is_on_a_network(folder: Path, mounts: Path = Path("/proc/mounts")) -> bool:
     holding = {
         row[1]: row[2] for row in table if folder.is_relative_to(row[1].replace(r"\040", " "))
     }
-    kind = holding.get(max(holding, key=len, default=""), "")
-    return kind.startswith(_NETWORK_KINDS) or folder.drive.startswith("\\\\")
+    kind = holding.get(max(holding, key=len, default=""), "").removeprefix("fuse.")
+    return bool(_NETWORK_KINDS.match(kind)) or folder.drive.startswith("\\\\")
 
 
 def _sync(descriptor: int) -> None:

@@ -9,7 +9,7 @@ from tests.data.tensors import Tensor
 from tma_jax.data.samples import checked_features, text_column
 from tma_jax.data.times import read_time
 from tma_jax.errors import InputError
-from tma_jax.files import user_path
+from tma_jax.files import is_on_a_network, user_path
 from tma_jax.video.detections import read_detections
 
 ROWS = np.array([[8, 16, 32, 64], [2, 4, 12, 24]], np.float32)
@@ -55,3 +55,12 @@ def test_paths_are_read_as_a_shell_would(tmp_path, monkeypatch):
     assert user_path("~draft.csv") == Path("~draft.csv")
     with pytest.raises(InputError, match="not NoneType"):
         user_path(None)
+
+
+@pytest.mark.parametrize(
+    "kind", ["gpfs", "beegfs", "fuse.glusterfs", "fuse.rclone", "fuse.s3fs", "9p", "fuse.ceph-fuse"]
+)
+def test_network_file_systems_are_known(tmp_path, kind):
+    (mounts := tmp_path / "mounts").write_text(f"a / ext4\nb /far {kind}\nc /far/disk fuseblk\n")
+    assert is_on_a_network(Path("/far/work"), mounts)
+    assert not is_on_a_network(Path("/far/disk/work"), mounts)

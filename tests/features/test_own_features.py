@@ -140,13 +140,14 @@ def test_cuda_is_asked_for_true_float32_and_a_fallback_gets_one_note(
         create(self, ["CPUExecutionProvider"], *others)
 
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print(asked.append("libraries")))
     monkeypatch.setattr(session, "_create_inference_session", create_on_the_cpu)
     if gpu == "works":
         monkeypatch.setattr(session, "get_providers", lambda _: ["CUDAExecutionProvider"])
     networks._session.cache_clear()
     network = onnx_features(save_network(tmp_path / "n.onnx"))
     assert describe_images(draw_scene(2).images, network).shape == (4, 24)
-    assert asked[0] == ("CUDAExecutionProvider", {"use_tf32": 0})
+    assert asked[:2] == ["libraries", ("CUDAExecutionProvider", {"use_tf32": 0})]
     assert caplog.text.count("runs on the CPU") == (gpu != "works")
     assert not capsys.readouterr().out
 
@@ -154,7 +155,7 @@ def test_cuda_is_asked_for_true_float32_and_a_fallback_gets_one_note(
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     """Stands for the hub's client, with its cache of links. `main` is at the commit hub["main"]."""
-    commits = {"main": "a" * 40}
+    commits = {"main": "a" * 40, "refs/pr/1": "c" * 40, "old/v1": "d" * 40}
     (blobs := tmp_path / "blobs").mkdir()
     save_network(blobs / "n.onnx", shape=("n", 3, "h", "w"), external=True)
 
@@ -173,11 +174,78 @@ def hub(tmp_path, monkeypatch):
 
 def test_a_network_from_the_hub_is_pinned(hub):
     images = draw_scene(2).images
-    for revision, commit in [("", "a" * 40), ("@" + "b" * 40, "b" * 40)]:
-        address = f"hf://ann/reid{revision}/onnx/n.onnx"
-        network = onnx_features(address, (128, 48), [0] * 3, [1] * 3)
-        assert networks.about(network)["revision"] == commit
+    for repository, commit in [
+        ("hf://ann/reid", "a"),
+        ("hf://models/ann/reid", "a"),
+        (f"hf://ann/reid@{'b' * 40}", "b"),
+        ("hf://ann/reid@refs/pr/1", "c"),
+        ("hf://models/ann/reid@old%2Fv1", "d"),
+        ("https://huggingface.co/ann/reid/blob/main", "a"),
+    ]:
+        network = onnx_features(f"{repository}/onnx/n.onnx", (128, 48), [0] * 3, [1] * 3)
+        assert networks.about(network)["revision"] == commit * 40
         np.testing.assert_allclose(describe_images(images, network), band_means(images), atol=1e-4)
+
+
+def test_weights_behind_links_give_the_same_descriptor(tmp_path):
+    for folder in ("blobs", "snapshot", "alone"):
+        (tmp_path / folder).mkdir()
+    file = save_network(tmp_path / "blobs/n.onnx", external=True)
+    expected = onnx_features(file)
+    assert expected.content == onnx.load(file).SerializeToString()
+    (tmp_path / "alone/n.onnx").symlink_to(file)
+    assert onnx_features(tmp_path / "alone/n.onnx") == expected
+    for name in ("n.onnx", "weights"):
+        (tmp_path / "snapshot" / name).symlink_to((file.parent / name).rename(tmp_path / name[0]))
+    assert onnx_features(tmp_path / "snapshot/n.onnx") == expected
+
+
+def test_weights_outside_the_networks_folder_are_refused(tmp_path):
+    model = onnx.load(save_network(tmp_path / "n.onnx", external=True), load_external_data=False)
+    model.graph.initializer[0].external_data[0].value = "../weights"
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner/n.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(tma_jax.InputError, match="outside its own folder"):
+        onnx_features(tmp_path / "inner/n.onnx")
+
+
+def save_classifier(path, scores, embedding, last_layer="Identity"):
+    """The network of `save_network`, whose first output is two class scores."""
+    model = onnx.load(save_network(path))
+    model.graph.initializer.append(numpy_helper.from_array(np.eye(24, 2, dtype="f4"), "classes"))
+    model.graph.node.append(helper.make_node("MatMul", ["y", "classes"], ["two"]))
+    model.graph.node.append(helper.make_node(last_layer, ["two"], [scores]))
+    model.graph.node.append(helper.make_node("Identity", ["y"], [embedding or "unused"]))
+    del model.graph.output[:]
+    for name in filter(None, (scores, embedding)):
+        model.graph.output.append(helper.make_tensor_value_info(name, FLOAT, None))
+    onnx.save(model, path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("outputs", "wanted"),
+    [
+        (("logits", "out1"), None),
+        (("out0", "embedding"), None),
+        (("out0", "out1", "Softmax"), None),
+        (("out0", "out1"), "out1"),
+    ],
+)
+def test_class_scores_are_not_taken_for_the_embedding(tmp_path, outputs, wanted):
+    file, images = save_classifier(tmp_path / "n.onnx", *outputs), draw_scene(2).images
+    network = onnx_features(file, None, [0] * 3, [1] * 3, output=wanted)
+    np.testing.assert_allclose(describe_images(images, network), band_means(images), atol=1e-4)
+
+
+def test_outputs_that_are_in_doubt_are_named(tmp_path, caplog):
+    file = save_classifier(tmp_path / "n.onnx", "out0", "out1")
+    for wanted in (None, "out2"):
+        with pytest.raises(tma_jax.InputError, match=r"out0 \(2 values\), out1 \(24 values\)"):
+            onnx_features(file, output=wanted)
+    assert "output" not in networks.about(onnx_features(file, output="out0"))
+    onnx_features(save_classifier(file, "logits", None))
+    assert "seems to be class scores" in caplog.text
 
 
 def test_a_workspace_keeps_its_network_from_the_hub(hub, tma, tmp_path):

@@ -5,8 +5,10 @@ import functools
 import hashlib
 import json
 import logging
+import re
+import sys
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,15 @@ import numpy as np
 from tma_jax.errors import InputError
 from tma_jax.features import hub
 from tma_jax.features.pixel_scale import scale_doubt
+from tma_jax.files import user_path
 from tma_jax.numerics.compiled import blocks, pad_to
 
 MAX_BYTES, _LONGEST_SIDE, _MAX_WIDTH = 1_000_000_000, 2048, 65_536
 PIXEL_MEAN, PIXEL_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
 _KINDS = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_SCORES = re.compile("logit|score|prob|softmax|pred|classifier|^(class|cls|label)(es|s)?$")
+_EMBEDDING = re.compile("emb|feat|pool|descriptor|reid|vector")
 _MISSING = "ONNX networks need the onnx extra: in the checkout, pip install '.[onnx]'."
 
 
@@ -39,7 +44,7 @@ class Request(str):
 
 
 def names_onnx(features: str) -> bool:
-    return features.lower().endswith(".onnx") or features.startswith(hub.SCHEME)
+    return features.lower().endswith(".onnx") or hub.is_address(features)
 
 
 def with_content(name: str, content: bytes) -> Network:
@@ -70,6 +75,9 @@ def _session(content: bytes) -> Any:
     load = functools.partial(onnxruntime.InferenceSession, content, options, enable_fallback=False)
     wants_cuda, session = _CUDA in onnxruntime.get_available_providers(), None
     if wants_cuda:
+        # The loader does not find the CUDA that pip installed by itself. This prints its failures.
+        with contextlib.redirect_stdout(sys.stderr):
+            onnxruntime.preload_dlls()
         with contextlib.suppress(Exception):  # Its errors have no common base.
             session = load([(_CUDA, {"use_tf32": 0}), _CPU])  # TF32 would round products.
     try:
@@ -103,42 +111,74 @@ def _picture_input(session: Any) -> tuple[Any, list[bool]]:
     return first, orders
 
 
-def run_network(network: Network, images: np.ndarray) -> np.ndarray:
-    """The first output that has one vector for each of (n, height, width, 3) uint8 images."""
-    session, settings = _session(network.content), about(network)
+def _vector_outputs(session: Any, pixels: np.ndarray) -> dict[str, np.ndarray]:
+    """Those outputs that have one vector for each picture, as (pictures, width), by name."""
+    batch = len(pixels)
+    try:
+        outputs = list(map(np.asarray, session.run(None, {session.get_inputs()[0].name: pixels})))
+    except Exception as error:
+        raise InputError(f"The network fails on an input of {pixels.shape}: {error}") from error
+    vectors = {}
+    for described, output in zip(session.get_outputs(), outputs, strict=True):
+        width = max(output.shape[1:], default=0)
+        is_flat = output.shape[:1] == (batch,) and output.size == batch * width
+        if is_flat and output.dtype.kind == "f" and 1 < width <= _MAX_WIDTH:
+            vectors[described.name] = output.reshape(batch, width)
+    if not vectors:
+        raise InputError(
+            f"The network must give one vector a picture. For {batch} it gives the shapes "
+            f"{', '.join(str(x.shape) for x in outputs)}; export it with its pooling."
+        )
+    return vectors
+
+
+def _run(content: bytes, settings: dict[str, Any], images: np.ndarray) -> dict[str, np.ndarray]:
+    session = _session(content)
     entry, orders = _picture_input(session)
     pixels = ((images / 255 - settings["mean"]) / settings["std"]).astype(_KINDS[entry.type])
     pixels = pixels[..., ::-1] if settings.get("bgr") else pixels
     pixels = pixels.transpose(0, 3, 1, 2) if settings.get("colours_first", orders[0]) else pixels
-    batch, rows = entry.shape[0] if isinstance(entry.shape[0], int) else len(pixels), []
-    for block in blocks(len(pixels), batch):
-        try:
-            outputs = list(
-                map(np.asarray, session.run(None, {entry.name: pad_to(pixels[block], batch)}))
-            )
-        except Exception as error:
-            raise InputError(
-                f"The network fails on pictures of {images.shape[1:3]}: {error}"
-            ) from error
-        flat = (
-            x.reshape(batch, -1)
-            for x in outputs
-            if x.ndim > 1 and len(x) == batch and x.size == batch * max(x.shape[1:])
+    batch = entry.shape[0] if isinstance(entry.shape[0], int) else len(pixels)
+    parts = [
+        _vector_outputs(session, pad_to(pixels[block], batch))
+        for block in blocks(len(pixels), batch)
+    ]
+    return {
+        name: np.concatenate([part[name] for part in parts], dtype=np.float32)[: len(pixels)]
+        for name in parts[0]
+    }
+
+
+def run_network(network: Network, images: np.ndarray) -> np.ndarray:
+    """One vector for each of (n, height, width, 3) uint8 images."""
+    settings = about(network)
+    outputs = _run(network.content, settings, images)
+    vectors = outputs[settings.get("output", next(iter(outputs)))]
+    if not np.isfinite(vectors).all():
+        raise InputError("The network gives NaN or infinity; check --pixel_mean and --pixel_std.")
+    return vectors
+
+
+def _are_scores(name: str, vectors: np.ndarray) -> bool:
+    are_probabilities = vectors.min() >= 0 and np.allclose(vectors.sum(axis=1), 1, atol=1e-3)
+    return bool(_SCORES.search(name.lower()) or are_probabilities)
+
+
+def _chosen_output(outputs: dict[str, np.ndarray], wanted: str | None, file: str | Path) -> str:
+    """The embedding, where the others are known as class scores by their names or values."""
+    if wanted in outputs:
+        return str(wanted)
+    others = [name for name, vectors in outputs.items() if not _are_scores(name, vectors)]
+    candidates = [name for name in others if _EMBEDDING.search(name.lower())][:1] or others
+    if wanted is None and len(candidates) == 1:
+        return candidates[0]
+    if wanted is None and len(outputs) == 1:
+        logging.getLogger("tma_jax").warning(
+            "%s: its output seems to be class scores. Export the layer before them.", file
         )
-        vectors = next(
-            (x for x in flat if x.dtype.kind == "f" and 1 < x.shape[1] <= _MAX_WIDTH), None
-        )
-        if vectors is None:
-            raise InputError(
-                f"The network must give one vector a picture. For {batch} it gives the shapes "
-                f"{', '.join(str(x.shape) for x in outputs)}; export it with its pooling."
-            )
-        if not np.isfinite(vectors).all():
-            raise InputError(
-                "The network gives NaN or infinity; check --pixel_mean and --pixel_std."
-            )
-        rows.append(vectors[: len(pixels[block])])
-    return np.concatenate(rows, dtype=np.float32)
+        return next(iter(outputs))
+    found = ", ".join(f"{name} ({vectors.shape[1]} values)" for name, vectors in outputs.items())
+    raise InputError(f"{file} has the outputs {found}. Pass the embedding as --network_output.")
 
 
 def _named(settings: dict[str, Any], content: bytes) -> Network:
@@ -159,8 +199,11 @@ def _with_size(
     ):
         raise InputError(f"{file} takes pictures of {own[0]}x{own[1]}, not {sides[0]}x{sides[1]}.")
     settings = settings | {"size": sides}
-    width = run_network(_named(settings, content), np.full((2, *sides, 3), 128)).shape[1]
-    return settings | {"width": width}
+    grey = np.full((2, *sides, 3), 128)
+    outputs = _run(content, settings, grey)
+    if (chosen := _chosen_output(outputs, settings.pop("output"), file)) != next(iter(outputs)):
+        settings["output"] = chosen
+    return settings | {"width": run_network(_named(settings, content), grey).shape[1]}
 
 
 def _completed(settings: dict[str, Any], content: bytes, file: str | Path) -> dict[str, Any]:
@@ -180,33 +223,48 @@ def _completed(settings: dict[str, Any], content: bytes, file: str | Path) -> di
 def is_held(features: str, arguments: dict[str, Any], held: str) -> bool:
     """Whether these name the network from the hub that the descriptor `held` stands for."""
     settings = about(held) if is_network(held) else {}
-    if not features.startswith(hub.SCHEME) or "source" not in settings:
+    if not hub.is_address(features) or "source" not in settings:
         return False
-    source = hub.parse_address(settings["source"])
+    try:
+        source = hub.parse_address(settings["source"])
+    except ImportError as error:
+        raise InputError(_MISSING) from error
     pinned = source._replace(revision=settings["revision"])
-    return hub.parse_address(features) in (source, pinned) and arguments.items() <= settings.items()
+    stored = {"output": arguments.get("output")} | settings  # The first output is not stored.
+    return hub.parse_address(features) in (source, pinned) and arguments.items() <= stored.items()
+
+
+def _weights_file(network: Path, address: hub.Address | None, location: str) -> Path:
+    """With any links resolved, which onnx does not follow. The hub's cache is made of them."""
+    if PurePath(location).is_absolute() or ".." in PurePath(location).parts:
+        raise InputError(f"{network} has weights outside its own folder, in {location}.")
+    if address:
+        return hub.download(address.beside(location))[0].resolve()
+    beside_link = network.parent / location
+    return (beside_link if beside_link.exists() else network.resolve().parent / location).resolve()
 
 
 def _read_model(file: str | Path) -> tuple[Any, dict[str, Any]]:
     """The network with all its weights, and where on the hub it is from."""
     import onnx
 
-    address = hub.parse_address(str(file)) if str(file).startswith(hub.SCHEME) else None
-    path, pinned = hub.download(address) if address else (Path(file), None)
+    address = hub.parse_address(str(file)) if hub.is_address(str(file)) else None
+    path, pinned = hub.download(address) if address else (user_path(file), None)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{file} is larger than the limit of {MAX_BYTES // 10**6} MB.")
-    model = onnx.load(path, "protobuf", load_external_data=not pinned)
-    if not pinned:
-        return model, {}
+    model = onnx.load(path, "protobuf", load_external_data=False)
+    weights_file = functools.cache(functools.partial(_weights_file, path, pinned))
     for tensor in filter(onnx.external_data_helper.uses_external_data, model.graph.initializer):
         location = next(entry for entry in tensor.external_data if entry.key == "location")
-        # The cache's files are links, which onnx does not follow.
-        weights = hub.download(pinned.beside(location.value))[0].resolve()
+        weights = weights_file(location.value)
         location.value = weights.name
         onnx.external_data_helper.load_external_data_for_tensor(tensor, str(weights.parent))
-        tensor.ClearField("data_location")
+        tensor.data_location = onnx.TensorProto.DEFAULT
         tensor.ClearField("external_data")
-    return model, {"source": str(file), "revision": pinned.revision}
+        if pinned:  # Stored descriptors hold the digest of a network without this field.
+            tensor.ClearField("data_location")
+    onnx.load_external_data_for_model(model, str(path.parent))  # those inside its nodes
+    return model, {"source": str(file), "revision": pinned.revision} if pinned else {}
 
 
 def onnx_features(
@@ -216,6 +274,7 @@ def onnx_features(
     std: Sequence[float] = PIXEL_STD,
     *,
     bgr: bool = False,
+    output: str | None = None,
 ) -> Network:
     """A descriptor, for wherever one of `FEATURES` is taken.
 
@@ -226,6 +285,7 @@ def onnx_features(
         mean: the network sees (RGB / 255 − mean) / std.
         std: likewise three numbers.
         bgr: the network takes blue first. `mean` and `std` still list red first.
+        output: the name of the output that is the embedding, if several could be.
     """
     if len(mean) != 3 or len(std) != 3 or not np.isfinite([*mean, *std]).all() or min(std) <= 0:
         raise InputError("The pixels' mean and std are three numbers each, and std is above 0.")
@@ -241,7 +301,9 @@ def onnx_features(
     # Models store this as a name, so a later option appears in it only where it is used.
     settings: dict[str, Any] = {"sha256": hashlib.sha256(content).hexdigest(), "size": size}
     settings |= {"mean": list(map(float, mean)), "std": list(map(float, std))}
-    settings = _completed(settings | ({"bgr": True} if bgr else {}), content, file)
+    settings = _completed(
+        settings | {"output": output} | ({"bgr": True} if bgr else {}), content, file
+    )
 
     def describe(images: np.ndarray, mean: Sequence[float], std: Sequence[float]) -> np.ndarray:
         return run_network(_named(settings | {"mean": mean, "std": std}, content), images)
