@@ -22,11 +22,15 @@ class Extractor(NamedTuple):
     settings: str  # part of the cache key
     kind: str = "<f4"  # of its values in the cache
 
+    def start(self, pixels: Sequence[np.ndarray]) -> Any:
+        """Hands up to `pictures_at_once` images of `size` to the device, and does not wait.
+
+        They are padded to one compiled shape, so the result has spare rows at its end.
+        """
+        return self.function(pad_to(np.stack(pixels), pictures_at_once()))
+
     def __call__(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
-        """Describes up to `pictures_at_once` images of `size`, always in one compiled shape."""
-        return np.asarray(self.function(pad_to(np.stack(pixels), pictures_at_once())))[
-            : len(pixels)
-        ]
+        return np.asarray(self.start(pixels))[: len(pixels)]
 
 
 def _lomo(settings: lomo.LomoSettings, size: tuple[int, int] = lomo.IMAGE_SIZE) -> Extractor:
@@ -78,7 +82,7 @@ def resolved(features: str, held: str = "") -> str:
     return networks.onnx_features(features, **arguments)
 
 
-def _run_tuned(descriptor: networks.Network, images: np.ndarray) -> np.ndarray:
+def _run_tuned(descriptor: networks.Network, images: np.ndarray) -> Any:
     return over_devices(tuned.describe, tuned.tuned_weights(descriptor), images)
 
 
@@ -122,5 +126,5 @@ def describe_images(
 def describe_crops(crops: Sequence[Image.Image], features: str) -> np.ndarray:
     """One by one, since a single frame seldom has enough of them to fill a batch."""
     chosen = extractors(features).values()
-    rows = ([one.function(resized(crop, one.size)[None])[0] for one in chosen] for crop in crops)
-    return np.array([np.hstack(row) for row in rows], np.float32)
+    rows = ([one.function(resized(crop, one.size)[None]) for one in chosen] for crop in crops)
+    return np.array([np.hstack(row)[0] for row in rows], np.float32)
