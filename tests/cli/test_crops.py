@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from tma_jax import InputError
 from tma_jax.cli.main import main
 from tma_jax.data import read_samples
 from tma_jax.data.crop_folders import read_clock
@@ -478,3 +479,12 @@ def test_a_flags_path_may_begin_with_a_tilde(video, tmp_path, monkeypatch):
     (tmp_path / "b.txt").write_text(text(BOXES))
     assert not main(["crops", f"--video={video}", "--boxes=~/b.txt", "--out=~/day", "--camera=a"])
     assert (tmp_path / "day/a/boxes.txt").is_file()
+
+
+@pytest.mark.parametrize("row", ["1;1;1,280;20.5;40;90", "1;1;1.280;20,5;40;90"])
+def test_a_thousands_separator_is_no_decimal_mark(tmp_path, row):
+    (tmp_path / "b.txt").write_text(row)
+    with pytest.raises(InputError, match=r"line 1: '1.280' seems to have a thousands separator"):
+        read_boxes(tmp_path / "b.txt")
+    (tmp_path / "b.txt").write_text("1;1;1,280;20,500;40;90")
+    assert read_boxes(tmp_path / "b.txt").places.tolist() == [[1.28, 20.5, 40, 90]]

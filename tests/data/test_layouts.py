@@ -2,6 +2,7 @@
 
 import json
 import struct
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -232,3 +233,12 @@ def test_dates_as_spreadsheets_write_them():
     assert {time_column([f"{form} 18:00:05"], 1)[0] for form in forms} == {1798135205}
     with pytest.raises(InputError, match="either way round"):
         time_column(["01/02/2026 18:00"], 1)
+
+
+@pytest.mark.parametrize(("on_disk", "typed"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_manifest_or_a_pattern_in_the_other_unicode_form(tmp_path, on_disk, typed):
+    make_images(tmp_path, unicodedata.normalize(on_disk, "Entrée/7.png"))
+    name = unicodedata.normalize(typed, "Entrée")
+    assert read_samples(tmp_path, pattern=name + "/{identity}").identities.tolist() == ["7"]
+    (tmp_path / "m.csv").write_text(f"path\n{name}/7.png", encoding="utf-8")
+    assert read_samples(tmp_path / "m.csv").paths.tolist() == [str(*tmp_path.glob("*/7.png"))]

@@ -19,7 +19,7 @@ from tma_jax.data.crop_folders import (
 )
 from tma_jax.data.images import SUFFIXES
 from tma_jax.data.layouts import LAYOUTS, by_layout, printable
-from tma_jax.data.samples import Samples, check_count
+from tma_jax.data.samples import Samples, check_count, normal_name
 from tma_jax.data.times import time_column
 from tma_jax.data.tracks import on_one_clock
 from tma_jax.errors import InputError, NoDataError, require_choice
@@ -106,7 +106,7 @@ def read_folder(
     shown = [printable(file.as_posix()) for file in files]
     notes: list[str] = []
     if pattern:
-        labels = names.by_pattern(shown, pattern)
+        labels = names.by_pattern(list(map(normal_name, shown)), normal_name(pattern))
     else:
         notes, labels = by_layout(root, list(map(PurePosixPath, shown)), layout, expect_tracks)
     columns = {field: [one.get(field, "") for one in labels] for field in set().union(*labels)}

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from tma_jax.errors import InputError
+from tma_jax.files import user_path
 
 MAX_PIXELS = 64_000_000
 _WHITES, _HEADERS_READ = (1, 255, 4095, 65_535), 100
@@ -45,7 +46,7 @@ def any_deep(paths: np.ndarray) -> bool:
 def open_image(path: str | Path) -> Image.Image:
     """The upright RGB picture in a file."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(str(path)) as stored:
+        with warnings.catch_warnings(action="ignore"), Image.open(str(user_path(path))) as stored:
             if stored.width * stored.height > MAX_PIXELS:
                 raise ValueError(f"it has more than the limit of {MAX_PIXELS:,} pixels")
             image = stored.copy()

@@ -1,6 +1,7 @@
 """One entry point for every form of data, and the readers of manifests and feature files."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -90,10 +91,17 @@ def _is_header(names: list[str]) -> bool:
     return bool({"path", *LABEL_COLUMNS} & set(names)) or is_numbered_family(names)
 
 
+def _picture_file(folder: Path, name: str) -> Path:
+    """A manifest and a disk may write é in different ways."""
+    spellings = [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+    files = [folder / user_path(spelling) for spelling in spellings]
+    return next(filter(Path.is_file, files), files[0])
+
+
 def _pictures(path: Path, table: Table, listed: list[str]) -> np.ndarray:
     first_line: dict[Path, int] = {}
     for name, line in zip(listed, table.lines, strict=True):
-        file = path.parent / name
+        file = _picture_file(path.parent, name)
         if not file.is_file():
             raise InputError(f"{path}, line {line}: there is no image {name!r} in {path.parent}.")
         if first_line.setdefault(file, line) != line:
@@ -119,7 +127,7 @@ def _read_csv(path: Path, time_format: str | None) -> Samples:
     notes += _unused("columns", [name for name in table.header if name not in used])
     features = table_features(path, table, vector) if vector or not listed else None
     paths = None
-    if vector and listed and not any((path.parent / name).is_file() for name in listed):
+    if vector and listed and not any(_picture_file(path.parent, name).is_file() for name in listed):
         notes.append("no pictures, as none of the files is there")
     elif listed:
         paths = _pictures(path, table, listed)

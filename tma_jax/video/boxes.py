@@ -1,6 +1,8 @@
 """A tracker's output as MOT text (frame, track, left, top, width, height), or as a named table."""
 
 import csv
+import itertools
+import re
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -137,10 +139,10 @@ def checked_boxes(path: Path, rows: Rows, box_format: str, untracked: int | None
 
 def _refuse_row_numbers(path: Path, rows: Rows) -> None:
     """Without a header, an index would be read as the frame, and the frame as the track."""
-    table = [cells for _, cells in rows if len(cells) > 6 and cells[0].isdecimal()]
+    table = [cells for _, cells in rows if len(cells) > 6 and is_number(cells[0])]
     if len(table) < max(3, len(rows) - 1):
         return
-    counts_rows = (np.diff([float(cells[0]) for cells in table]) == 1).all()
+    counts_rows = (np.diff([float(cells[0].replace(",", ".")) for cells in table]) == 1).all()
     # One person at a time also gives a frame per row, but has more left edges than tracks.
     second, third = ({cells[column] for cells in table} for column in (1, 2))
     if counts_rows and len(second) > len(third):
@@ -148,6 +150,19 @@ def _refuse_row_numbers(path: Path, rows: Rows) -> None:
             f"{path}: the first column seems to number the rows. Save the table without its "
             "index, or with a header that names its columns."
         )
+
+
+def _refuse_thousands_separators(path: Path, rows: Rows) -> None:
+    """A mark that only ever stands as in 1,280 is no decimal mark."""
+    for mark in ".,":
+        cells = ((line, cell) for line, row in rows for cell in row[2:6] if mark in cell)
+        thousands = re.compile(rf"-?[1-9][{mark}]\d{{3}}([.,]\d+)?")
+        first = next(cells, None)
+        if first and all(thousands.fullmatch(cell) for _, cell in itertools.chain([first], cells)):
+            raise InputError(
+                f"{where(path, first[0])}: {first[1]!r} seems to have a thousands separator. Save "
+                "the file without them."
+            )
 
 
 def _refuse_joined_runs(path: Path, boxes: Boxes) -> None:
@@ -210,8 +225,8 @@ def read_boxes(
     for line, cells in enumerate(map(_cells, read_lines(path)), 1):
         if not any(cells) or (header and cells == header.cells):
             continue
-        if not rows and (found := numbered_header(cells)):
-            header = found
+        if not rows and (found := numbered_header(list(map(plain_label, cells)))):
+            header = found._replace(cells=cells)
             continue
         if not any(map(is_number, cells[:2])) and sum(map(is_number, cells)) < 5:
             found = read_header(cells, path, box_format)
@@ -223,10 +238,11 @@ def read_boxes(
         rows.append((line, cells))
     if not header:
         _refuse_row_numbers(path, rows)
-    rows = [
-        (line, [cell.replace(",", ".") for cell in (header.ordered(cells) if header else cells)])
-        for line, cells in _of_one_camera(path, header, rows, camera)
-    ]
+    rows = _of_one_camera(path, header, rows, camera)
+    if header:
+        rows = [(line, header.ordered(cells)) for line, cells in rows]
+    _refuse_thousands_separators(path, rows)
+    rows = [(line, [cell.replace(",", ".") for cell in cells]) for line, cells in rows]
     box_format = box_format or (header.box_format if header else "xywh")
     boxes = checked_boxes(path, rows, box_format, untracked)
     _refuse_joined_runs(path, boxes)
