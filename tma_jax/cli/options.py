@@ -1,6 +1,7 @@
 """Flags that commands share. A settings class is its own list of flags, defaults and help."""
 
 import dataclasses
+import re
 import sys
 import typing
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from tma_jax.data.tracks import FRAMES_PER_TRACK
 from tma_jax.errors import InputError
 from tma_jax.features import hub, networks
 from tma_jax.features.extractors import FEATURES_HELP, resolved
+from tma_jax.files import user_path
 from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.svm import SVMSettings
 from tma_jax.learners.tma import TMASettings
@@ -34,10 +36,23 @@ _DEFINERS: dict[type, Any] = {
 }
 
 
+_PATH_FLAGS = re.compile(
+    r"data|query|gallery|video|boxes|answers|workspace|model|out|plot|render|(\w+_)?embeddings"
+)
+
+
+class _PathParser(flags.ArgumentParser):
+    def parse(self, argument: str) -> str:
+        return str(user_path(argument)) if argument.startswith("~") else argument
+
+
 def define(values: flags.FlagValues, name: str, default: Any, text: str, group: str = MAIN) -> None:
     """A flag of its default's type. A type in place of the default leaves it unset."""
     kind, default = (default, None) if isinstance(default, type) else (type(default), default)
-    _DEFINERS[kind](name, default, text, flag_values=values, module_name=group)
+    if kind is str and _PATH_FLAGS.fullmatch(name):
+        flags.DEFINE(_PathParser(), name, default, text, values, flags.ArgumentSerializer(), group)
+    else:
+        _DEFINERS[kind](name, default, text, flag_values=values, module_name=group)
 
 
 def require(values: flags.FlagValues, name: str, text: str) -> None:
