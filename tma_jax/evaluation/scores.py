@@ -8,7 +8,7 @@ from typing import Protocol
 import jax
 import numpy as np
 
-from tma_jax.numerics.compiled import blocks, precise_jit
+from tma_jax.numerics.compiled import blocks, inner_products, precise_jit
 from tma_jax.numerics.sharding import map_rows
 
 _BLOCK_ENTRIES = 1 << 24
@@ -24,7 +24,7 @@ class Scores(Protocol):
 
 
 @functools.partial(precise_jit, static_argnames="mesh")
-def _products(queries: jax.Array, gallery: jax.Array, mesh: jax.sharding.Mesh | None) -> jax.Array:
+def _products(queries: jax.Array, gallery: jax.Array, mesh: jax.sharding.Mesh) -> jax.Array:
     return map_rows(lambda rows, gallery: rows @ gallery.T, queries, len(queries), mesh, gallery)
 
 
@@ -40,12 +40,10 @@ class VectorScores:
     def shape(self) -> tuple[int, int]:
         return len(self.queries), len(self.gallery)
 
-    @functools.cached_property
-    def _resident_gallery(self) -> jax.Array | np.ndarray:
-        return self.gallery if self.mesh else jax.device_put(self.gallery)
-
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        return np.asarray(_products(self.queries[rows], self._resident_gallery, self.mesh))
+        if self.mesh is None:
+            return np.asarray(inner_products(self.queries[rows], self.gallery))
+        return np.asarray(_products(self.queries[rows], self.gallery, self.mesh))
 
 
 def row_blocks(scores: Scores) -> Iterator[tuple[slice, np.ndarray]]:

@@ -14,11 +14,11 @@ from tma_jax.learners import baselines
 from tma_jax.learners.interface import Learner, Model
 from tma_jax.learners.svm.fit import SVM_METHODS, SVMSettings
 from tma_jax.learners.tma import TMASettings
-from tma_jax.learners.tma.learner import tma_learner
+from tma_jax.learners.tma.learner import tma_learner, whitening_learner
 from tma_jax.learners.training import TrainingSet
 from tma_jax.learners.truncation import cut_to_rank
 
-METHODS = ("tma", "xqda", "kissme", "mlapg", "ladf", *SVM_METHODS, "euclidean")
+METHODS = ("tma", "xqda", "kissme", "mlapg", "ladf", *SVM_METHODS, "whitening", "euclidean")
 _TAKE_WEIGHTS = ("xqda", "kissme")
 _FUSION_SAMPLES = 1000
 
@@ -78,6 +78,8 @@ def _learner(name: str, settings: LearnerSettings) -> Learner:
     require_choice("method", name, METHODS)
     if name == "tma":
         return tma_learner(settings.tma, settings.weigh_people)
+    if name == "whitening":
+        return whitening_learner(settings.tma)
     dimensions = settings.pca_dimensions
     fits: dict[str, Callable[[TrainingSet, np.random.Generator], Model]] = {
         "xqda": functools.partial(baselines.xqda, settings.xqda_regularization),

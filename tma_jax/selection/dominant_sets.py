@@ -136,7 +136,8 @@ def _shortlist(pool: Pool, find_set: FindSet, epsilon: float) -> Shortlist:
             columns = gallery[best]
             graph = pad_to(weights[columns[:, :, None], columns[:, None]], bucket(len(rows)))
         padded = (pad_to(x, bucket(len(rows)), graph.shape[-1]) for x in (edges, present))
-        row, place = np.nonzero(relevant_sets(find_set, graph, *padded, epsilon))
+        members = np.asarray(relevant_sets(find_set, graph, *padded, epsilon))
+        row, place = np.nonzero(members)
         found.append((rows[row], columns[row, place]))
     first, second = map(np.concatenate, zip(*found, strict=True))
     order = np.argsort(-weights[first, second], kind="stable")

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from tma_jax.identity import Log, People
 from tma_jax.identity.log import EMPTY_LOG
 from tma_jax.numerics.compiled import blocks
 from tma_jax.numerics.platt import Platt
-
-if TYPE_CHECKING:
-    from tma_jax.selection.settings import SelectorSettings
 
 MAX_PAIRS = 20_000_000
 _BLOCK_ENTRIES = 1 << 22
@@ -31,6 +28,16 @@ class Shortlist(NamedTuple):
 
     def take(self, index: np.ndarray) -> "Shortlist":
         return Shortlist(self.first[index], self.second[index], self.scores[index])
+
+
+class Settings(Protocol):
+    """What the built-in selectors read of the `SelectorSettings`."""
+
+    @property
+    def per_probe(self) -> int: ...
+
+    @property
+    def epsilon(self) -> float | None: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +60,7 @@ class Pool:
     members: np.ndarray
     scores: Callable[[np.ndarray], np.ndarray]
     people: People
-    settings: "SelectorSettings"
+    settings: Settings
     rng: np.random.Generator
     allowance: int | None = None
     calibrate: Callable[[], Platt | None] = lambda: None

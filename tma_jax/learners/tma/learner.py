@@ -177,3 +177,12 @@ def tma_learner(settings: TMASettings, weigh_people: bool = True) -> Learner:
         functools.partial(_refresh, settings),
         functools.partial(_carry_over, settings),
     )
+
+
+def whitening_learner(settings: TMASettings) -> Learner:
+    """The baseline that shows what K and P add: Euclidean distance in TMA's embedding."""
+
+    def fit(training: TrainingSet, *_: object) -> Model:
+        return Model(_embedding(settings, training), Metric.euclidean(training.width), {})
+
+    return Learner("whitening", fit, refresh=fit)
