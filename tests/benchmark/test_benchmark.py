@@ -52,7 +52,7 @@ def test_every_answer_is_counted(tma, data, tmp_path, cameras, expected):
         [trial[-1]["rank1"] for trial in found["trials"]]
     )
     assert found["configuration"]["learner"]["tma"]["solver"] == "batch"
-    assert len(list((tmp_path / "out").iterdir())) == 3
+    assert len(list((tmp_path / "out").iterdir())) == 4
 
 
 def test_nothing_is_fitted_on_test_people_or_later_batches(data, monkeypatch):

@@ -251,8 +251,8 @@ def test_minus_one_is_unlabelled_in_the_estimators(people, name):
 
 
 def test_the_papers_pairs_cross_cameras(people, monkeypatch):
-    seen, build = [], learner._pair_problem
-    monkeypatch.setattr(learner, "_pair_problem", lambda *a: seen.append(a[1]) or build(*a))
+    seen, build = [], learner._posed
+    monkeypatch.setattr(learner, "_posed", lambda *a: seen.append(a[1]) or build(*a))
     for same_camera_pairs in (True, False):
         fitted(people, same_camera_pairs=same_camera_pairs, epochs=1)
     assert [np.count_nonzero(labels) for labels in seen] == [240 * 239, 240 * 120]

@@ -5,7 +5,14 @@ import pytest
 from experiments.performance import references
 from tma_jax.identity import People
 from tma_jax.numerics.platt import Platt
-from tma_jax.selection import Pool, SelectorSettings, dominant_set, dominant_sets
+from tma_jax.selection import (
+    STRATEGIES,
+    Candidates,
+    Pool,
+    SelectorSettings,
+    dominant_set,
+    dominant_sets,
+)
 
 
 @pytest.mark.parametrize(
@@ -83,3 +90,18 @@ def test_best_first_ignores_what_a_sample_scores_with_everyone(rng):
     for table in (scores, scores + 2 * (own[:, None] + own)):
         pairs = settings.function(Pool(np.arange(200), table.__getitem__, people, settings, rng))
         assert pairs.scores[pairs.second - pairs.first == 100].mean() > 5
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_a_pure_strategy_asks_what_the_selector_asks(rng, name):
+    cameras, scores = rng.integers(3, size=40), rng.normal(size=(40, 40)).astype(np.float32)
+    scores, platt = scores + scores.T, Platt(1, -2)
+    settings = SelectorSettings(name, per_probe=3)
+    pool = Pool(
+        np.arange(40), scores.__getitem__, People(cameras), settings, rng, None, lambda: platt
+    )
+    askable, expected = cameras[:, None] < cameras, settings.function(pool)
+    candidates = Candidates(scores, platt.probability(scores), askable, None, 3)
+    found = np.asarray(jax.jit(STRATEGIES[name])(candidates, jax.random.key(0)))
+    assert found.sum() == len(expected.first) > 0 and not (found & ~askable).any()
+    assert found[expected.first, expected.second].all() == (name != "random")

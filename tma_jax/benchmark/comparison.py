@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tma_jax.benchmark.trial import Trial
 from tma_jax.errors import InputError, require_positive
 
+Results = Mapping[str, Any] | Trial
 _NORMAL_95 = 1.96
 
 
@@ -18,9 +20,18 @@ class Comparison(NamedTuple):
     high: float
 
 
-def _queries(results: Mapping[str, Any], stage: int) -> np.ndarray:
+def _queries(results: Results, stage: int) -> np.ndarray:
     """Three rows: the trial, the person and the rank of each query that has a match."""
-    stages = [trial[stage] for trial in results["trials"]]
+    if isinstance(results, Trial):
+        if results.query_ranks.ndim > 3:
+            raise InputError("Compare one setting with another: these Trials have several.")
+        ranks = np.atleast_2d(np.asarray(results.query_ranks)[..., stage, :])
+        people = np.atleast_2d(np.asarray(results.query_people)[..., stage, :])
+        stages = [{"query_ranks": r, "query_people": p} for r, p in zip(ranks, people, strict=True)]
+    elif "trials" in results:
+        stages = [trial[stage] for trial in results["trials"]]
+    else:
+        raise InputError('These results hold no trials. Of a grid, compare two of its "cells".')
     if "query_ranks" not in stages[0]:
         raise InputError("These results do not hold each query's rank. Run the benchmark again.")
     trials = np.repeat(np.arange(len(stages)), [len(one["query_ranks"]) for one in stages])
@@ -36,13 +47,13 @@ def _clustered_variance(residuals: np.ndarray, clusters: np.ndarray) -> float:
 
 
 def compare(
-    first: Mapping[str, Any],
-    second: Mapping[str, Any],
+    first: Results,
+    second: Results,
     *,
     rank: int = 1,
     stages: tuple[int, int] = (-1, -1),
 ) -> Comparison:
-    """A paired comparison of two results of `run_benchmark`, or of two `results.json` files.
+    """A paired comparison of two results of `run_benchmark`, `results.json` files or `Trial`s.
 
     A person is queried in several trials, and the queries of a trial share one model. So the
     standard error is clustered both by person and by trial (Cameron, Gelbach and Miller, 2011).

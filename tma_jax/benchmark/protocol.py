@@ -40,7 +40,8 @@ class Protocol:
     ] = False
     switching: Annotated[float, "With tracks, the share that have an ID switch."] = 0.0
     compiled: Annotated[
-        bool, "Run the paper's experiment as one program, with trials side by side on accelerators."
+        bool,
+        "Run each trial as one program, side by side on accelerators, as --grid does there.",
     ] = False
 
     def __post_init__(self) -> None:
@@ -91,6 +92,13 @@ class Experiment:
     @property
     def batches(self) -> int:
         return self.protocol.batches if self.selection and not self.clusters else 1
+
+    @property
+    def stages(self) -> int:
+        """How often the model is measured."""
+        if self.selection and self.clusters:
+            return 1 if self.selection.budget == 0 else 2
+        return self.batches
 
 
 class Plan(NamedTuple):

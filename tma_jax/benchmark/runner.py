@@ -1,12 +1,15 @@
-"""Runs the trials of a benchmark, stage by stage, and resumes an interrupted one."""
+"""Runs the trials of benchmarks, stage by stage, and resumes an interrupted one."""
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import inspect
 import json
+import os
 import shutil
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +17,24 @@ import jax
 import numpy as np
 
 from tma_jax.adaptation import Adapter, Oracle, answer_batch
+from tma_jax.benchmark import compiled
 from tma_jax.benchmark import protocol as protocols
+from tma_jax.benchmark.compiled import Job
 from tma_jax.benchmark.identifying import as_delivered, id_figures, identify_stage
 from tma_jax.benchmark.protocol import Experiment, Protocol
-from tma_jax.benchmark.results import Stage, gather, mean_stages, stage_figures
-from tma_jax.benchmark.scoring import gallery_scores, pooled_queries, rank_samples
-from tma_jax.benchmark.trial import random_splits, trial_ranks
+from tma_jax.benchmark.results import Outcome, Stage, gather, mean_stages, stage_figures
+from tma_jax.benchmark.scoring import gallery_scores, pooled_queries, rank_samples, same_samples
+from tma_jax.benchmark.splits import stacked_splits
 from tma_jax.data.samples import Samples, codes
 from tma_jax.embedding.subspace import narrowed
-from tma_jax.errors import InputError
+from tma_jax.errors import FitError
 from tma_jax.evaluation.ranking import QueryRanks
 from tma_jax.features.cache import Rows, fingerprint, sample_features
-from tma_jax.files import atomic_write, content_digest
+from tma_jax.files import atomic_write, content_digest, user_path
 from tma_jax.learners.matcher import Matcher
 from tma_jax.learners.methods import LearnerSettings
-from tma_jax.numerics.sharding import across_hosts, map_trials
+from tma_jax.numerics.sharding import across_hosts
 from tma_jax.progress import Progress, silent
-from tma_jax.selection import SelectorSettings
 from tma_jax.storage.adapters import load_adapter, save_adapter
 from tma_jax.storage.settings import settings_content
 from tma_jax.tuning import TuningSettings, adopt, tune
@@ -67,23 +71,54 @@ def _definition(code: Any) -> Any:
     return source, code.__defaults__, [x for x in bound if not inspect.isfunction(x)]
 
 
-def run_key(samples: Samples, rows: Rows | None, experiment: Experiment) -> str:
-    """Changes with the data, the settings and the code, so that nothing stale is used."""
+def _digest(content: Any) -> str:
+    return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+
+def _data_key(samples: Samples, rows: Rows | None) -> str:
     labels = [column.tolist() for column in (samples.identities, samples.cameras, samples.parts)]
     code = [file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py"))]
     data = fingerprint(np.vectorize(content_digest)(samples.paths) if rows is None else rows)
-    settings = settings_content(experiment), _definition(tuple(_own_code(experiment)))
-    run = (settings, labels, data, code, jax.__version__, jax.process_count())
-    return hashlib.sha256(repr(run).encode()).hexdigest()[:16]
+    return _digest((labels, data, code, jax.__version__, jax.process_count()))
+
+
+def _settings_key(data_key: str, experiment: Experiment) -> str:
+    own_code = _definition(tuple(_own_code(experiment)))
+    return _digest((data_key, settings_content(experiment), own_code))
+
+
+def run_key(samples: Samples, rows: Rows | None, experiment: Experiment) -> str:
+    """Changes with the data, the settings and the code, so that nothing stale is used."""
+    return _settings_key(_data_key(samples, rows), experiment)
+
+
+def _record(folder: Path | None, trial: int) -> Path:
+    return Path(folder or "", f"trial-{trial}.json")
+
+
+def _saved_stages(folder: Path | None, trial: int) -> list[Stage]:
+    record = _record(folder, trial)
+    return json.loads(record.read_text()) if folder and record.exists() else []
+
+
+def _save_stages(folder: Path, trial: int, stages: list[Stage]) -> None:
+    with atomic_write(_record(folder, trial)) as stream:
+        stream.write(json.dumps(stages).encode())
 
 
 def _ranking(
-    matcher: Matcher, samples: Samples, rows: Rows, plan: protocols.Plan, protocol: Protocol
+    matcher: Matcher,
+    samples: Samples,
+    rows: Rows,
+    plan: protocols.Plan,
+    protocol: Protocol,
+    itself: np.ndarray,
 ) -> QueryRanks:
     _, query, gallery = plan
     queries = pooled_queries(samples, rows, query) if protocol.multi_query else rows[query]
     scores = gallery_scores(matcher, queries, rows[gallery], reranked=protocol.rerank)
-    return rank_samples(scores, samples.take(query), samples.take(gallery), protocol.ap_definition)
+    sides = samples.take(query), samples.take(gallery)
+    return rank_samples(scores, *sides, protocol.ap_definition, itself)
 
 
 def _tune(
@@ -112,15 +147,14 @@ def _run_trial(
 ) -> list[Stage]:
     protocol, selection = experiment.protocol, experiment.selection
     plan = protocols.plan_trial(samples, protocol, number, experiment.batches)
-    training, total = samples.take(np.concatenate(plan.batches)), len(plan.batches)
+    training, total = samples.take(np.concatenate(plan.batches)), experiment.stages
     seed = int(np.random.default_rng([protocol.seed, number]).integers(1 << 30))
-    if experiment.clusters:
-        total = 1 if selection and selection.budget == 0 else 2
     cold = protocol.cold_start or experiment.clusters
     given = 0 if cold else protocols.pair_count(samples.cameras[plan.batches[0]])
-    record = Path(folder or "", f"trial-{number}.json")
+    record = _record(folder, number)
     saved = [record.with_suffix(f".stage-{done}.npz") for done in range(total + 1)]
-    stages = json.loads(record.read_text()) if folder and record.exists() else []
+    stages = _saved_stages(folder, number)
+    itself = same_samples(samples.take(plan.query), samples.take(plan.gallery))
     adapter = Adapter(
         experiment.learner,
         selection,
@@ -157,7 +191,7 @@ def _run_trial(
         extras |= id_figures(adapter, delivery) if delivery else {}
         adapter.update()
         seconds, matcher = time.perf_counter() - started, adapter.matcher
-        ranking = _ranking(matcher, samples, described(slice(None)), plan, protocol)
+        ranking = _ranking(matcher, samples, described(slice(None)), plan, protocol, itself)
         effort = given + adapter.answers, protocols.pair_count(training.cameras)
         figures = stage_figures(ranking, codes(samples.identities)[plan.query], *effort)
         reports = [model.report for model in matcher.parts[0].models]
@@ -165,53 +199,120 @@ def _run_trial(
         if folder:
             if len(stages) < total:
                 save_adapter(adapter, saved[len(stages)])
-            with atomic_write(record) as stream:  # It names the state to use, so it comes second.
-                stream.write(json.dumps(stages).encode())
+            _save_stages(folder, number, stages)  # It names the state to use, so it comes second.
             saved[stage].unlink(missing_ok=True)
     return stages
 
 
-def _run_compiled(
-    experiment: Experiment, samples: Samples, rows: Rows | None, count: int
-) -> list[list[Stage]]:
-    protocol, settings = experiment.protocol, experiment.learner.tma
-    paper = Experiment(
-        experiment.features,
-        LearnerSettings(tma=settings),
-        experiment.selection and SelectorSettings("dominant_sets"),
-        protocol=Protocol(protocol.trials, protocol.seed, protocol.batches, compiled=True),
-    )
-    if experiment != paper:
-        raise InputError(
-            "--compiled is the paper's experiment: it takes --selector none or dominant_sets, "
-            "TMA's own flags, --trials, --batches and --seed, and no other."
-        )
-    splits = random_splits(samples, count, experiment.batches, protocol.seed)
-    keys, started = jax.random.split(jax.random.key(protocol.seed), count), time.perf_counter()
+def _shared_rows(rows: Rows | None, least: int) -> Rows | None:
+    """Learners see only the PCA subspace, which a rigid motion does not change. So trials can share
+    one that leaves fewer columns, as long as those are still too many to be taken as they are."""
+    if rows is not None and max(len(rows), least) < min(_NARROWED_UP_TO, rows.shape[1] / 2):
+        return narrowed(rows, least)
+    return rows
 
-    def trial(inputs: Any, features: jax.Array) -> Any:
-        return trial_ranks(features, inputs[0], jax.random.wrap_key_data(inputs[1]), None, settings)
 
-    inputs = (splits, np.asarray(jax.random.key_data(keys)))
+def _run_jobs(
+    samples: Samples,
+    rows: Rows | None,
+    experiments: Sequence[Experiment],
+    jobs: list[Job],
+    folders: Sequence[Path | None],
+    progress: Progress,
+) -> Iterator[tuple[Job, Outcome]]:
+    protocol = experiments[0].protocol
+    is_alone = protocol.trials == len(experiments) == 1
+
+    @functools.lru_cache(maxsize=1)
+    def rows_for(max_dimensions: int) -> Rows | None:
+        return rows if is_alone or protocol.multi_query else _shared_rows(rows, max_dimensions + 1)
+
+    if protocol.compiled:
+        features = np.asarray(rows_for(LearnerSettings.max_dimensions))
+        for job, outcome in compiled.run_jobs(samples, features, experiments, jobs, progress):
+            if (folder := folders[job.cell]) and isinstance(outcome, list):
+                _save_stages(folder, job.trial, outcome)
+            yield job, outcome
+        return
+    failed: set[int] = set()
+    for job in progress(jobs, "Trials"):
+        experiment, folder = experiments[job.cell], folders[job.cell]
+        if job.cell in failed:
+            continue
+        shared = rows_for(experiment.learner.max_dimensions)
+        try:
+            with across_hosts() if protocol.trials == 1 else contextlib.nullcontext():
+                outcome = _run_trial(job.trial, experiment, samples, shared, folder, progress)
+        except FitError as error:
+            outcome = str(error)
+            failed.add(job.cell)
+        yield job, outcome
+
+
+def _results(experiment: Experiment, trials: list[Outcome]) -> dict[str, Any]:
+    results = {"configuration": settings_content(experiment)}
+    finished = [outcome for outcome in trials if isinstance(outcome, list)]
+    if len(finished) < len(trials):
+        return results | {"error": next(x for x in trials if isinstance(x, str))}
+    return results | {"stages": mean_stages(finished), "trials": finished}
+
+
+def run_experiments(
+    samples: Samples,
+    experiments: Sequence[Experiment],
+    checkpoints: str | os.PathLike | None,
+    progress: Progress,
+    *,
+    keep: bool,
+) -> list[dict[str, Any]]:
+    """The results of experiments that share their features, protocol and tuning.
+
+    One whose fit fails has an `error`. With `keep`, finished trials stay in `checkpoints`.
+    """
+    protocol = experiments[0].protocol
+    one_to_one = any(one.selection and one.selection.one_to_one for one in experiments)
+    protocols.check_usable(samples, protocol, one_to_one=one_to_one)
+    queried = np.isin(samples.identities, samples.identities[samples.parts == "query"])
+    samples = samples.take((samples.parts != "multi_query") | (queried & protocol.multi_query))
+    count = protocol.trials or (1 if protocols.has_partition(samples) else 10)
+    protocol = dataclasses.replace(protocol, trials=count)
+    experiments = [dataclasses.replace(one, protocol=protocol) for one in experiments]
+    plan = protocols.plan_trial(samples, protocol, 0, max(one.batches for one in experiments))
+    if protocol.compiled:  # It refuses what it cannot run before any picture is read.
+        compiled.require_supported(experiments)
+        stacked_splits(samples, [plan])
     with across_hosts():
-        ranks, answers = jax.device_get(
-            jax.jit(map_trials, static_argnums=0)(trial, inputs, np.asarray(rows))
-        )
-    shared = {"seconds": (time.perf_counter() - started) / answers.size, "fit": []}
-    pairs = sum(batch.shape[1] for batch in splits.batches) ** 2
-    people = codes(samples.identities)[splits.test[..., 0]]
+        rows = fixed_rows(samples, experiments[0], progress)
 
-    def stage(trial: int, batch: int) -> Stage:
-        found = QueryRanks(ranks[trial, batch], 1 / ranks[trial, batch], "step")
-        return stage_figures(found, people[trial], int(answers[trial, batch]), pairs) | shared
-
-    return [[stage(trial, batch) for batch in range(experiment.batches)] for trial in range(count)]
+    folders: Sequence[Path | None] = [None] * len(experiments)
+    if checkpoints:
+        data_key, process = _data_key(samples, rows), jax.process_index()
+        names = [f"checkpoint-{_settings_key(data_key, one)}-{process}" for one in experiments]
+        folders = [user_path(checkpoints) / name for name in names]
+    mine = range(count)[jax.process_index() :: jax.process_count()] if count > 1 else range(1)
+    outcomes: dict[Job, Outcome] = {}
+    jobs = [Job(cell, trial) for cell in range(len(experiments)) for trial in mine]
+    for job in jobs:
+        if (
+            len(stages := _saved_stages(folders[job.cell], job.trial))
+            == experiments[job.cell].stages
+        ):
+            outcomes[job] = stages
+    if left := [job for job in jobs if job not in outcomes]:
+        outcomes.update(_run_jobs(samples, rows, experiments, left, folders, progress))
+    trials: list[list[Outcome]] = [[] for _ in experiments]
+    for (cell, _), outcome in gather(outcomes):
+        trials[cell].append(outcome)
+    for folder in folders:
+        if folder and not keep and folder.exists():
+            shutil.rmtree(folder)
+    return list(map(_results, experiments, trials))
 
 
 def run_benchmark(
     samples: Samples,
     experiment: Experiment,
-    checkpoints: Path | None = None,
+    checkpoints: str | os.PathLike | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """What `tma benchmark` does, also for a learner, loss or selector of your own.
@@ -236,37 +337,7 @@ def run_benchmark(
     >>> run_benchmark(samples, plain)["stages"][0]["rank1"]
     100.0
     """
-    protocol, selection = experiment.protocol, experiment.selection
-    protocols.check_usable(samples, protocol, one_to_one=bool(selection and selection.one_to_one))
-    queried = np.isin(samples.identities, samples.identities[samples.parts == "query"])
-    samples = samples.take((samples.parts != "multi_query") | (queried & protocol.multi_query))
-    count = protocol.trials or (1 if protocols.has_partition(samples) else 10)
-    protocols.plan_trial(samples, protocol, 0, experiment.batches)
-    with across_hosts():
-        rows = fixed_rows(samples, experiment, progress)
-    configuration = settings_content(experiment)
-    configuration["protocol"]["trials"] = count
-    folder = None
-    if checkpoints:
-        folder = (
-            checkpoints / f"checkpoint-{run_key(samples, rows, experiment)}-{jax.process_index()}"
-        )
-    # Learners see only the PCA subspace, which a rigid motion does not change. So trials can share
-    # one that leaves fewer columns, as long as those are still too many to be taken as they are.
-    if rows is not None and count > 1 and not protocol.multi_query:
-        least = experiment.learner.max_dimensions + 1
-        if max(len(rows), least) < min(_NARROWED_UP_TO, rows.shape[1] / 2):
-            rows = narrowed(rows, least)
-    if protocol.compiled:
-        every = _run_compiled(experiment, samples, rows, count)
-    else:
-        mine = range(count)[jax.process_index() :: jax.process_count()] if count > 1 else range(1)
-        with across_hosts() if count == 1 else contextlib.nullcontext():
-            trials = {
-                number: _run_trial(number, experiment, samples, rows, folder, progress)
-                for number in progress(mine, "Trials")
-            }
-        every = gather(trials)
-    if folder and folder.exists():
-        shutil.rmtree(folder)
-    return {"configuration": configuration, "stages": mean_stages(every), "trials": every}
+    (results,) = run_experiments(samples, [experiment], checkpoints, progress, keep=False)
+    if "error" in results:
+        raise FitError(results["error"])
+    return results

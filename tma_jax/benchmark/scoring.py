@@ -32,8 +32,13 @@ def same_samples(query: Samples, gallery: Samples) -> np.ndarray:
 
 
 def rank_samples(
-    scores: Scores, query: Samples, gallery: Samples, ap_definition: str
+    scores: Scores,
+    query: Samples,
+    gallery: Samples,
+    ap_definition: str,
+    itself: np.ndarray | None = None,
 ) -> QueryRanks:
+    """`itself` is their `same_samples`, if the caller has them, as those are slow to find."""
     return rank_queries(
         scores,
         query.identities,
@@ -41,7 +46,7 @@ def rank_samples(
         query.cameras,
         gallery.cameras,
         ap_definition=ap_definition,
-        itself=same_samples(query, gallery),
+        itself=same_samples(query, gallery) if itself is None else itself,
     )
 
 

@@ -1,13 +1,13 @@
 """Chooses TMA's settings by cross-validation over the identities of a training set."""
 
-import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
+from tma_jax.benchmark.grid import Grid, cells_of, learner_of
 from tma_jax.errors import FitError, InputError
 from tma_jax.evaluation import evaluate_ranking
 from tma_jax.learners.calibration import Fold, held_out_folds
@@ -19,11 +19,10 @@ from tma_jax.numerics.compiled import inner_products
 from tma_jax.progress import Progress, silent
 
 _PAPER_VALUES = (1, 0.5, 0.1, 0.05, 0.01, 0.001)
-GRIDS: dict[str, dict[str, Sequence[Any]]] = {
+GRIDS: dict[str, Grid] = {
     "default": {"alpha,beta": (0, 1e-5, 1e-4, 3e-4), "start_scale": (0.4, 0.55, 0.75)},
     "paper": {"alpha,beta": _PAPER_VALUES, "eta": _PAPER_VALUES, "rho": _PAPER_VALUES},
 }
-MAX_CANDIDATES = 2000
 
 
 def _measure(models: Sequence[Model], fold: Fold) -> tuple[float, float] | None:
@@ -44,22 +43,16 @@ def _measure(models: Sequence[Model], fold: Fold) -> tuple[float, float] | None:
 def cross_validate(
     training: TrainingSet,
     settings: LearnerSettings,
-    grid: Mapping[str, Sequence[Any]],
+    grid: Grid,
     folds: int = 5,
     seed: int = 0,
     progress: Progress = silent,
 ) -> list[dict[str, Any]]:
-    """Every combination of `grid`, best mAP first. A key "a,b" gives two settings one value."""
-    if folds < 2 or np.prod([len(values) for values in grid.values()]) > MAX_CANDIDATES:
-        raise InputError(f"A search takes 2 or more folds and up to {MAX_CANDIDATES} candidates.")
-    changes = [
-        {name: value for key, value in zip(grid, values, strict=True) for name in key.split(",")}
-        for values in itertools.product(*grid.values())
-    ]
-    candidates = [
-        dataclasses.replace(settings, tma=dataclasses.replace(settings.tma, **change))
-        for change in changes
-    ]
+    """Every combination of `grid`, best mAP first."""
+    if folds < 2:
+        raise InputError("A search takes 2 or more folds.")
+    changes = cells_of(grid)
+    candidates = [learner_of(settings, change) for change in changes]
     measured: list[list[tuple[float, float]]] = [[] for _ in changes]
     errors: dict[int, str] = {}
     parts = list(held_out_folds(training, folds, np.random.default_rng(seed), new_subspace=True))

@@ -6,7 +6,8 @@ from absl import flags
 
 from tma_jax import adaptation, tuning
 from tma_jax.adaptation.learning import calibrated_matcher, training_set
-from tma_jax.cli import options
+from tma_jax.benchmark import Experiment
+from tma_jax.cli import effects, options
 from tma_jax.data import Samples
 from tma_jax.data.times import time_column
 from tma_jax.data.tracks import few_frames
@@ -63,7 +64,9 @@ def run(values: flags.FlagValues) -> None:
         raise InputError(
             f"--out must name a file for the model, and {out} is a folder or the data."
         )
+    effects.refuse_idle_flags(values, [Experiment(learner=settings)])
     samples = options.read_data(values, part="train")
+    effects.refuse_idle_features(values, samples)
     out.parent.mkdir(parents=True, exist_ok=True)
     descriptor = options.descriptor(values) if samples.features is None else None
     state = adaptation.init(settings, descriptor=descriptor, seed=values.seed)

@@ -4,7 +4,7 @@ import dataclasses
 import re
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from tma_jax.data import Samples, read_samples
 from tma_jax.data.layouts import LAYOUTS
 from tma_jax.data.times import TIME_FORMAT_HELP
 from tma_jax.data.tracks import FRAMES_PER_TRACK
-from tma_jax.errors import InputError
+from tma_jax.errors import InputError, require_choice
 from tma_jax.features import hub, networks
 from tma_jax.features.extractors import FEATURES_HELP, resolved
 from tma_jax.files import user_path
@@ -83,6 +83,36 @@ def define_settings(values: flags.FlagValues, settings: type, **defaults: Any) -
 def settings_from(values: flags.FlagValues, settings: type, **others: Any) -> Any:
     given = {name: values[name].value for name in described_fields(settings) if name in values}
     return settings(**given | others)
+
+
+def grid_from(values: flags.FlagValues, kinds: Sequence[type]) -> dict[str, list[Any]]:
+    """Reads --grid, such as "alpha,beta=0,1e-4 rho=unset,1", over the flags of these settings."""
+    defaults = {name: getattr(kind, name) for kind in kinds for name in described_fields(kind)}
+
+    def read(name: str, word: str) -> Any:
+        return None if word == "unset" else values[name].parser.parse(word)
+
+    grid: dict[str, list[Any]] = {}
+    for entry in values.grid.split():
+        key, _, listed = entry.partition("=")
+        names, words = key.split(","), listed.split(",")
+        if not (all(names) and all(words)):
+            raise InputError(
+                f'Cannot read {entry!r} in --grid. Write it like "alpha=0,1e-4 rank=50".'
+            )
+        for name in names:
+            require_choice("setting in --grid", name, defaults)
+            if "unset" in words and defaults[name] is not None:
+                raise InputError(f"In --grid, {name} needs a value, and cannot be unset.")
+        if len({values[name].flag_type() for name in names}) > 1:
+            raise InputError(f"In --grid, {key} are of different types, so they share no value.")
+        if key in grid:
+            raise InputError(f"The grid names {key} twice.")
+        try:
+            grid[key] = [read(names[0], word) for word in words]
+        except ValueError as error:
+            raise InputError(f"Cannot read {entry!r} in --grid: {error}") from error
+    return grid
 
 
 def define_network(values: flags.FlagValues) -> None:

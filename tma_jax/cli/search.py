@@ -1,16 +1,16 @@
 """Cross-validates TMA's settings over identities. Writes search.json and search.png."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 from absl import flags
 
-from tma_jax.benchmark.protocol import Protocol, has_partition, plan_trial
-from tma_jax.benchmark.results import write_json
+from tma_jax.benchmark.grid import cells_of, learner_of
+from tma_jax.benchmark.protocol import Experiment, Protocol, has_partition, plan_trial
+from tma_jax.benchmark.results import set_aside, write_json
 from tma_jax.benchmark.search import GRIDS, cross_validate
-from tma_jax.cli import options
-from tma_jax.errors import InputError, require_choice
+from tma_jax.cli import effects, options
+from tma_jax.errors import InputError
 from tma_jax.evaluation.plots import plot_bars
 from tma_jax.features import sample_features
 from tma_jax.learners.matcher import labelled_training
@@ -29,25 +29,17 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "seed", 0, "Of the splits.")
 
 
-def _grid(text: str, values: flags.FlagValues) -> dict[str, Any]:
-    grid = {}
-    for entry in text.split():
-        names, _, listed = entry.partition("=")
-        for name in names.split(","):
-            require_choice("grid or setting", name, list(options.described_fields(TMASettings)))
-        try:
-            grid[names] = [values[name].parser.parse(value) for value in listed.split(",")]
-        except ValueError as error:
-            raise InputError(f"Cannot read {entry!r} in --grid: {error}") from error
-    return grid
-
-
 def run(values: flags.FlagValues) -> None:
     settings, protocol = options.learner_from(values), Protocol(seed=values.seed)
-    grid = GRIDS.get(values.grid) or _grid(values.grid, values)
+    grid = GRIDS.get(values.grid) or options.grid_from(values, [TMASettings])
     if "tma" not in settings.name.split("+") or (values.trial or 0) < 0:
         raise InputError("The search is for --method tma, and --trial counts from 0.")
-    samples, folder = options.read_data(values), options.output_folder(values)
+    cells = cells_of(grid)
+    candidates = [Experiment(learner=learner_of(settings, cell)) for cell in cells]
+    effects.refuse_idle_flags(values, candidates, cells[0])
+    samples = options.read_data(values)
+    effects.refuse_idle_features(values, samples)
+    folder = options.output_folder(values)
     if values.trial is not None or has_partition(samples):
         samples = samples.take(
             np.sort(plan_trial(samples, protocol, values.trial or 0, 1).batches[0])
@@ -61,6 +53,8 @@ def run(values: flags.FlagValues) -> None:
         name: values[name].value for name in ("data", "features", "folds", "trial", "seed")
     }
     configuration = run_flags | {"learner": dataclasses.asdict(settings)}
+    if kept := set_aside(folder, ["search.json", "search.png"]):
+        options.note(f"Moved the earlier results to {kept}")
     write_json(folder / "search.json", {"configuration": configuration, "candidates": results})
     best = {
         " ".join(f"--{name}={value}" for name, value in row["settings"].items()): row

@@ -1,7 +1,7 @@
 """Measures and pictures of scores. Nothing here knows a learner."""
 
 from tma_jax.evaluation.clustering import PairwiseScores, evaluate_identities
-from tma_jax.evaluation.ranking import Ranking, evaluate_ranking
+from tma_jax.evaluation.ranking import Ranking, evaluate_ranking, match_ranks
 from tma_jax.evaluation.verification import Verification, evaluate_verification
 
 __all__ = [
@@ -11,4 +11,5 @@ __all__ = [
     "evaluate_identities",
     "evaluate_ranking",
     "evaluate_verification",
+    "match_ranks",
 ]

@@ -5,9 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tma_jax.files import atomic_write
 
 Curve = tuple[Any, Any]  # x and y
+Intervals = Mapping[str, Any]  # each line's (points, 3): the value, and its interval's ends
+_MOST_IN_A_LEGEND = 20
 
 
 def _save(figure: Any, path: Path) -> None:
@@ -35,6 +39,35 @@ def plot_curves(
                 axis.set_minor_formatter("")
         plot.grid(alpha=0.3)
         plot.legend(fontsize="small")
+        _save(figure, path)
+
+
+def plot_intervals(
+    path: Path, panels: Mapping[str, Intervals], ticks: Sequence[str], xlabel: str, title: str
+) -> None:
+    """Panels in two columns, with the same lines over the same ticks."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context({"text.parse_math": False, "axes.formatter.useoffset": False}):
+        figure = Figure(figsize=(11, 7), layout="constrained")
+        plots = figure.subplots(len(panels) // 2, 2, sharex=True)
+        for plot, (name, lines) in zip(plots.flat, panels.items(), strict=True):
+            # Lines stand a little apart, so that their intervals do not cover each other.
+            shifts = np.linspace(-0.15, 0.15, len(lines) + 2)[1:-1]
+            for index, (label, points) in enumerate(lines.items()):
+                x, y = np.arange(len(ticks)) + shifts[index], points[:, 0]
+                margins, style = abs(points[:, 1:].T - y), "o-" if index < 10 else "s--"
+                plot.errorbar(x, y, margins, fmt=style, markersize=4, capsize=2, label=label)
+            plot.set_ylabel(name)
+            plot.grid(alpha=0.3)
+        for plot in plots[-1]:
+            plot.set_xticks(range(len(ticks)), ticks, rotation=30, ha="right")
+            plot.set_xlabel(xlabel)
+        handles, labels = plots.flat[0].get_legend_handles_labels()
+        if 1 < len(labels) <= _MOST_IN_A_LEGEND:
+            figure.legend(handles, labels, loc="outside right center", fontsize="small")
+        figure.suptitle(title)
         _save(figure, path)
 
 

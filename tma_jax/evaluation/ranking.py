@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tma_jax.data.arrays import as_array
 from tma_jax.data.samples import codes, identity_column, text_column
 from tma_jax.errors import InputError, require_choice
-from tma_jax.evaluation.scores import Scores, row_blocks
+from tma_jax.evaluation.scores import Scores, VectorScores, row_blocks
 
 AP_DEFINITIONS = ("step", "trapezoid")
 CMC_RANKS = 50
@@ -42,10 +43,33 @@ class QueryRanks(NamedTuple):
         return Ranking(cmc, mean_ap, self.ap_definition, int(counted.sum()), int((~counted).sum()))
 
 
-def first_match_ranks(scores: jax.Array, same: jax.Array) -> jax.Array:
-    """On the device: the place, from 1, of each query's best match. A tie ranks ahead of it."""
-    best = jnp.max(scores, axis=1, where=same, initial=-jnp.inf, keepdims=True)
-    return 1 + jnp.sum(~same & ~(scores < best), axis=1)
+def match_ranks(
+    scores: jax.Array, same: jax.Array, counted: jax.Array | bool = True
+) -> tuple[jax.Array, jax.Array]:
+    """What `evaluate_ranking` averages, as a pure function for `jax.jit` and `jax.vmap`.
+
+    Args:
+        scores: (queries, gallery). A wrong candidate ranks ahead of a match if the two tie, or if
+            either score is NaN.
+        same: (queries, gallery) whether the two show one person.
+        counted: (queries, gallery) False leaves a pair out, as the same-camera rule does.
+
+    Returns:
+        For each query, the place of its best match, from 1, and its average precision by the step
+        definition. Both are 0 for a query without a match.
+
+    >>> ranks, precisions = match_ranks(jnp.array([[3.0, 2.0], [3.0, 2.0]]), jnp.eye(2, dtype=bool))
+    >>> ranks.tolist(), precisions.tolist()
+    ([1, 2], [1.0, 0.5])
+    """
+    scores, same, counted = jnp.broadcast_arrays(scores, jnp.asarray(same, bool), counted)
+    scores = jnp.where(jnp.isnan(scores), jnp.where(same, -jnp.inf, jnp.inf), scores)
+    _, same, counted = jax.lax.sort((-scores, same, counted), num_keys=2)
+    hits, places = same & counted, jnp.cumsum(counted, axis=-1)
+    found = jnp.cumsum(hits, axis=-1)
+    ranks = jnp.sum(places, axis=-1, where=hits & (found == 1))
+    precisions = jnp.sum(found / jnp.maximum(places, 1), axis=-1, where=hits)
+    return ranks, precisions / jnp.maximum(hits.sum(axis=-1), 1)
 
 
 def _joint_codes(query: np.ndarray, gallery: np.ndarray) -> list[np.ndarray]:
@@ -82,6 +106,13 @@ def evaluate_ranking(
     "step" averages the precision at each match; "trapezoid" is Market-1501's own definition.
     """
     labels = (query_identities, gallery_identities, query_cameras, gallery_cameras)
+    if any(isinstance(part, jax.core.Tracer) for part in (scores, *labels, itself)):
+        raise InputError(
+            "evaluate_ranking checks its input on the host. Under jit or vmap, use "
+            "tma_jax.evaluation.match_ranks, which is pure."
+        )
+    if not isinstance(scores, VectorScores):
+        scores = as_array(scores, "The scores")
     return rank_queries(scores, *labels, ap_definition, itself).ranking()
 
 

@@ -17,7 +17,8 @@ from tma_jax.progress import Progress, silent
 # Platt's two numbers need far fewer people than a model's thresholds at low false-match rates.
 PLATT_PEOPLE = 40
 _MAX_HELD_OUT = 2000
-_MIN_PAIRS = 10
+MIN_PAIRS = 10
+_FOLDS_SEED = 0
 _RATES = 200
 _BINS = 2048
 _fit_platt = precise_jit(fit_platt)
@@ -58,6 +59,20 @@ class Fold(NamedTuple):
     cameras: np.ndarray
 
 
+def person_folds(people: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The fold of each of so many people. There are at most `count` folds."""
+    folds = np.zeros(people, int)
+    # Each fold needs a few people, or it has no pairs of different ones.
+    for number, held in enumerate(deal(np.arange(people), min(count, max(people // 4, 2)), rng)):
+        folds[held] = number
+    return folds
+
+
+def calibration_folds(people: int, count: int) -> np.ndarray:
+    """The `person_folds` that `calibrate` uses."""
+    return person_folds(people, count, np.random.default_rng(_FOLDS_SEED))
+
+
 def held_out_folds(
     training: TrainingSet, count: int, rng: np.random.Generator, *, new_subspace: bool
 ) -> Iterator[Fold]:
@@ -66,10 +81,10 @@ def held_out_folds(
     if not len(training.labelled):
         return
     people = training.identities()[training.labelled]
-    # Each fold needs a few people, or it has no pairs of different ones.
-    for held in deal(people, min(count, max((people.max() + 1) // 4, 2)), rng):
+    folds = person_folds(people.max() + 1, count, rng)[people]
+    for held in (np.flatnonzero(folds == number) for number in np.unique(folds)):
         kept = np.delete(np.arange(len(people)), held)
-        if not len(held) or training._replace(labels=labels.take(kept)).lacks():
+        if training._replace(labels=labels.take(kept)).lacks():
             continue
         hidden = training.labelled[held]
         part, coordinates = training.holding_out(hidden, new_subspace)
@@ -98,11 +113,8 @@ def calibrate(
 
     It stops early once `enough` held-out people with a match have been scored.
     """
-    parts = list(
-        held_out_folds(
-            training.thinned(), count, np.random.default_rng(0), new_subspace=new_subspace
-        )
-    )
+    rng = np.random.default_rng(_FOLDS_SEED)
+    parts = list(held_out_folds(training.thinned(), count, rng, new_subspace=new_subspace))
     scores, same, matches, cosines = [np.zeros(0)], [np.zeros(0, bool)], [], []
     matched_people = 0
     for fold in progress(parts, "Calibrating"):
@@ -121,7 +133,7 @@ def calibrate(
         if matched_people >= enough:
             break
     pooled, matching = np.concatenate(scores), np.concatenate(same)
-    if min(matching.sum(), (~matching).sum()) < _MIN_PAIRS:
+    if min(matching.sum(), (~matching).sum()) < MIN_PAIRS:
         return None
     if not (platt := binned_platt(pooled, matching)).slope > 0:
         return None

@@ -19,6 +19,7 @@ from tma_jax.learners.training import TrainingSet
 from tma_jax.learners.truncation import cut_to_rank
 
 METHODS = ("tma", "xqda", "kissme", "mlapg", "ladf", *SVM_METHODS, "whitening", "euclidean")
+ON_PRINCIPAL_COMPONENTS = ("kissme", "ladf", *SVM_METHODS)
 _TAKE_WEIGHTS = ("xqda", "kissme")
 _FUSION_SAMPLES = 1000
 

@@ -1,9 +1,12 @@
 """Simple selectors to measure the others by, and the criteria of the paper's figure 5."""
 
+from typing import Any
+
 import numpy as np
 
 from tma_jax.data.pairs import DIFFERENT, SAME
 from tma_jax.identity import Log, Source
+from tma_jax.numerics.compiled import namespace
 from tma_jax.selection.pool import Pool, Shortlist
 
 _GUESSED_AT_EACH_END = 20
@@ -20,20 +23,28 @@ def random_pairs(pool: Pool) -> Shortlist:
     return _first_few(pairs, pool.rng.permutation(len(pairs.first)), pool)
 
 
+def by_uncertainty(probabilities: Any) -> Any:
+    """The order of a list of pairs, from the probability that is nearest one half."""
+    return namespace(probabilities).argsort(abs(probabilities - 0.5), stable=True)
+
+
+def by_place(probes: Any, scores: Any) -> Any:
+    """The order of a list of pairs: every probe's best, then every probe's second best, ..."""
+    xp = namespace(probes, scores)
+    by_probe = xp.lexsort((-scores, probes))
+    probes = probes[by_probe]
+    places = xp.arange(len(probes)) - xp.searchsorted(probes, probes)
+    return by_probe[xp.lexsort((-scores[by_probe], places))]
+
+
 def uncertainty(pool: Pool) -> Shortlist:
-    """Pairs whose probability is nearest one half."""
     pairs = pool.every_pair()
-    certainty = np.abs(pool.probabilities(pairs.scores) - 0.5)
-    return _first_few(pairs, np.argsort(certainty, kind="stable"), pool)
+    return _first_few(pairs, by_uncertainty(pool.probabilities(pairs.scores)), pool)
 
 
 def top_k(pool: Pool) -> Shortlist:
-    """Every probe's best candidate, then every probe's second best, and so on."""
     pairs = pool.every_pair()
-    by_probe = np.lexsort((-pairs.scores, pairs.first))
-    probes = pairs.first[by_probe]
-    places = np.arange(len(probes)) - np.searchsorted(probes, probes)
-    return _first_few(pairs, by_probe[np.lexsort((-pairs.scores[by_probe], places))], pool)
+    return _first_few(pairs, by_place(pairs.first, pairs.scores), pool)
 
 
 def _guessing(pairs: Shortlist, guessed: np.ndarray, same: np.ndarray) -> Shortlist:

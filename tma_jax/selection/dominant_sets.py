@@ -20,7 +20,7 @@ from tma_jax.selection.pool import Pool, Shortlist
 _WHOLE_GALLERY, _CANDIDATES = 512, 96
 _MAX_STEPS, _LONGEST_STRIDE = 500, 10
 _ROUNDING = 1 - 1e-5
-CONSTRAINED_EPSILON, _PEELING_EPSILON = 1e-5, 0.1
+CONSTRAINED_EPSILON, PEELING_EPSILON = 1e-5, 0.1
 FindSet = Callable[[jax.Array, jax.Array, jax.Array, float], jax.Array]
 
 
@@ -150,4 +150,4 @@ def constrained_sets(pool: Pool) -> Shortlist:
 
 
 def peeled_sets(pool: Pool) -> Shortlist:
-    return _shortlist(pool, peeled_set, pool.settings.epsilon or _PEELING_EPSILON)
+    return _shortlist(pool, peeled_set, pool.settings.epsilon or PEELING_EPSILON)

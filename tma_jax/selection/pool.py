@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,11 +12,12 @@ from tma_jax.data.tracks import frames_in_order
 from tma_jax.errors import InputError
 from tma_jax.identity import Log, People
 from tma_jax.identity.log import EMPTY_LOG
-from tma_jax.numerics.compiled import blocks
+from tma_jax.numerics.compiled import blocks, namespace
 from tma_jax.numerics.platt import Platt
 
 MAX_PAIRS = 20_000_000
 _BLOCK_ENTRIES = 1 << 22
+_UNCALIBRATED_ODDS = math.log(0.05 / 0.95)  # of a match, for a pair with the mean score
 
 
 class Shortlist(NamedTuple):
@@ -28,6 +30,19 @@ class Shortlist(NamedTuple):
 
     def take(self, index: np.ndarray) -> "Shortlist":
         return Shortlist(self.first[index], self.second[index], self.scores[index])
+
+
+def sides_of(cameras: Any) -> Any:
+    """Each sample's camera, or a number of its own if that is unknown or all samples share it."""
+    xp = namespace(cameras)
+    alone = cameras.max() + 1 + xp.arange(len(cameras))
+    return xp.where((cameras < 0) | (cameras == cameras[0]).all(), alone, cameras)
+
+
+def uncalibrated(mean: Any, spread: Any) -> Platt:
+    """A fixed sigmoid for scores of that mean and spread, until both classes have been seen."""
+    slope = 2 / (spread + 1e-12)
+    return Platt(slope, _UNCALIBRATED_ODDS - slope * mean)
 
 
 class Settings(Protocol):
@@ -67,9 +82,7 @@ class Pool:
 
     def sides(self) -> np.ndarray:
         """A pair is asked about only if its sides differ: cameras, or with one camera, samples."""
-        cameras = self.people.cameras[self.members]
-        alone = cameras.max() + 1 + np.arange(len(cameras))
-        return alone if len(np.unique(cameras)) == 1 else np.where(cameras < 0, alone, cameras)
+        return sides_of(self.people.cameras[self.members])
 
     def one_per_track(self) -> "Pool":
         """With only the middle frame of each track, as an answer holds for whole tracks."""
@@ -104,6 +117,4 @@ class Pool:
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """By Platt scaling. Until both classes have been seen, a fixed sigmoid keeps the order."""
-        if self._platt is None:
-            return Platt(2 / (scores.std() + 1e-12), 0).probability(scores - scores.mean(), 0.05)
-        return self._platt.probability(scores)
+        return (self._platt or uncalibrated(scores.mean(), scores.std())).probability(scores)

@@ -15,7 +15,7 @@ from tma_jax.learners.metric import Metric
 from tma_jax.learners.tma import admm, matrices
 from tma_jax.learners.tma.objective import Projections
 from tma_jax.learners.tma.problem import Problem, pair_problem
-from tma_jax.learners.tma.settings import EPOCHS_PER_CHECK, TMASettings
+from tma_jax.learners.tma.settings import EPOCHS_PER_CHECK, TMASettings, has_diverged
 from tma_jax.learners.training import TrainingSet
 from tma_jax.numerics.compiled import bucket, inner_products, pad_to, precise_jit
 from tma_jax.numerics.proximal import psd_factor
@@ -28,12 +28,24 @@ _RANK_NOT_FINAL = (
     "penalty has not finished choosing the rank. `epochs` (--epochs) sets the limit."
 )
 _GOT_WORSE = "A TMA fit ended with a higher objective than it began with. Try a larger rho."
-_pair_problem = precise_jit(pair_problem, static_argnums=(2, 3))
 _first_projections = precise_jit(matrices.first_projections, static_argnums=2)
-_with_rho = precise_jit(admm.with_rho, static_argnums=2)
 _solve = precise_jit(admm.solve, static_argnames=("epochs", "solver", "loss", "steps", "mesh"))
 _adapt = precise_jit(admm.adapt)
 _finish = precise_jit(matrices.finish)
+
+
+@functools.partial(precise_jit, static_argnums=(3, 4, 5))
+def _posed(
+    samples: jax.Array,
+    labels: jax.Array,
+    rates: admm.Rates,
+    solver: str,
+    balanced: bool,
+    weigh_people: bool,
+) -> tuple[Problem, admm.Rates]:
+    """The problem, and the rates with a ρ for it. As one program, they compile half as often."""
+    problem = pair_problem(samples, labels, balanced, weigh_people)
+    return problem, admm.with_rho(rates, problem, solver)
 
 
 def metric_of(model: Projections) -> Metric:
@@ -54,7 +66,7 @@ def _checked_model(
     rho = float(rates.rho)
     eta = 1 / rho if rates.eta is None else float(rates.eta)
     finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((state, history)))
-    if not finite or history.objective[-1] > 10 * (history.objective[0] + 1):
+    if not finite or has_diverged(*history.objective[[0, -1]]):
         raise FitError(
             f"Training diverged at eta = {eta:.3g}, rho = {rho:.3g}: lower eta and raise rho, or "
             "leave both unset."
@@ -109,16 +121,17 @@ def _fit(
     enough = max(_PADDED_TO_POOL, 1 << (len(drawn.labelled) - 1).bit_length())
     size, width = bucket(min(len(samples), enough, settings.max_samples)), samples.shape[1]
 
-    def problem_of(part: TrainingSet) -> Problem:
+    options = settings.solve_options(size, _cross_camera_pairs(drawn))
+
+    def posed(part: TrainingSet, rates: admm.Rates) -> tuple[Problem, admm.Rates]:
         padded = pad_to(samples[part.labelled], size, bucket(width))
         labels, cameras = part.labels.matrix(), part.cameras[part.labelled]
         if not settings.same_camera_pairs:
             labels[(cameras[:, None] == cameras) & (cameras >= 0)] = UNKNOWN
-        return _pair_problem(padded, pad_to(labels, size, size), settings.balances, weigh_people)
+        labels = pad_to(labels, size, size)
+        return _posed(padded, labels, rates, options["solver"], settings.balances, weigh_people)
 
-    problem = problem_of(drawn)
-    options = settings.solve_options(size, _cross_camera_pairs(drawn), warm=previous is not None)
-    rates = _with_rho(admm.Rates(*settings.rates()), problem, options["solver"])
+    problem, rates = posed(drawn, admm.Rates(*settings.rates()))
     if previous:
         start = [pad_to(rows, *[bucket(width)] * 2) for rows in projections_of(previous.metric)]
     else:  # Only the settings of the start may decide what is compiled.
@@ -128,12 +141,12 @@ def _fit(
         start = jax.device_get(_first_projections(key, problem, only, width))
     model = Projections._make(start)
     state = admm.State(model, model, jax.tree.map(np.zeros_like, model))
-    redraws, epochs = drawn is not training, options.pop("epochs")
+    redraws, epochs = drawn is not training, int(settings.most_epochs(warm=previous is not None))
     histories: list[admm.History] = []
     stride = 1 if redraws else EPOCHS_PER_CHECK
     for done in progress(range(0, epochs, stride), "Fitting"):
         if redraws and done:
-            problem = problem_of(training.limited(settings.max_samples, rng))
+            problem, _ = posed(training.limited(settings.max_samples, rng), rates)
         # The objectives of different draws cannot be compared, so then ρ stays as it is.
         elif settings.adapts and done:
             state, rates = _adapt(state, histories[-1], rates)

@@ -1,12 +1,16 @@
 """The settings of the TMA learner."""
 
+import copy
 import dataclasses
 import math
 from typing import Annotated, Any
 
+import jax
+
 from tma_jax.embedding.whitening import WHITENINGS
 from tma_jax.errors import InputError, require_choice, require_positive
 from tma_jax.learners.tma.objective import Loss, as_loss
+from tma_jax.numerics.compiled import namespace
 
 # The most epochs of a first fit and of an update.
 _EPOCHS = {"batch": (40, 30), "stochastic": (120, 90), "paper": (200, 150), "adaptive": (400, 400)}
@@ -14,6 +18,7 @@ STEPS_PER_SAMPLE, EPOCHS_PER_CHECK = 8, 5
 # A fit has converged at this share of its first dual residual; the second is for an adaptive ρ.
 _CONVERGED, _CONVERGED_ADAPTIVE = 0.03, 0.01
 _STRONG_PENALTY = 5e-4
+_LEAVES = ("alpha", "beta", "eta", "rho", "start_scale", "temper")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,9 +83,19 @@ class TMASettings:
     def _variant(self) -> str:
         if self.solver == "batch":
             return "batch"
-        if self.eta and self.rho and not math.isclose(self.eta * self.rho, 1):
+        if self.eta is None or self.rho is None:
+            return "stochastic"
+        # The dense steps are the same iterates, and hold for whatever ηρ turns out to be.
+        if any(isinstance(rate, jax.core.Tracer) for rate in (self.eta, self.rho)):
             return "dense"
-        return "stochastic"
+        is_one = math.isclose(float(self.eta) * float(self.rho), 1, rel_tol=1e-6)
+        return "stochastic" if is_one else "dense"
+
+    def unchecked(self, **changes: Any) -> "TMASettings":
+        """`dataclasses.replace` for values that may be traced, and so cannot be checked."""
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
 
     @property
     def balances(self) -> bool:
@@ -89,18 +104,18 @@ class TMASettings:
 
     def rates(self) -> tuple[float | None, ...]:
         """α, β, η and ρ, without an η that ρ already fixes."""
-        eta = self.eta if self._variant() == "dense" or not self.rho else None
+        eta = self.eta if self._variant() == "dense" or self.rho is None else None
         return self.alpha, self.beta, eta, self.rho
 
     @property
-    def prunes(self) -> bool:
+    def prunes(self) -> Any:
         """Whether the ℓ2,1 term is strong enough to choose the rank."""
-        return max(self.alpha, self.beta) >= _STRONG_PENALTY
+        return (self.alpha >= _STRONG_PENALTY) | (self.beta >= _STRONG_PENALTY)
 
     @property
-    def adapts(self) -> bool:
+    def adapts(self) -> Any:
         """Such a term needs `admm.adapt` to converge, if ρ is ours to choose."""
-        return self.prunes and self.eta is None and self.rho is None and self.schedule != "paper"
+        return self.eta is None and self.rho is None and self.schedule != "paper" and self.prunes
 
     @property
     def stops_early(self) -> bool:
@@ -108,16 +123,37 @@ class TMASettings:
 
     def has_converged(self, first: Any, latest: Any) -> Any:
         """Judged by the dual residuals of a fit's first and latest epoch."""
-        return latest <= first * (_CONVERGED_ADAPTIVE if self.adapts else _CONVERGED)
+        share = namespace(self).where(self.adapts, _CONVERGED_ADAPTIVE, _CONVERGED)
+        return latest <= first * share
 
-    def solve_options(self, samples: int, pairs: int, *, warm: bool) -> dict[str, Any]:
-        """The keyword arguments of `solve`, for so many labelled samples and cross-camera pairs."""
-        paper = self.schedule == "paper"
-        steps = self.steps or (2 * pairs if paper else STEPS_PER_SAMPLE * samples)
-        schedule = "paper" if paper else "adaptive" if self.adapts else self.solver
+    def most_epochs(self, *, warm: bool) -> Any:
+        """S, of an update if `warm`, or else of a first fit."""
+        usual = _EPOCHS["paper" if self.schedule == "paper" else self.solver][warm]
+        return self.epochs or namespace(self).where(self.adapts, _EPOCHS["adaptive"][warm], usual)
+
+    def solve_options(self, samples: int, pairs: int) -> dict[str, Any]:
+        """The options of `solve`, for so many labelled samples and cross-camera pairs."""
+        usual = 2 * pairs if self.schedule == "paper" else STEPS_PER_SAMPLE * samples
         return {
-            "epochs": self.epochs or _EPOCHS[schedule][warm],
             "solver": self._variant(),
             "loss": as_loss(self.loss),
-            "steps": None if self.solver == "batch" else steps,
+            "steps": None if self.solver == "batch" else self.steps or usual,
         }
+
+
+def _flatten(settings: TMASettings) -> tuple[list[Any], TMASettings]:
+    leaves = [getattr(settings, name) for name in _LEAVES]
+    return leaves, settings.unchecked(**dict.fromkeys(_LEAVES))
+
+
+def _unflatten(rest: TMASettings, leaves: Any) -> TMASettings:
+    return rest.unchecked(**dict(zip(_LEAVES, leaves, strict=True)))
+
+
+# The numbers that change no shape can be traced, so that one program serves a whole sweep.
+jax.tree_util.register_pytree_node(TMASettings, _flatten, _unflatten)
+
+
+def has_diverged(first: Any, latest: Any) -> Any:
+    """Judged by the objectives of a fit's first and latest epoch."""
+    return latest > 10 * (first + 1)
