@@ -122,6 +122,7 @@ def define_network(values: flags.FlagValues) -> None:
     for name in ("pixel_mean", "pixel_std"):
         define(values, name, str, text, group)
     define(values, "bgr", False, "The network takes blue first, as OpenCV reads pictures.", group)
+    define(values, "network_output", str, "The embedding's name, among several outputs.", group)
 
 
 def _per_colour(text: str) -> list[float]:
@@ -140,16 +141,23 @@ def descriptor(values: flags.FlagValues, *, download: bool = True) -> str:
         raise InputError(
             f"Write --input_size like 256x128, and a mean or std like 0.5,0.5,0.5 ({error})."
         ) from error
-    given = {"size": sides, "mean": mean, "std": std, "bgr": values.bgr}
+    given = {
+        "size": sides,
+        "mean": mean,
+        "std": std,
+        "bgr": values.bgr,
+        "output": values.network_output,
+    }
     if not networks.names_onnx(values.features):
         if any(given.values()):
             raise InputError(
-                "--input_size, --pixel_mean, --pixel_std and --bgr need --features FILE.onnx."
+                "--input_size, --pixel_mean, --pixel_std, --bgr and --network_output need "
+                "--features FILE.onnx."
             )
         return values.features
     request = networks.Request(values.features)
     request.arguments = {name: value for name, value in given.items() if value}
-    return resolved(request) if download or not request.startswith(hub.SCHEME) else request
+    return resolved(request) if download or not hub.is_address(request) else request
 
 
 def define_learner(values: flags.FlagValues) -> None:
