@@ -314,6 +314,8 @@ def run_benchmark(
     experiment: Experiment,
     checkpoints: str | os.PathLike | None = None,
     progress: Progress = silent,
+    *,
+    keep: bool = False,
 ) -> dict[str, Any]:
     """What `tma benchmark` does, also for a learner, loss or selector of your own.
 
@@ -324,6 +326,7 @@ def run_benchmark(
         experiment: the features, the learner, the selector and the protocol.
         checkpoints: a folder from which an interrupted run resumes. It starts again if the
             source of your own function has changed, but cannot see changes in what that calls.
+        keep: leave the finished trials in `checkpoints`, so that the same call costs nothing.
 
     Returns:
         JSON values: the `configuration`, which names your own code as "custom:NAME", the mean
@@ -337,7 +340,7 @@ def run_benchmark(
     >>> run_benchmark(samples, plain)["stages"][0]["rank1"]
     100.0
     """
-    (results,) = run_experiments(samples, [experiment], checkpoints, progress, keep=False)
+    (results,) = run_experiments(samples, [experiment], checkpoints, progress, keep=keep)
     if "error" in results:
         raise FitError(results["error"])
     return results
