@@ -160,3 +160,15 @@ def test_missing_labels_are_unknown_and_not_one_person():
 
 def test_a_space_that_does_not_break_is_a_space():
     assert text_column(["Ann\xa0Lee"], 1, "identity").tolist() == ["Ann Lee"]
+
+
+def test_a_manifest_whose_videos_share_track_numbers(tmp_path):
+    def read(*tracks):
+        videos = zip(["mon.mp4", "tue.mp4"], tracks, strict=True)
+        rows = [f"{video},{track},{frame},1,2" for video, track in videos for frame in (5, 6)]
+        (tmp_path / "m.csv").write_text("\n".join(["video,track,frame,f0,f1", *rows]))
+        return read_samples(tmp_path / "m.csv")
+
+    assert read(1, 2).tracks.tolist() == ["1", "1", "2", "2"]
+    with pytest.raises(InputError, match=r"several recordings: mon\.mp4, tue\.mp4"):
+        read(1, 1)

@@ -238,11 +238,14 @@ def test_class_scores_are_not_taken_for_the_embedding(tmp_path, outputs, wanted)
     np.testing.assert_allclose(describe_images(images, network), band_means(images), atol=1e-4)
 
 
-def test_outputs_that_are_in_doubt_are_named(tmp_path, caplog):
+def test_outputs_that_are_in_doubt_are_named(tma, crops, tmp_path, caplog):
     file = save_classifier(tmp_path / "n.onnx", "out0", "out1")
     for wanted in (None, "out2"):
         with pytest.raises(tma_jax.InputError, match=r"out0 \(2 values\), out1 \(24 values\)"):
             onnx_features(file, output=wanted)
+    flags = "--data", crops, "--out", tmp_path / "m", "--features", file, "--nocalibrate"
+    tma("fit", *flags, "--method", "euclidean", "--network_output", "out1")
+    assert networks.about(tma_jax.load_model(tmp_path / "m").features)["width"] == 24
     assert "output" not in networks.about(onnx_features(file, output="out0"))
     onnx_features(save_classifier(file, "logits", None))
     assert "seems to be class scores" in caplog.text

@@ -39,7 +39,7 @@ def as_numbers(values: Any, name: str, dtype: type = np.float64) -> np.ndarray:
         raise InputError(f"{name}: expected an array of numbers, not of {array.dtype}.")
     try:
         with np.errstate(over="ignore"):
-            numbers = array.astype(dtype, copy=False)
+            numbers: np.ndarray = array.astype(dtype, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name}: expected an array of numbers ({error}).") from error
     return np.where(values.mask, np.nan, numbers) if np.ma.isMaskedArray(values) else numbers

@@ -36,9 +36,9 @@ def _with_tracks(
         frames = text_column(columns.get("frame"), len(samples), f"frame in {path}")
         if all(map(NUMBER.fullmatch, frames.tolist())):
             return dataclasses.replace(samples, times=time_column(frames, len(frames)))
-        return samples.noting(
-            *[f"{clock} unused without tracks"] * (columns.get(clock) is not None)
-        )
+        if columns.get(clock) is None:
+            return samples
+        return samples.noting(f"{clock} unused without tracks")
     tracks = text_column(columns["track"], len(samples), f"track in {path}")
     tracks, notes = np.where(tracks == "-1", "", tracks), []
     numbers = track_numbers(samples.cameras, tracks)

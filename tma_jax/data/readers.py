@@ -11,7 +11,7 @@ from tma_jax.data.folders import read_folder
 from tma_jax.data.formats import refuse_other_formats
 from tma_jax.data.images import SUFFIXES, any_deep
 from tma_jax.data.samples import Samples, check_count, checked_features
-from tma_jax.data.tables import Table, read_table
+from tma_jax.data.tables import RECORDING_COLUMNS, Table, read_table
 from tma_jax.data.vectors import (
     ARRAY_FILES,
     feature_columns,
@@ -20,7 +20,7 @@ from tma_jax.data.vectors import (
     table_features,
     with_embeddings,
 )
-from tma_jax.errors import InputError, NoDataError
+from tma_jax.errors import InputError, NoDataError, several_recordings
 from tma_jax.files import user_path
 
 
@@ -75,7 +75,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _unused(kind: str, names: list[str]) -> list[str]:
-    return [f"unused {kind}: {_listed(names)}"] * bool(names)
+    return [f"unused {kind}: {_listed(names)}"] if names else []
 
 
 def _read_arrays(path: Path, time_format: str | None) -> Samples:
@@ -109,6 +109,16 @@ def _pictures(path: Path, table: Table, listed: list[str]) -> np.ndarray:
     return np.array([str(file) for file in first_line])
 
 
+def _refuse_tracks_of_two_recordings(path: Path, table: Table, samples: Samples) -> None:
+    """A tracker starts its numbers again in each video, so one number would join two people."""
+    for column in set(RECORDING_COLUMNS.split()) & set(table.header):
+        tracks, recordings = samples.track_numbers().tolist(), table.column(column) or []
+        is_counter = len(set(recordings)) > len(recordings) / 2  # as `seq` may be
+        if len(set(zip(tracks, recordings, strict=True))) > len(set(tracks)) and not is_counter:
+            advice = f"They share track names. Split the file by {column!r}, or rename the tracks."
+            raise several_recordings(path, recordings, advice)
+
+
 def _read_csv(path: Path, time_format: str | None) -> Samples:
     table = read_table(path, _is_header, "a column path, identity or camera, or f0, f1, ...")
     if not table.rows:
@@ -123,7 +133,7 @@ def _read_csv(path: Path, time_format: str | None) -> Samples:
     listed = [name.replace("\\", "/") for name in table.column("path") or []]
     vector = feature_columns(table, beside_pictures=bool(listed))
     used = {"", "path", *LABEL_COLUMNS, *vector} - ({"name"} if listed else set())
-    notes = [f"features: {_listed(vector)}"] * bool(vector)
+    notes = [f"features: {_listed(vector)}"] if vector else []
     notes += _unused("columns", [name for name in table.header if name not in used])
     features = table_features(path, table, vector) if vector or not listed else None
     paths = None
@@ -135,4 +145,5 @@ def _read_csv(path: Path, time_format: str | None) -> Samples:
     samples = assemble(
         path, len(table.rows), columns, time_format=time_format, paths=paths, features=features
     )
+    _refuse_tracks_of_two_recordings(path, table, samples)
     return samples.noting(*notes)

@@ -30,6 +30,9 @@ _ALIASES = {
     "frame": ("frames", "frame_id", "frame_idx", "frame_index", "frame_no", "frame_number"),
     "time": ("times", "timestamp", "seconds"),
 }
+RECORDING_COLUMNS = (
+    "video video_id video_name sequence sequence_name seq seq_name clip clip_id recording"
+)
 _CANONICAL = {alias: name for name, aliases in _ALIASES.items() for alias in aliases}
 
 

@@ -104,9 +104,8 @@ def overlapping(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Pairs (m, 2) of spans on one clock that share some time."""
     order = np.lexsort((ends, starts))
     low = 1 + np.arange(len(order))
-    side: Any = (
-        "left" if lacks_seconds(np.r_[starts, ends]) else "right"
-    )  # A minute proves nothing.
+    # Two spans that share only a minute's number need not overlap.
+    side: Any = "left" if lacks_seconds(np.r_[starts, ends]) else "right"
     high = np.maximum(np.searchsorted(starts[order], ends[order], side), low)
     if np.mean(high - low) > _MOST_AT_ONCE:
         raise InputError(

@@ -4,17 +4,14 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from tma_jax.data.tables import column_name
+from tma_jax.data.tables import RECORDING_COLUMNS, column_name
 from tma_jax.errors import InputError
 
 BOX_FORMATS = ("xywh", "xyxy", "cxcywh")
 _FRAME = "frame frame_num frame_nr frameid frame_count"
 _TRACK = "track id object_id obj_id target_id"
 _CONFIDENCE, _CLASS = "confidence conf score", "class_name class class_id cls"
-_CAMERA = (
-    "camera cameraid camera_name video video_id video_name source_id stream_id sequence seq "
-    "sequence_name seq_name clip clip_id recording channel"
-)
+_CAMERA = f"camera cameraid camera_name {RECORDING_COLUMNS} source_id stream_id channel"
 _START = ("left x1 x_min xmin xtl", "top y1 y_min ymin ytl")
 _END = ("right x2 x_max xmax xbr", "bottom y2 y_max ymax ybr")
 _CENTRE = ("x_center center_x xcenter cx xc", "y_center center_y ycenter cy yc")

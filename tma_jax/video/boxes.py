@@ -18,6 +18,7 @@ from tma_jax.errors import InputError, several_recordings
 from tma_jax.files import atomic_write
 from tma_jax.video.box_columns import Header, numbered_header, read_header
 from tma_jax.video.detections import NO_TRACK, track_array, track_number
+from tma_jax.wording import counted
 
 MAX_BYTES = 500_000_000
 WANTED = "MOT text, with a line of frame, track, left, top, width, height for each box"
@@ -89,7 +90,7 @@ def _readable(path: Path, rows: Rows) -> tuple[Rows, list[str]]:
     if len(bad) > MOST_BAD * len(rows):
         raise InputError(first)
     kept = [row for row, fault in zip(rows, faults, strict=True) if not fault]
-    return kept, [f"Left out {len(bad)} rows that cannot be read. The first is {first}"]
+    return kept, [f"Left out {counted(len(bad), 'row')} that cannot be read. The first is {first}"]
 
 
 def _frame_and_track(path: Path, line: int, cells: list[str]) -> tuple[int, int]:

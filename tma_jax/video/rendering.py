@@ -85,7 +85,8 @@ def _free_place(
     width, height = tag
     left = max(min(box[0], frame[0] - width), 0)
     above = max(box[1] - height, 0)
-    rows = range(above % height, max(frame[1] - height, above) + 1, height)
+    beside_others = [top for other in taken for top in (other[1] - height, other[3])]
+    rows = [above, *(top for top in beside_others if 0 <= top <= frame[1] - height)]
     # A tag above the box hides less of the person.
     nearest = sorted(rows, key=lambda top: above - top if top <= above else 3 * (top - above))
     places = [(left, top, left + width, top + height) for top in nearest]
