@@ -16,6 +16,8 @@ from tma_jax.cli import main
 ROOT = Path(__file__).parents[1]
 LAYERS = """numerics data features video embedding learners identity evaluation linking selection
     adaptation storage tuning workspace benchmark labelling cli"""
+TOOL = ("video", "linking", "workspace", "labelling")
+PAPERS = {"embedding", "learners", "selection", "adaptation", "benchmark", "tuning", "sklearn"}
 BLIND = ("identity", "linking", "selection", "evaluation")
 
 
@@ -61,6 +63,31 @@ def test_packages_import_only_from_those_above_them():
             assert not layers_used(file.read_text()) & forbidden, file
 
 
+def test_the_tool_imports_the_papers_packages_in_one_module_only():
+    importing = [
+        file.relative_to(ROOT).as_posix()
+        for layer in TOOL
+        for file in (ROOT / "tma_jax" / layer).rglob("*.py")
+        if layers_used(file.read_text()) & PAPERS
+    ]
+    assert importing == ["tma_jax/workspace/learning.py"]
+
+
+def test_identifying_loads_none_of_the_papers_packages(tmp_path):
+    program = f"""
+import sys, tma_jax
+from tma_jax.data import draw_scene
+draw_scene(3, shots=2).save_tracks("day", frames=2)
+with tma_jax.open_workspace("work") as workspace:
+    workspace.add("day")
+    assert len(workspace.identify("ids.csv")) == 6
+    workspace.questions.propose(1)
+print(sorted({PAPERS} & {{name.split(".")[1] for name in sys.modules if "tma_jax." in name}}))
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert done.stdout.strip() == b"[]", done.stderr
+
+
 def test_no_command_imports_another():
     commands = {f"tma_jax.cli.{name}" for name in main._COMMANDS}
     for name in commands:
@@ -90,7 +117,7 @@ def test_public_names_are_in_the_manual(name):
 
 def test_generic_code_names_no_learner():
     for layer in ("adaptation", "workspace", "labelling"):
-        for file in (ROOT / "tma_jax" / layer).glob("*.py"):
+        for file in (ROOT / "tma_jax" / layer).rglob("*.py"):
             assert not re.search(r"learners\.(tma|svm)|\"(tma|xqda|euclidean)\"", file.read_text())
 
 

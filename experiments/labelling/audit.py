@@ -38,14 +38,14 @@ def varied_sites() -> Iterator[tuple[str, Site]]:
 
 def repeated_audits(workspace: Workspace, site: Site) -> dict[str, float]:
     truth, held = scores(site, workspace.identify()), workspace.holdings()
-    people = true_people(site, [(image.camera, image.track) for image in held.images])
+    people = true_people(site, [(one.camera, one.track) for one in held.tracklets])
     with held.store.reading() as records:
         known = KnownPeople(held.store, records).fit()
     assert known
     found, rng, results = held.identities, np.random.default_rng(0), []
     for number in progress_bar(range(AUDITS), "Auditing"):
         if number % _AUDITS_PER_SAMPLE_OF_IDS == 0:
-            likely = auditing.candidates(held.state.people, found, known, rng)
+            likely = auditing.candidates(held.people, found, known, rng)
         plan = auditing.plan(found, likely, QUESTIONS, rng)
         asked = people[plan.linked], people[plan.candidates]
         results.append(auditing.estimates(plan, *(2 * (x[:, 0] == x[:, 1]) - 1 for x in asked)))

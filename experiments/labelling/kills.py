@@ -25,9 +25,9 @@ from experiments.common import launch, output, show
 from tma_jax import InputError, load_model, open_workspace
 from tma_jax.benchmark.results import write_json
 from tma_jax.cli.main import main
-from tma_jax.cli.runtime import start_jax
 from tma_jax.evaluation.plots import plot_bars
 from tma_jax.progress import progress_bar
+from tma_jax.runtime import setup
 from tma_jax.workspace.streams import live
 
 ROLES = ("gate", "hall", "yard", "page", "commands")
@@ -64,7 +64,7 @@ def _answer(folder: Path, printed: io.StringIO, rng: np.random.Generator) -> Non
         time.sleep(0.05)
     address = found[0]
     while True:
-        pair = rng.choice(list(workspace.holdings().tracklets), 2, replace=False).tolist()
+        pair = rng.choice(list(workspace.holdings().places), 2, replace=False).tolist()
         action = rng.bytes(8).hex()
         body = {"action": action, "answer": "different", "probe": pair[0], "candidates": pair[1:]}
         headers, began = {"Content-Type": "application/json"}, time.time()
@@ -111,7 +111,7 @@ def _commands(folder: Path, rng: np.random.Generator) -> None:
                 folder,
                 "erased",
                 person=person,
-                anchor=int(held.numbers[held.ledger.anchors[person]]),
+                anchor=int(held.numbers[held.assignment.anchors[person]]),
                 name=held.names.get(person),
                 tracks=tracks,
             )
@@ -123,7 +123,7 @@ def _commands(folder: Path, rng: np.random.Generator) -> None:
 
 
 def _work(folder: Path, role: str, seed: int) -> None:
-    start_jax()
+    setup()
     rng = np.random.default_rng(seed)
     if role == "page":
         _page(folder, rng)
@@ -151,11 +151,13 @@ def check(folder: Path) -> dict[str, float]:
     for note in notes["named"]:
         assert note["name"] in held.names.values() or note["name"] in at_risk, note
     for note in notes["erased"]:
-        assert note["person"] not in held.ledger.anchors and note["anchor"] not in held.places, note
+        assert (
+            note["person"] not in held.assignment.anchors and note["anchor"] not in held.places
+        ), note
         assert not note["name"] or note["name"].encode() not in stored, note
         later = (x for x in notes["shown"] if x["began"] > note["at"])
         assert not any(note["person"] in shown["ids"] for shown in later), note
-    assert all(held.ids[held.ledger.anchors[person]] == person for person in held.members)
+    assert all(held.ids[held.assignment.anchors[person]] == person for person in held.members)
     if workspace.model_file and workspace.model_file.exists():
         load_model(workspace.model_file)
     waits = {

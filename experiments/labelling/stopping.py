@@ -26,10 +26,10 @@ def labelling(site: Site) -> list[tuple[int, float, float, bool]]:
     with tempfile.TemporaryDirectory() as folder:
         workspace, _ = identified([site], Path(folder))
         summary, held = Summary(workspace), workspace.holdings()
-        people = true_people(site, [(image.camera, image.track) for image in held.images])
+        people = true_people(site, [(one.camera, one.track) for one in held.tracklets])
         rows: list[tuple[int, float, float, bool]] = []
         while not rows or len(held.answers) > rows[-1][0]:
-            found = evaluate_identities(held.ids[held.firsts], people[held.firsts])
+            found = evaluate_identities(held.ids, people)
             stop = summary.status()["payoff"].startswith("You could stop")
             rows.append((len(held.answers), found.precision, found.f1, stop))
             answer(workspace, site, len(held.answers) + _STEP)

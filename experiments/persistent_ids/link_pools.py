@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tma_jax.adaptation import init
-from tma_jax.adaptation.intake import with_samples
-from tma_jax.adaptation.linking import Described, site_of
 from tma_jax.data import Samples, draw_scene
 from tma_jax.data.pairs import group_sums
 from tma_jax.data.samples import codes
-from tma_jax.data.tracks import evenly_spread
+from tma_jax.data.tracks import evenly_spread, middles, spans
 from tma_jax.linking.gallery import Site
+from tma_jax.linking.metric import Scatter
 from tma_jax.linking.sightings import Sightings, motion
 from tma_jax.linking.tracklets import Tracklets
 from tma_jax.video.tracklets import LOOKS_PER_SECOND
@@ -55,14 +53,18 @@ class Pool(NamedTuple):
         """As an adapter would see it."""
         _, firsts, track = np.unique(self.tracks, return_index=True, return_inverse=True)
         seen = Sightings(firsts[track], firsts[track], self.deliveries, self.times, self.boxes)
-        (apart, continuity), numbers = motion(seen, self.cameras, {}), np.arange(len(track))
-        names = np.where(self.cameras < 0, self.people, -1)
-        state = with_samples(init(), self.cameras, names, seen, numbers, apart)
-        described = Described(numbers, self.vectors.astype("f4"), pretrained, continuity)
-        site, firsts = site_of(state, state.people, described)
-        tracklet = firsts.searchsorted(seen.parts)
+        apart, continuity = (pairs.among(track) for pairs in motion(seen, self.cameras, {}))
+        vectors, cameras = self.vectors.astype("f4"), self.cameras[firsts]
+        times = middles(*spans(track, self.times)[1:])
+        deliveries = codes(self.deliveries[firsts])
+        tracklets = Tracklets.of(
+            vectors, track, np.unique(cameras, return_inverse=True)[1], deliveries, times
+        )
+        named = cameras[:, None] < 0
+        site = Site(tracklets, Scatter.within(vectors, track), apart, continuity, named, pretrained)
+        tracklet = track
         early = _ranks(tracklet) <= tracklet % 3
-        glimpses = Tracklets.of(described.vectors[early], tracklet[early], *site.tracklets[-3:])
+        glimpses = Tracklets.of(vectors[early], tracklet[early], *site.tracklets[-3:])
         return Labelled(site, self.people[firsts], glimpses)
 
 

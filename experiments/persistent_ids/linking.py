@@ -26,10 +26,10 @@ from experiments.persistent_ids.sites import (
     true_people,
 )
 from tma_jax import InputError
-from tma_jax.adaptation import linking
 from tma_jax.benchmark.results import write_json
 from tma_jax.evaluation.plots import plot_bars
 from tma_jax.linking import gallery
+from tma_jax.linking import link as linking
 from tma_jax.linking.metric import Metric, fit_metric
 
 ANSWERS = 48

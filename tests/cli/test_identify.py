@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from tma_jax import open_workspace
-from tma_jax.adaptation import linking
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.evaluation import evaluate_identities
+from tma_jax.linking import link as linking
 from tma_jax.video.boxes import read_boxes
 from tma_jax.workspace.intake import deliveries
 
@@ -69,7 +69,9 @@ def test_answers_names_aliases_and_erasing(identify, tma, tmp_path):
     at, table = ("--workspace", tmp_path / "work"), identify("--data", tmp_path / "day")
     first, second, third = list(dict.fromkeys(row["identity"] for row in table))[:3]
     held = open_workspace(at[1]).holdings()
-    names = {f"person_{n}": held.images[places[0]].name for n, places in held.members.items()}
+    names = {
+        f"person_{n}": held.tracklets[places[0]].first_image for n, places in held.members.items()
+    }
     (tmp_path / "a.csv").write_text(f"first,second,answer\n{names[first]},{names[second]},same")
     tma("workspace", "import", *at, "--answers", tmp_path / "a.csv")
     tma("workspace", "name", *at, "--person", second, "--name", "=Ann")
@@ -160,10 +162,10 @@ def test_a_small_delivery_to_a_large_workspace_is_linked_alone(tma, tmp_path, mo
     truth += [draw_scene(2, first_identity=13, shots=3, time=0.2).save_tracks(tmp_path / "late", 3)]
     command = "identify", "--workspace", tmp_path / "work", "--out", tmp_path / "ids.csv"
     tma(*command, "--data", tmp_path / "monday")
-    link, firsts = linking.link, []
-    monkeypatch.setattr(linking, "link", lambda *given: firsts.append(given[2]) or link(*given))
+    rounds, linked = linking.rounds, []
+    monkeypatch.setattr(linking, "rounds", lambda *given: linked.append(given[3]) or rounds(*given))
     tma(*command, "--data", tmp_path / "late")
-    assert firsts == [168]
+    assert [mask.sum() for mask in linked] == [4]
     table = rows(tmp_path / "ids.csv")
     people = [truth[row["delivery"] == "late"][row["camera"], row["track"]] for row in table]
     for wanted, count in ((13, 6), (14, 2)):

@@ -68,7 +68,7 @@ class Site:
     def who_is_who(self):
         """The ID and the name of each track, by its first image."""
         held = self.held
-        return {n: (x.person, held.names.get(x.person, "")) for n, x in held.tracklets.items()}
+        return {x.id: (x.person, held.names.get(x.person, "")) for x in held.tracklets}
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from tma_jax.adaptation import matcher
 from tma_jax.data import draw_scene
 from tma_jax.progress import silent
 from tma_jax.storage import save_model
-from tma_jax.workspace.models import learning_state
+from tma_jax.workspace.learning import _learning_state
 
 pytestmark = pytest.mark.skipif(
     not browser.chromium() and not os.environ.get("CI"), reason="Chromium is not on the PATH"
@@ -25,7 +25,7 @@ def test_labelling_through_the_page_survives_a_kill_and_improves_the_model(
     workspace = open_workspace(folder)
     workspace.add(images)
     held = workspace.holdings()
-    save_model(matcher(learning_state(held.store, held, silent)), tmp_path / "before")
+    save_model(matcher(_learning_state(held.store, held, silent)), tmp_path / "before")
     with (
         browser.server(folder, "--data", images, "--one_to_one") as (process, address),
         browser.open_page(address) as page,

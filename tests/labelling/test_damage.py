@@ -180,7 +180,7 @@ def test_a_compiled_program_cut_short_is_compiled_again_without_a_warning(
     site, tmp_path, monkeypatch
 ):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
-    code = "from tma_jax.cli.runtime import *; start_jax(); jax.jit(jax.numpy.sin)(1.0)"
+    code = "import jax, tma_jax; tma_jax.setup(); jax.jit(jax.numpy.sin)(1.0)"
     subprocess.run([sys.executable, "-c", code], check=True)
     file = next(tmp_path.glob("cache/compiled/jit_sin*"))
     file.write_bytes(file.read_bytes()[:50])

@@ -22,8 +22,9 @@ from tma_jax.identity.merging import connected
 from tma_jax.labelling import updater
 from tma_jax.labelling.server import create_app
 from tma_jax.labelling.summary import Summary
+from tma_jax.linking.tracklets import Pairs
 from tma_jax.progress import silent
-from tma_jax.storage.rows import OBJECT, Guess, StoredTracklet
+from tma_jax.storage.rows import OBJECT, StoredTracklet
 
 MONDAY = 1_767_600_000  # 2026-01-05 08:00:00
 WRONG_LINKS = [(13, 19, 0.51), (25, 31, 0.51), (37, 43, 0.51)]  # The next linking drops them.
@@ -50,6 +51,11 @@ def template(tmp_path_factory):
     return site
 
 
+def as_pairs(links):
+    table = np.reshape(links, (-1, 3))
+    return Pairs(table[:, :2].astype(int), table[:, 2])
+
+
 def set_links(site, *links):
     """In place of the model's own. Each is two first images and a probability, which the second
     track then has. An ID is the number of its first image."""
@@ -59,9 +65,9 @@ def set_links(site, *links):
     made = np.reshape([link[:2] for link in links if link[2] > 0.5], (-1, 2)).astype(int)
     ids = connected(73, *made.T).tolist()
     chances = {b if p > 0.5 else a: max(p, 1 - p) for a, b, p in links}
-    rows = [(n, ids[n], chances.get(n, 1.0)) for n in site.held.tracklets]
+    rows = [(n, ids[n], chances.get(n, 1.0)) for n in site.held.places]
     with site.held.store.writing() as records:
-        records.add_guesses([Guess(*link, link[2] > 0.5) for link in links], instead=True)
+        records.replace_links(records.links(), as_pairs(links))
         records.assign(rows, {person: person for _, person, _ in rows})
 
 
@@ -303,7 +309,7 @@ def test_erasing_a_person_who_has_gained_tracks_is_refused(site):
 
 def test_the_page_goes_on_when_everyone_is_erased(site):
     site.answer((1, 3, 1))
-    site.workspace.erase_tracks(list(site.held.tracklets))
+    site.workspace.erase_tracks(list(site.held.places))
     for route in ("question", "people", "history", "audit", "audit/question", "status"):
         assert site.client.get(f"/api/{route}").status_code == 200
     assert site.client.get("/api/status").json["people"] == 0
@@ -335,14 +341,14 @@ def test_a_track_in_view_is_named_and_erased(tmp_path):
         assert status["people"] == 9 and "yet to take in" not in status["payoff"]
         assert client.post("/api/people/erase", json=body).status_code == 200
     assert not client.get("/api/people?search=Ann").json["people"]
-    assert body["tracks"][0] not in workspace.holdings().tracklets
+    assert body["tracks"][0] not in workspace.holdings().places
 
 
 def test_an_object_comes_last_and_is_neither_counted_nor_asked_about(site):
     set_links(site, (1, 3, 0.45))
-    path = np.array([[0, 0, 0, 9, 9], [60, 0, 0, 9, 9]], "<f8").tobytes()
+    path = np.array([[0, 0, 0, 9, 9], [60, 0, 0, 9, 9]], "<f8")
     with site.held.store.writing() as records:
-        records.put_tracklet(StoredTracklet(1, kind=OBJECT, start=0, end=60, path=path))
+        records.put_tracklet(StoredTracklet(1, kind=OBJECT, start=0, end=60), path)
     last = site.client.get("/api/people?page=9").json["people"][-1]
     assert last["id"] == "person_1" and last["finding"].startswith("Not counted")
     state = site.client.get("/api/question").json
@@ -407,7 +413,7 @@ def test_the_advice_to_stop_stands_and_a_setback_is_explained(site):
     before = status()
     assert before["payoff"].startswith("You could stop") and not before["notice"]
     with site.held.store.writing() as records:
-        records.add_guesses([Guess(a, a + 4, 0.4, False) for a, _, _ in doubts])
+        records.replace_links(Pairs(), as_pairs([(a, a + 4, 0.4) for a, _, _ in doubts]))
         records.note(linked_at=time.time())
     assert status()["settled"] < before["settled"] and "linked again" in status()["notice"]
     assert status()["payoff"].startswith("You could stop")

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from tests.labelling.test_durability import call
+from tests.workspace.made_site import links_are_due
 from tma_jax.adaptation import learning
 from tma_jax.labelling import updater
 
@@ -70,6 +71,6 @@ def test_a_fit_delays_no_edit_gives_way_to_an_answer_and_stops(copy_site, monkey
             body = {"action": str(action), "answer": "unsure", "probe": 1, "candidates": [other]}
             site.client.post("/api/answer", json=body)
             assert fits.acquire(timeout=60)
-            assert not site.workspace.links_are_due() and not site.updater.notice
+            assert not links_are_due(site.workspace) and not site.updater.notice
         assert site.client.post("/api/people/erase", json={"tracks": [1]}).status_code == 200
     assert not site.updater.is_alive()

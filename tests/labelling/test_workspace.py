@@ -10,7 +10,7 @@ from tma_jax import load_model
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import sample_features
 from tma_jax.labelling import questions
-from tma_jax.workspace import models, open_workspace
+from tma_jax.workspace import learning, open_workspace
 from tma_jax.workspace.intake import deliveries
 
 
@@ -60,7 +60,7 @@ def test_rounds_export_and_rollback(label_round, tma, folder, images, truth, tmp
 
 
 def test_moving_renaming_and_a_new_camera(label_round, folder, images, tmp_path, monkeypatch):
-    monkeypatch.setattr(models, "KEEP_MODELS", 2)
+    monkeypatch.setattr(learning, "KEEP_MODELS", 2)
     label_round("--data", images)
     site = shutil.move(tmp_path / "site", tmp_path / "moved")
     label_round(at=site / "workspace")

@@ -4,10 +4,11 @@ from sklearn.metrics.cluster import pair_confusion_matrix
 
 import tma_jax
 from tma_jax import Adapter, InputError, SelectorSettings
-from tma_jax.adaptation import Oracle, answer_batch, linking
+from tma_jax.adaptation import Oracle, answer_batch
 from tma_jax.adaptation.memory import compact_vectors
 from tma_jax.evaluation import evaluate_identities, evaluate_ranking
 from tma_jax.identity import Log, Source, decide
+from tma_jax.linking import link as linking
 from tma_jax.linking import rounds as one_round
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tma_jax import Adapter, SelectorSettings
 from tma_jax.identity import Log, People, Source
-from tma_jax.identity.ids import Ledger, assign_ids
+from tma_jax.linking.assignment import Assignment, with_ids
 
 
 def linked(groups, source=Source.GUESS):
@@ -15,9 +15,9 @@ def linked(groups, source=Source.GUESS):
 
 
 def ids_after(*groupings, keep=False):
-    ledger = Ledger().plus(np.arange(len(groupings[0])))
+    ledger = Assignment().plus(np.arange(len(groupings[0])))
     for groups in groupings:
-        ledger = assign_ids(linked(groups), np.array(groups), ledger, by_size=not keep)
+        ledger = with_ids(ledger, linked(groups), np.array(groups), by_size=not keep)
     return ledger.ids.tolist()
 
 
@@ -34,9 +34,9 @@ def test_kept_ids_stay_with_the_first_track():
 
 def test_an_id_only_ever_goes_to_a_group_with_a_track_that_had_it(rng):
     for _ in range(30):
-        ledger, holders = Ledger().plus(np.arange(8)), {}
+        ledger, holders = Assignment().plus(np.arange(8)), {}
         for groups in rng.integers(rng.integers(2, 9), size=(12, 8)):
-            ledger = assign_ids(linked(groups), groups, ledger, by_size=True)
+            ledger = with_ids(ledger, linked(groups), groups, by_size=True)
             assert ((ledger.ids[:, None] == ledger.ids) == (groups[:, None] == groups)).all()
             for person in set(ledger.ids.tolist()):
                 members = set(np.flatnonzero(ledger.ids == person))

@@ -28,7 +28,8 @@ FEATURES = EXPECTED["features"]
 def people(workspace):
     """Each person's images, under their name or else their ID."""
     held, found = workspace.holdings(), {}
-    for image, person in zip(held.images, held.ids.tolist(), strict=True):
+    for image in held.images:
+        person = held.ids[held.places[image.tracklet]]
         found.setdefault(held.names.get(person, f"person_{person}"), []).append(image)
     return found
 
@@ -340,7 +341,7 @@ def test_tracklets_version_1(tmp_path):
     shutil.copy(VERSION_4 / "tracklets.json", crops / "door")
     workspace = open_workspace(tmp_path / "work")
     workspace.add(crops)
-    stored = workspace.holdings().tracklets.values()
+    stored = workspace.holdings().tracklets
     assert [(one.end - one.start, one.kind) for one in stored] == [(0.5, ""), (0, "object")]
 
 

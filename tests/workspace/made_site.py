@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from tma_jax import open_workspace
+from tma_jax.workspace.linking import is_due
 
 TODAY = datetime.datetime.now(datetime.UTC).replace(hour=0, minute=0, second=0, microsecond=0)
 
@@ -85,10 +86,12 @@ class Camera:
 def who_is_who(workspace):
     """The ID and the name of each track, by its camera and its name. It only reads."""
     held = workspace.holdings()
-    return {
-        (image.camera, image.track): (person, held.names.get(person, ""))
-        for image, person in zip(held.images, held.ids.tolist(), strict=True)
-    }
+    return {(x.camera, x.track): (x.person, held.names.get(x.person, "")) for x in held.tracklets}
+
+
+def links_are_due(workspace):
+    with workspace.holdings().store.reading() as records:
+        return is_due(records)
 
 
 def first_image(workspace, track):

@@ -8,6 +8,7 @@ from tma_jax.evaluation import audit, evaluate_identities
 from tma_jax.identity import Log, People, Source
 from tma_jax.labelling.summary import Summary
 from tma_jax.linking.questions import expected_errors
+from tma_jax.linking.tracklets import Pairs
 from tma_jax.storage.rows import Answer
 from tma_jax.workspace.corrections import audits
 
@@ -115,8 +116,9 @@ def test_progress_survives_a_restart_until_new_tracks_come(site):
 
 def test_the_expected_errors_are_the_doubts_times_the_pairs_at_stake():
     # Tracks 0, 1 and 2 form a chain. Two links suggest that track 3 belongs to it too.
-    log = Log.of([0, 1, 0, 2], [1, 2, 3, 3], 1, Source.GUESS, [0.9, 0.7, 0.3, 0.2])
-    people = People(np.zeros(4, int), log)
-    assert expected_errors(people, 0.02, 0.5) == pytest.approx(0.1 * 2 + 0.3 * 2 + 0.3 * 3)
-    answered = people.with_log(log.plus(Log.of(0, 3, -1, Source.ANSWER)))
-    assert expected_errors(answered, 0.02, 0.5) == pytest.approx(0.1 * 2 + 0.3 * 2)
+    links = Pairs(np.array([[0, 1], [1, 2], [0, 3], [2, 3]]), np.array([0.9, 0.7, 0.3, 0.2]))
+    people, ids = People(np.zeros(4, int)), np.array([0, 0, 0, 3])
+    errors = 4 * expected_errors(people, ids, links, 0.02)
+    assert errors == pytest.approx(0.1 * 2 + 0.3 * 2 + 0.3 * 3)
+    answered = people.with_log(Log.of(0, 3, -1, Source.ANSWER))
+    assert 4 * expected_errors(answered, ids, links, 0.02) == pytest.approx(0.1 * 2 + 0.3 * 2)

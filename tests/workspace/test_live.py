@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.workspace.made_site import Camera, first_image, table, who_is_who
+from tests.workspace.made_site import Camera, first_image, links_are_due, table, who_is_who
 from tma_jax import InputError, open_workspace
 from tma_jax.data import draw_scene
 from tma_jax.evaluation import evaluate_identities
@@ -91,7 +91,7 @@ def test_brief_visitors_count_beside_someone_who_stays_unless_they_are_in_doubt(
     assert [x.track for x in workspace.identify() if x.status == "fragment"] == ["8"]
     held = workspace.holdings()
     with held.store.writing() as records:
-        doubtful = held.tracklets[first_image(workspace, 3)]
+        doubtful = held.tracklets[held.place(first_image(workspace, 3))]
         records.assign([(doubtful.id, doubtful.person, 0.6)], {})
     assert [x.track for x in workspace.identify() if x.status == "fragment"] == ["3", "8"]
 
@@ -297,9 +297,9 @@ def test_a_quiet_camera_knows_whom_another_program_has_linked(site, gate):
 def test_the_stream_links_in_the_background(quick, site, gate, monkeypatch):
     gate.show({1: 1, 2: 2})
     gate.wait(60)
-    assert site.open().links_are_due()
+    assert links_are_due(site.open())
     monkeypatch.setattr(live, "RELINK_SECONDS", 0)
-    soon(lambda: not site.open().links_are_due())
+    soon(lambda: not links_are_due(site.open()))
     assert not site.notes
 
 

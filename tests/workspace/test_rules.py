@@ -44,7 +44,7 @@ class Programs(RuleBasedStateMachine):
 
     def now(self):
         held = self.workspace.holdings()
-        return {n: (x.person, held.names.get(x.person, "")) for n, x in held.tracklets.items()}
+        return {x.id: (x.person, held.names.get(x.person, "")) for x in held.tracklets}
 
     def pick(self, number):
         return sorted(self.known)[number % len(self.known)]
@@ -63,11 +63,12 @@ class Programs(RuleBasedStateMachine):
     def erasing(self):
         """Remembers what must stay away, for rule 6."""
         held, before = self.workspace.holdings(), self.now()
+        images = held.images
         with contextlib.closing(sqlite3.connect(self.site.work / "workspace.sqlite")) as database:
             vectors = dict(database.execute("SELECT * FROM vectors"))
         yield
         after = self.now()
-        gone = [image for image in held.images if image.tracklet not in after]
+        gone = [image for image in images if image.tracklet not in after]
         self.erased_bytes += [vectors[image.id] for image in gone]
         # The linking before an erasure may merge IDs away, and a split may bring those back.
         alive = {x[0] for x in after.values()} | {before[n][0] for n in after.keys() & before}
@@ -172,7 +173,7 @@ class Programs(RuleBasedStateMachine):
 
     def leased(self):
         held = self.workspace.holdings()
-        return self.with_id_of(*(n for n, x in held.tracklets.items() if x.in_view_until))
+        return self.with_id_of(*(x.id for x in held.tracklets if x.in_view_until))
 
     @has_tracks
     @rule(who=people)

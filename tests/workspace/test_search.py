@@ -86,8 +86,8 @@ def test_the_table_of_people_counts_visits(tma, site):
     monday = site.rows(range(10), 2) + site.rows(range(10), 2, "hall")
     tma("identify", *at, "--data", site.write(monday, "monday"))
     printed = tma("identify", *at, "--data", site.write(site.rows([0, 1, 10], 1), "tuesday"))
-    assert "monday.csv: 10 people, 10 new" in printed
-    assert "tuesday.csv: 3 people, 1 new and 2 returning" in printed
+    assert "monday.csv: 10 people, 0 of them known" in printed
+    assert "tuesday.csv: 3 people, 2 of them known" in printed
     people, tracks = rows(site.folder / "ids.people.csv"), rows(site.folder / "ids.csv")
     assert [row["status"] for row in people] == ["returning"] * 2 + ["new"] * 9
     assert (people[0]["cameras"], people[0]["tracks"], people[0]["visits"]) == (

@@ -11,9 +11,9 @@ from PIL import Image
 from tests.workspace.made_site import Camera, all_bytes, first_image, table, who_is_who
 from tma_jax import InputError, open_workspace
 from tma_jax.data import draw_scene
+from tma_jax.storage import own_crops
 from tma_jax.storage.rows import Answer
 from tma_jax.storage.store import Store
-from tma_jax.workspace.intake import own_crops
 
 
 def during(step, action):

@@ -1,13 +1,13 @@
-"""How samples enter the state. An adapter and a workspace both take this one path."""
+"""How samples enter the state."""
 
 from typing import Any
 
 import numpy as np
 
-from tma_jax.adaptation.linking import has_new_samples, with_ids
+from tma_jax.adaptation.learning import training_people
+from tma_jax.adaptation.linking import has_new_samples, relinked, reported
 from tma_jax.adaptation.memory import admit, retire
 from tma_jax.adaptation.state import State
-from tma_jax.adaptation.strategies import strategy_of
 from tma_jax.data.pairs import SAME
 from tma_jax.data.samples import identity_column, text_column, track_numbers
 from tma_jax.data.times import time_column
@@ -18,25 +18,14 @@ from tma_jax.features.compact import compact
 from tma_jax.identity import Log, People, Source
 from tma_jax.learners.matcher import checked_rows
 from tma_jax.linking.sightings import Sightings, motion, track_entries
-from tma_jax.linking.tracklets import Pairs
 from tma_jax.progress import Progress, silent
 from tma_jax.selection.best_first import Experience
 from tma_jax.video.tracklets import cut_tracks
 
 
-def with_samples(
-    state: State,
-    cameras: Any,
-    identities: Any,
-    seen: Sightings,
-    numbers: np.ndarray,
-    apart: Pairs | None = None,
-) -> State:
-    """Enters new samples in the log, without their features.
-
-    `numbers` are their possible IDs. `apart` holds the cannot-links, by places in `seen`. Without
-    it, they follow from the samples' own times and boxes.
-    """
+def _with_samples(state: State, cameras: Any, identities: Any, seen: Sightings) -> State:
+    """Enters new samples in the log, without their features."""
+    numbers = len(state.people) + np.arange(len(seen.tracks))
     seen_by = text_column(cameras, len(numbers), "camera").tolist()
     if state.selection.one_to_one and "" in seen_by:
         raise InputError("one_to_one speaks of cameras, so every sample needs a camera.")
@@ -49,7 +38,7 @@ def with_samples(
         if identity
     ]
     start, views = len(state.people), np.array([codes.get(name, -1) for name in seen_by], int)
-    entries = track_entries(seen, motion(seen, views, {})[0] if apart is None else apart)
+    entries = track_entries(seen, motion(seen, views, {})[0])
     log = state.people.log.plus(Log.of_pairs(given, SAME, Source.GIVEN))
     log = log.plus(Log.of(start + entries.first, start + entries.second, *entries[2:]))
     return state.replace(
@@ -86,11 +75,11 @@ def _with_room(state: State, progress: Progress) -> State:
     """Retires the samples beyond `max_replay`. They are linked first, and keep their IDs."""
     if state.kept is None or len(state.kept.numbers) <= state.stream.max_replay:
         return state
-    strategy, answers = strategy_of(state), state.answers
-    if not strategy.labels_everyone:
-        groups = strategy.training_people(state).person
+    answers = state.answers
+    if not state.selection.self_link:
+        groups = training_people(state).person
     else:
-        state = with_ids(strategy.relinked(state, progress) if has_new_samples(state) else state)
+        state = reported(relinked(state, progress) if has_new_samples(state) else state)
         groups = state.ledger.ids
     limit = state.stream.max_replay
     memory, people = retire(state.memory, state.people, groups, limit, state.learner)
@@ -140,7 +129,7 @@ def add_batch(
     seen = Sightings(first + whole, first + parts, delivery, moments, places)
 
     experience = Experience(earlier=state.experience.examples(state.people))
-    state = with_samples(_with_room(state, progress), cameras, identities, seen, numbers)
+    state = _with_samples(_with_room(state, progress), cameras, identities, seen)
     state = with_coordinates(state, rows, numbers, progress)
     if tracks is not None and state.selection.adaptive:
         state = state.self_linking()

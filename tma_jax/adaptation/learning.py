@@ -5,8 +5,10 @@ import functools
 
 import jax
 
+from tma_jax.adaptation.linking import relinked
 from tma_jax.adaptation.state import State
-from tma_jax.adaptation.strategies import strategy_of
+from tma_jax.adaptation.wrong_answers import trusted_people
+from tma_jax.identity import People
 from tma_jax.learners import Model, TrainingSet
 from tma_jax.learners.calibration import calibrate
 from tma_jax.learners.matcher import Matcher, Part, fit_afresh
@@ -16,8 +18,27 @@ from tma_jax.progress import Progress, silent
 CALIBRATION_FOLDS = 3
 
 
+def _answered_people(state: State) -> People:
+    if state.selection.trust_answers:
+        return state.people
+    return trusted_people(state.memory, state.people)
+
+
+def training_people(state: State) -> People:
+    """Who is who, by the answers and, where the state clusters, by its links."""
+    if state.selection.self_link:
+        return state.people.believing(state.selection.min_probability)
+    return _answered_people(state)
+
+
 def training_set(state: State, *, replay: bool = True) -> TrainingSet:
-    training = strategy_of(state).training_set(state, replay)
+    memory, people, since = state.memory, _answered_people(state), 0
+    if state.selection.self_link:
+        people = people.believing(state.selection.min_probability)
+        memory = memory.for_learning(people)
+    elif not replay:
+        since = len(memory.numbers) - memory.batch_size
+    training = memory.training(people, state.stream.presume_different, since)
     return training.evened() if state.learner.weigh_people else training
 
 
@@ -49,7 +70,7 @@ def update(state: State, *, quick: bool = False, progress: Progress = silent) ->
     >>> update(add_batch(init(), np.eye(3), identities=[7, 7, 8])).updates
     1
     """
-    state = strategy_of(state).relinked(state, progress)
+    state = relinked(state, progress)
     if quick:
         state = state.replace(models=())  # They are refreshed when they are next needed.
     else:

@@ -5,12 +5,13 @@ import itertools
 import numpy as np
 
 from tma_jax.adaptation.adapter import Adapter
-from tma_jax.adaptation.strategies import strategy_of
+from tma_jax.adaptation.querying import update_due
 from tma_jax.data.samples import codes, identity_column
 from tma_jax.errors import require_share
 
 _QUICK_TO_FIT = 1024
 _WHOLE_LIST = 1 << 30
+_ROUNDS_PER_BATCH, _ROUNDS_ABOUT_LINKS = 16, 50
 
 
 class Oracle:
@@ -29,8 +30,11 @@ class Oracle:
 
 def answer_batch(adapter: Adapter, oracle: Oracle) -> None:
     """Answers until the adapter has no question left. The caller then runs the full update."""
-    strategy, adaptive = strategy_of(adapter.state), adapter.state.selection.adaptive
-    size = strategy.questions_per_round(adapter.state)
+    adaptive = adapter.state.selection.adaptive
+    if adapter.state.selection.self_link:
+        size = max(1, adapter.state.people.tracks // _ROUNDS_ABOUT_LINKS)
+    else:
+        size = max(1, adapter.state.memory.batch_size // _ROUNDS_PER_BATCH)
     # A full fit finds more matches for each answer, which repays its time where answers are few.
     fits = adapter.state.selection.budget and len(adapter.state.memory.numbers) <= _QUICK_TO_FIT
     for _ in adapter.progress(itertools.count(), "Rounds of questions"):
@@ -38,7 +42,7 @@ def answer_batch(adapter: Adapter, oracle: Oracle) -> None:
         if len(pairs):
             first, second = pairs.T
             adapter.record(first, second, oracle(first, second))
-        if adaptive and strategy.update_due(adapter.state, out_of_questions=not len(pairs)):
+        if adaptive and update_due(adapter.state, out_of_questions=not len(pairs)):
             if not (fits and adapter.update()):
                 adapter.update(quick=True)
         elif not len(pairs):

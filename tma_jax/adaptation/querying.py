@@ -5,19 +5,27 @@ from typing import Any
 import jax
 import numpy as np
 
-from tma_jax.adaptation.learning import CALIBRATION_FOLDS, training_set, with_models
+from tma_jax.adaptation.learning import (
+    CALIBRATION_FOLDS,
+    training_people,
+    training_set,
+    with_models,
+)
+from tma_jax.adaptation.linking import has_new_samples, relinked, tracklet_view
 from tma_jax.adaptation.state import State
-from tma_jax.adaptation.strategies import strategy_of
 from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN
 from tma_jax.errors import InputError, require_positive
 from tma_jax.identity.log import Log, Source, pair_keys
 from tma_jax.learners import Model, TrainingSet
 from tma_jax.learners.calibration import PLATT_PEOPLE, calibrate
+from tma_jax.linking import questions
 from tma_jax.numerics.compiled import bucket, inner_products, pad_to
 from tma_jax.numerics.platt import Platt
 from tma_jax.progress import silent
-from tma_jax.selection import Pool, Shortlist
-from tma_jax.selection.questions import next_questions
+from tma_jax.selection import Pool, Shortlist, best_first
+from tma_jax.selection.questions import Ranked, next_questions
+
+_MERGES_PER_UPDATE = 8
 
 
 def _allowance(state: State) -> int | None:
@@ -60,12 +68,46 @@ def _with_pool(state: State) -> tuple[State, Pool]:
 
 def with_shortlist(state: State) -> State:
     """Runs the selector, which may be slow, and logs those of its pseudo-labels that are new."""
-    state, (first, second, scores, guesses) = strategy_of(state).shortlist(state, _with_pool)
-    known = np.isin(pair_keys(*guesses[:2]), pair_keys(*state.people.log.by(Source.GUESS)[:2]))
-    state = state.appended(guesses.take(~known)) if not known.all() else state
+    if has_new_samples(state):
+        state = relinked(state)
+    if state.asks_about_links:  # They are in the log, so the list stays empty.
+        first = second = scores = np.zeros(0, int)
+    else:
+        state, pool = _with_pool(state)
+        pool = pool.one_per_track() if state.selection.self_link else pool
+        first, second, scores, guesses = state.selection.function(pool)
+        logged = state.people.log.by(Source.GUESS)
+        known = np.isin(pair_keys(*guesses[:2]), pair_keys(*logged[:2]))
+        state = state.appended(guesses.take(~known)) if not known.all() else state
     return state.replace(
         shortlist=Shortlist(first, second, scores), answers_at_shortlist=state.answers
     )
+
+
+def _ranked(state: State) -> Ranked:
+    """The quick part of choosing questions, which runs between two answers."""
+    shortlist, people, settings = state.shortlist, state.people, state.selection
+    assert shortlist is not None
+    if state.asks_about_links:
+        view, groups = tracklet_view(people), training_people(state).person
+        pairs = questions.ranked(view.people, groups[view.firsts], view.links, settings.give_up)
+        return Ranked(view.firsts[pairs], groups)
+    if settings.adaptive:
+        pairs, cues = best_first.ranked(shortlist, people, state.experience, settings.give_up)
+        return Ranked(pairs, people.person, cues)
+    known = people.evidence(*shortlist[:2]).closed | people.answered(*shortlist[:2])
+    return Ranked(np.column_stack(shortlist[:2])[~known], people.person)
+
+
+def update_due(state: State, *, out_of_questions: bool = False) -> bool:
+    """Whether enough answers have come for an update to change the questions."""
+    if state.selection.self_link:
+        answers = abs(state.answers - state.linked.answers)
+        return not out_of_questions and questions.linking_due(answers, state.people.tracks)
+    # Updates thin out as matches add up, since each further match changes less.
+    known = state.merges_at_update
+    enough = 1 + known // 50 if out_of_questions else max(_MERGES_PER_UPDATE, known // 4)
+    return abs(state.people.merges() - known) >= enough
 
 
 def propose(state: State, count: int = 1, *, one_probe: bool = False) -> tuple[State, np.ndarray]:
@@ -90,12 +132,12 @@ def propose(state: State, count: int = 1, *, one_probe: bool = False) -> tuple[S
     state = state if state.shortlist else with_shortlist(state)
     count = min(count, allowance or count)
     askable = np.setdiff1d(state.memory.numbers, state.hidden)
-    strategy, adaptive = strategy_of(state), state.selection.adaptive
+    adaptive = state.selection.adaptive
     pairs, experience = next_questions(
-        strategy.ranked(state), askable, state.experience, count, one_probe, adaptive
+        _ranked(state), askable, state.experience, count, one_probe, adaptive
     )
     if not len(pairs) and adaptive and state.answers_at_shortlist != state.answers:
-        state = strategy.relinked(state, silent)
+        state = relinked(state)
         return propose(state.replace(shortlist=None), count, one_probe=one_probe)
     return state.replace(experience=experience), pairs
 

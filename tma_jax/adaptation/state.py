@@ -10,9 +10,9 @@ from tma_jax.adaptation.memory import Memory
 from tma_jax.errors import InputError, require_positive
 from tma_jax.features.extractors import resolved
 from tma_jax.identity import Log, People, Source
-from tma_jax.identity.ids import Ledger
 from tma_jax.learners import Model
 from tma_jax.learners.methods import LearnerSettings
+from tma_jax.linking.assignment import Assignment
 from tma_jax.linking.sightings import Sightings
 from tma_jax.selection import SelectorSettings, Shortlist
 from tma_jax.selection.best_first import Experience
@@ -39,7 +39,6 @@ class Linked(NamedTuple):
     """What the model's links were made from."""
 
     samples: int = 0  # they cover this many of the first samples
-    in_full: int = 0  # how many there were when all of them were last linked anew
     descriptor: str | None = None
     answers: int = 0
     min_probability: float | None = None
@@ -73,7 +72,8 @@ class State:
     sightings: Sightings = dataclasses.field(
         default_factory=lambda: Sightings.unknown(np.zeros(0, int))
     )
-    ledger: Ledger = dataclasses.field(default_factory=Ledger)
+    # The IDs that have been handed out, by sample. Its links are the log's pseudo-labels.
+    ledger: Assignment = dataclasses.field(default_factory=Assignment)
 
     def replace(self, **changes: Any) -> "State":
         return dataclasses.replace(self, **changes)
@@ -90,6 +90,10 @@ class State:
     def self_linking(self) -> "State":
         selection = dataclasses.replace(self.selection, self_link=True)
         return self.replace(selection=selection, learner=self.learner.for_self_linking())
+
+    @property
+    def asks_about_links(self) -> bool:
+        return self.selection.self_link and self.selection.adaptive
 
     @property
     def memory(self) -> Memory:

@@ -11,6 +11,7 @@ from absl import flags
 from tma_jax.cli import options, workspaces
 from tma_jax.errors import FullError, InputError
 from tma_jax.video.box_settings import BoxSettings
+from tma_jax.wording import counted
 from tma_jax.workspace import Erased, Track, Workspace
 from tma_jax.workspace.forgetting.ages import duration
 from tma_jax.workspace.holdings import track_key
@@ -50,7 +51,7 @@ def _check(values: flags.FlagValues) -> None:
         camera_folder(values.camera)
         start_date(values.start, values.time_format)
         for name in (values.video, values.boxes):
-            if not Path(name).expanduser().exists():
+            if not Path(name).exists():
                 raise InputError(f"{name} does not exist.")
         if values.render:
             rendering.check_target(Path(values.render), Path(values.video))
@@ -75,11 +76,12 @@ def _add(workspace: Workspace, add: Callable[[], int], forget_after: str | None)
 def _print_results(workspace: Workspace, tracks: Sequence[Track], visit_gap: float) -> None:
     held = workspace.holdings()
     for name, people, new in visits.delivery_counts(held)[-_DELIVERIES_SHOWN:]:
-        print(f"{name or 'Earlier data'}: {people} people, {new} new and {people - new} returning")
+        known = f"{people - new} of them known from earlier deliveries"
+        print(f"{name or 'Earlier data'}: {counted(people, 'person')}, {known}")
     counts = collections.Counter(track.status for track in tracks)
     statuses = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     print(f"{len(held.members) - len(held.not_people)} IDs for {len(tracks)} tracks: {statuses}")
-    if cuts := len(tracks) - len(set(map(track_key, held.images))):
+    if cuts := len(tracks) - len(set(map(track_key, held.tracklets))):
         print(
             f"Tracks were cut in {cuts} places where they may switch person; each part has a row."
         )

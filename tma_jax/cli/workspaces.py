@@ -8,6 +8,7 @@ from tma_jax.cli import options
 from tma_jax.data import Samples
 from tma_jax.errors import InputError, NoDataError
 from tma_jax.progress import progress_bar
+from tma_jax.wording import counted
 from tma_jax.workspace import Workspace, open_workspace
 from tma_jax.workspace.holdings import track_key
 from tma_jax.workspace.intake.sources import read_delivery
@@ -66,14 +67,13 @@ def existing(values: flags.FlagValues, *, create: bool = False, **given: Any) ->
 
 def print_holdings(workspace: Workspace, added: int = 0) -> None:
     held = workspace.holdings()
-    images = held.images
-    identities = {image.identity for image in images} - {""}
-    cameras = {image.camera for image in images} - {""}
-    print(
-        f"Data: {len(images)} images ({added} new), {len(identities)} identities, "
-        f"{len(cameras)} cameras, {len(set(map(track_key, images)))} tracks; "
-        f"{held.feature_name} features"
-    )
+    counts = [
+        f"{counted(sum(one.images for one in held.tracklets), 'image')} ({added} new)",
+        counted(len(held.names), "identity"),
+        counted(len({one.camera for one in held.tracklets} - {""}), "camera"),
+        counted(len(set(map(track_key, held.tracklets))), "track"),
+    ]
+    print(f"Data: {', '.join(counts)}; {held.feature_name} features")
 
 
 def print_model(workspace: Workspace) -> None:

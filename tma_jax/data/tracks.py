@@ -45,6 +45,12 @@ def plausible_times(tracks: np.ndarray, times: np.ndarray) -> np.ndarray:
     return np.where(wrong[np.unique(tracks, return_inverse=True)[1]], np.nan, times)
 
 
+def middles(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Of each track's span of time. It is unknown where `plausible_times` doubts the span."""
+    tracks = np.tile(np.arange(len(starts)), 2)
+    return plausible_times(tracks, np.r_[starts, ends]).reshape(2, -1).mean(axis=0)
+
+
 def require_one_identity(tracks: np.ndarray, identities: np.ndarray) -> None:
     seen: dict[int, str] = {}
     for track, identity in zip(tracks.tolist(), identities.tolist(), strict=True):

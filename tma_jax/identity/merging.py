@@ -7,7 +7,7 @@ import scipy.sparse
 from scipy.cluster.hierarchy import DisjointSet
 
 from tma_jax.data.pairs import SAME
-from tma_jax.identity.log import Log, Source
+from tma_jax.identity.log import OUTRIGHT, Log, Source
 
 
 def connected(size: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -28,11 +28,12 @@ def _has_a_conflict(exclusive: np.ndarray, person: np.ndarray, chain: np.ndarray
 def merged(log: Log, exclusive: np.ndarray, confirmations: float) -> np.ndarray:
     """For each sample, the lowest sample of its person.
 
-    Given identities and tracks hold outright. Each "same" answer then joins two people, if the
-    votes between them lead by `confirmations` and they share none of the `exclusive`
-    traits (samples, traits).
+    Given identities, tracks and a "same" of OUTRIGHT weight always hold. Each other "same" answer
+    then joins two people, if the votes between them lead by `confirmations` and they share none of
+    the `exclusive` traits (samples, traits).
     """
-    size, links = len(exclusive), log.by(Source.GIVEN, Source.TRACK)
+    size, insisted = len(exclusive), log.vote * log.weight >= OUTRIGHT
+    links = log.take(np.isin(log.source, [Source.GIVEN, Source.TRACK]) | insisted)
     start = connected(size, links.first, links.second)
     votes = log.by(Source.ANSWER, Source.TOGETHER)
     first, second, same = start[votes.first], start[votes.second], votes.vote == SAME

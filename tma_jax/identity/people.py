@@ -91,25 +91,28 @@ class People:
         """For each sample, the lowest sample of its track."""
         return connected(len(self), *self.log.by(Source.TRACK)[:2])
 
-    def believing(self, least: float) -> "People":
-        """These people, joined by reported links and by pseudo-labels of at least that weight.
+    def joined(self, *pairs: np.ndarray) -> "People":
+        """These people, joined by the pairs (m, 2) in turn, as far as the log allows.
 
-        The surest comes first. A link yields to any lead of "different", and to an unconfirmed
-        "same".
+        A pair yields to any lead of "different", and to an unconfirmed "same".
         """
         (keys, lead, _), everyone = self._votes, np.arange(len(self))
         weights = np.where(lead < 0, OUTRIGHT, 1)
         votes = Log.of_pairs(np.c_[key_pairs(keys)], np.sign(lead), Source.ANSWER, weights)
-        guessed = np.isin(self.log.source, [Source.GUESS, Source.REPORTED])
-        reported = self.log.source == Source.REPORTED
-        guesses = self.log.take(reported | guessed & (self.log.weight >= least))
-        guesses = guesses.take(np.lexsort((-guesses.weight, guesses.source != Source.REPORTED)))
         log = Log.of(everyone, self.person, SAME, Source.TRACK).plus(votes)
-        log = log.plus(Log.of(guesses.first, guesses.second, guesses.vote, Source.ANSWER))
-        joined = Log.of(everyone, merged(log, self._exclusive, 1), SAME, Source.TRACK)
+        log = log.plus(Log.of_pairs(np.vstack(pairs), SAME, Source.ANSWER))
+        joins = Log.of(everyone, merged(log, self._exclusive, 1), SAME, Source.TRACK)
+        return self.with_log(self.log.plus(joins.take(joins.second != self.person)))
+
+    def believing(self, least: float) -> "People":
+        """`joined` by the reported links, and then by pseudo-labels of at least that weight."""
+        log, reported = self.log, self.log.source == Source.REPORTED
+        guessed = reported | (log.source == Source.GUESS)
+        guesses = log.take((log.vote == SAME) & (reported | guessed & (log.weight >= least)))
+        guesses = guesses.take(np.lexsort((-guesses.weight, guesses.source != Source.REPORTED)))
         # Without their votes, the other pseudo-labels still keep a pair from counting as different.
-        doubts = self.log._replace(vote=self.log.vote * ~guessed)
-        return self.with_log(doubts.plus(joined.take(joined.second != self.person)))
+        doubts = self.with_log(log._replace(vote=log.vote * ~guessed))
+        return doubts.joined(np.c_[guesses.first, guesses.second])
 
     def _pooled(self, flags: np.ndarray) -> np.ndarray:
         pooled, (samples, columns) = np.zeros_like(flags), np.nonzero(flags)

@@ -67,6 +67,6 @@ def track_shower(held: Holdings, frames: int) -> Callable[[Image], dict[str, Any
     def shown(image: Image) -> dict[str, Any]:
         pictures = [frame.id for frame in questions.frames(held, image, frames)]
         labels = {"id": image.id, "name": image.name, "track": image.track, "frames": pictures}
-        return labels | captions.of(held.places[image.id])._asdict()
+        return labels | captions.of(held.places[image.tracklet])._asdict()
 
     return shown

@@ -3,18 +3,20 @@
 import html
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tma_jax.data.images import strip
 from tma_jax.errors import InputError, StaleError, require_choice
 from tma_jax.labelling import questions
 from tma_jax.labelling.questions import Question
 from tma_jax.labelling.summary import Summary
-from tma_jax.learners.matcher import Matcher
 from tma_jax.progress import progress_bar
 from tma_jax.workspace import open_workspace
 from tma_jax.workspace.corrections.exchange import VOTES
 from tma_jax.workspace.intake.sources import read_delivery
+
+if TYPE_CHECKING:
+    from tma_jax.workspace.learning import Matcher
 
 _READING = ("layout", "embeddings", "pattern", "time_format", "use_identities")
 
@@ -81,7 +83,7 @@ class NotebookLabeller:
         self._workspace.identify(out)
         self._show()
 
-    def fit(self) -> Matcher | None:
+    def fit(self) -> "Matcher | None":
         """Stores and returns a model of the answers so far; None before the first match."""
         return self._workspace.model()
 

@@ -1,5 +1,6 @@
 """The routes of the People view, which shows the stored IDs. No edit here leads to linking."""
 
+import functools
 import time
 import uuid
 from typing import Any
@@ -14,7 +15,7 @@ from tma_jax.labelling import api, questions
 from tma_jax.labelling.summary import Summary
 from tma_jax.labelling.updater import Updater
 from tma_jax.workspace import Workspace
-from tma_jax.workspace.holdings import Holdings, person_id
+from tma_jax.workspace.holdings import Holdings, grouped, person_id
 from tma_jax.workspace.outputs.captions import Captions
 from tma_jax.workspace.outputs.review import Person, review
 
@@ -31,16 +32,20 @@ def _listing(held: Holdings) -> dict[str, Any]:
     found, people, captions = held.identities, review(held), Captions(held)
     shown, in_view = api.track_shower(held, api.FRAMES_IN_LISTS), held.in_view(time.time())
 
+    @functools.cache
+    def images_of() -> dict[int, list]:
+        return grouped(held.images, held.ids[[held.places[x.tracklet] for x in held.images]])
+
     def terms(person: Person) -> list[str]:
-        own = [image for track in person.tracks for image in held.frames[track]]
+        own = images_of()[int(held.ids[person.tracks[0]])]
         return [person.identity, person.name, *person.aliases, *api.search_terms(own)]
 
     def track(place: int, person: Person) -> dict[str, Any]:
-        return shown(held.images[place]) | {
+        return shown(held.image(held.tracklets[place].id)) | {
             "status": str(found.status[place]),
             "probability": float(found.probability[place]),
             "doubtful": place in person.doubtful,
-            "pictures": len(held.frames[place]),
+            "pictures": held.tracklets[place].images,
         }
 
     def described(person: Person) -> dict[str, Any]:
@@ -50,11 +55,12 @@ def _listing(held: Holdings) -> dict[str, Any]:
             "name": person.name,
             "aliases": person.aliases,
             "confirmed": bool(np.all(found.status[tracks] == "confirmed")),
-            "in_view": bool(np.isin(held.numbers[tracks], in_view).any()),
+            "in_view": bool(in_view[tracks].any()),
             "tracks": [track(place, person) for place in tracks],
             "finding": person.finding,
             "advice": person.advice,
-            "match": match and {"id": match.identity, "track": shown(held.images[match.track])},
+            "match": match
+            and {"id": match.identity, "track": shown(held.image(held.tracklets[match.track].id))},
             "timelines": list(map(_timeline, captions.timelines(tracks, person.doubtful))),
         }
 
@@ -65,7 +71,7 @@ def _listing(held: Holdings) -> dict[str, Any]:
 
 
 def _ids(held: Holdings, tracks: list[int]) -> set[int]:
-    return {int(held.ids[held.places[held.image(number).id]]) for number in tracks}
+    return {int(held.ids[held.place(number)]) for number in tracks}
 
 
 def _shown_tracks(held: Holdings, field: str, default: list[int] | None = None) -> list[int]:

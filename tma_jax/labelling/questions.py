@@ -1,5 +1,6 @@
 """Questions for a person, and their answers. The page and the notebook share these."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,18 +24,20 @@ def of_pairs(pairs: Sequence[tuple[Image, Image]]) -> Question | None:
 
 
 def _still_open(held: Holdings, numbers: Sequence[int]) -> Question | None:
-    shown = [n for n in numbers if n in held.places and held.store.is_intact(held.image(n))]
-    if len(shown) < 2 or shown[0] != numbers[0]:
+    with held.store.reading() as records:
+        images = {x.id: x for x in records.images_with("id", numbers) if x.tracklet in held.places}
+    shown = [images[n] for n in numbers if n in images and held.store.is_intact(images[n])]
+    if len(shown) < 2 or shown[0].id != numbers[0]:
         return None
-    probe, *others = (held.places[number] for number in shown)
-    evidence = held.state.people.evidence(np.full(len(others), probe), np.array(others))
-    open_places = np.array(others)[~evidence.closed & (evidence.asked == 0)]
-    return of_pairs([(held.images[probe], held.images[n]) for n in open_places])
+    probe, *others = (held.places[image.tracklet] for image in shown)
+    evidence = held.people.evidence(np.full(len(others), probe), np.array(others))
+    is_open = ~evidence.closed & (evidence.asked == 0)
+    return of_pairs([(shown[0], image) for image in itertools.compress(shown[1:], is_open)])
 
 
 def question(workspace: Workspace, showing: Sequence[int] = ()) -> Question | None:
     """What is still open of the probe and candidates on show, or else the best question."""
-    if len((held := workspace.holdings()).firsts) < 2:
+    if len((held := workspace.holdings()).tracklets) < 2:
         return None
     propose = workspace.questions.propose
     return _still_open(held, showing) or of_pairs(propose(CANDIDATES, one_probe=True))
@@ -43,8 +46,10 @@ def question(workspace: Workspace, showing: Sequence[int] = ()) -> Question | No
 def question_after(workspace: Workspace, current: Question) -> Question | None:
     """The best one about other people, which the page can show before an answer is stored."""
     held = workspace.holdings()
-    person = held.state.people.person
-    on_show = np.isin(held.numbers, [image.id for image in (current.probe, *current.candidates)])
+    person = held.people.person
+    on_show = np.isin(
+        held.numbers, [image.tracklet for image in (current.probe, *current.candidates)]
+    )
     busy = held.numbers[np.isin(person, person[on_show])].tolist()
     return of_pairs(workspace.questions.propose(CANDIDATES, one_probe=True, without=busy))
 
@@ -52,7 +57,7 @@ def question_after(workspace: Workspace, current: Question) -> Question | None:
 def missing(workspace: Workspace, pairs: Sequence[Sequence[Image]] | None = None) -> str:
     """Why these pairs cannot be shown, or by default why no question can. Blank if none waits."""
     held = workspace.holdings()
-    if pairs is None and len(held.firsts) > 1:
+    if pairs is None and len(held.tracklets) > 1:
         pairs = workspace.questions.propose(1, even_if_missing=True)
     for image in (image for pair in pairs or () for image in pair):
         if not held.store.is_intact(image):
@@ -65,7 +70,7 @@ def missing(workspace: Workspace, pairs: Sequence[Sequence[Image]] | None = None
 
 def frames(held: Holdings, image: Image, most: int = FRAMES) -> list[Image]:
     """Pictures that are on disk, from along the track. At its ends the person is often hidden."""
-    own = held.frames[held.track[held.places[held.image(image.id).id]]]
+    own = held.frames(held.place(image.id))
     intact = list(filter(held.store.is_intact, own))
     count = min(most, len(intact))
     return [intact[(2 * n + 1) * len(intact) // (2 * count)] for n in range(count)]
@@ -73,10 +78,10 @@ def frames(held: Holdings, image: Image, most: int = FRAMES) -> list[Image]:
 
 def _is_repeat(held: Holdings, answer: Answer) -> bool:
     """Whether the same was said of these two images before, and has settled the matter."""
-    pair, places = {answer.first, answer.second}, held.places
+    pair = {answer.first, answer.second}
     if not any(x.vote == answer.vote and {x.first, x.second} == pair for x in held.answers):
         return False
-    return bool(held.state.people.evidence(*(np.array([places[n]]) for n in pair)).closed[0])
+    return bool(held.people.evidence(*(np.array([held.place(n)]) for n in pair)).closed[0])
 
 
 def answer(workspace: Workspace, action: str, numbers: Sequence[int], vote: int) -> None:
@@ -85,7 +90,7 @@ def answer(workspace: Workspace, action: str, numbers: Sequence[int], vote: int)
         raise InputError("An answer needs a probe and other images, each named once.")
     held, (probe, *others) = workspace.holdings(), numbers
     answers = [Answer(f"{action}-{n}", action, probe, x, vote) for n, x in enumerate(others)]
-    if earlier := {answer for answer in held.answers if answer.action == action}:
+    if earlier := {x._replace(number=0) for x in held.answers if x.action == action}:
         if not earlier <= set(answers):
             raise InputError("This action was already recorded with other answers.")
     elif new := [answer for answer in answers if not _is_repeat(held, answer)]:

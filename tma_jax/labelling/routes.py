@@ -41,7 +41,7 @@ def api_routes(workspace: Workspace, summary: Summary, updater: Updater) -> flas
             "next_command": next_command(workspace.folder),
             "linking": linking,
             "change": held.last_change,
-            "erased": any(int(n) not in held.places for n in re.findall(r"\d{1,18}", showing)),
+            "erased": not workspace.has_images(set(map(int, re.findall(r"\d{1,18}", showing)))),
         }
 
     def state(question: Question | None, after: Question | None, missing: str) -> dict[str, Any]:

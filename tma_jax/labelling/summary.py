@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tma_jax.adaptation import State
-from tma_jax.adaptation.strategies import strategy_of
 from tma_jax.data.pairs import SAME, UNKNOWN
-from tma_jax.identity import Source
+from tma_jax.linking import questions as link_questions
+from tma_jax.linking.tracklets import Pairs
 from tma_jax.storage.progress import Start, load_start, save_start
 from tma_jax.workspace import Workspace
 from tma_jax.workspace.holdings import Holdings
@@ -30,16 +29,22 @@ def answers_are_linked(held: Holdings) -> bool:
     return held.book.evidence == held.book.linked_evidence
 
 
-def _askable(held: Holdings, counted: np.ndarray) -> State:
-    """Without the doubts about fragments and objects, which are never asked about."""
-    log = held.state.people.log
-    guessed = np.isin(log.source, [Source.GUESS, Source.REPORTED])
-    log = log.take(~guessed | counted[log.first] & counted[log.second])
-    return held.state.replace(people=held.state.people.with_log(log))
+def _askable(held: Holdings) -> Pairs:
+    """The links, without those of fragments and objects, which are never asked about."""
+    links = held.assignment.links
+    return links.take(held.counted[links.pairs].all(axis=1))
+
+
+def _settled(held: Holdings) -> np.ndarray:
+    """A mask of the tracklets whose person needs no further question."""
+    if not held.options.self_link:
+        return held.identities.status == "confirmed"
+    pairs = link_questions.ranked(held.people, held.ids, _askable(held), _STILL_HELPS)
+    return ~np.isin(held.ids, held.ids[pairs])
 
 
 def _why_fewer_are_settled(before: Holdings, now: Holdings) -> str:
-    if not before.tracklets.keys() <= now.tracklets.keys():
+    if not before.places.keys() <= now.places.keys():
         return "some were erased"
     if before.book.linked_at != now.book.linked_at:
         return "the model has linked again and has new doubts"
@@ -80,9 +85,13 @@ class Summary:
                 save_start(held.store.progress_file, start)
                 self._saved = start
 
-    def _advice(self, held: Holdings, state: State, corrected: np.ndarray) -> str:
+    def _advice(self, held: Holdings, corrected: np.ndarray) -> str:
         """Linking renews the doubts. So the advice to stop waits for it, and then stands."""
-        if (errors := strategy_of(state).remaining_errors(state)) is not None:
+        errors = None
+        if held.options.self_link:
+            errors = link_questions.expected_errors(
+                held.people, held.ids, _askable(held), held.options.give_up
+            )
             enough = errors < FEW_ERRORS and answers_are_linked(held)
             reason = f"the model expects {100 * errors:.1f} errors per 100 linked pairs of tracks"
         elif len(corrected) >= _ENOUGH:
@@ -92,7 +101,7 @@ class Summary:
             questions = _count(_ENOUGH - len(corrected), "more question")
             return f"Answer {questions} to see whether labelling is still helping."
         then = self._stop_advised
-        grown = then and len(held.firsts) > _GROWTH * len(then.firsts)
+        grown = then and len(held.tracklets) > _GROWTH * len(then.tracklets)
         if not then or grown or len(held.answers) < len(then.answers):
             self._stop_advised = then = held if enough else None
         if not then and errors is not None and errors < FEW_ERRORS:
@@ -103,17 +112,17 @@ class Summary:
         start, counted = self._start_for(held), ~np.isin(held.ids, list(held.not_people))
         ids, earlier = start.ids[start.images.searchsorted(held.numbers)], set(start.answers)
         recent = held.answer_log([x for x in held.answers if x.token not in earlier])
-        judged, state = recent.take(recent.vote != UNKNOWN), _askable(held, counted)
+        judged = recent.take(recent.vote != UNKNOWN)
         together, same = ids[judged.first] == ids[judged.second], judged.vote == SAME
         before, after = len(np.unique(ids[ids >= 0])), len(np.unique(held.ids[counted]))
-        tracks, yours = held.firsts[counted[held.firsts]], _count(recent.size, "answer")
+        tracks, yours = np.flatnonzero(counted), _count(recent.size, "answer")
         if recent.size < len(held.answers):
             yours = f"latest {yours}, of {len(held.answers)} in all,"
         return {
             "people": after,
             "tracks": len(tracks),
-            "settled": int(strategy_of(state).settled(state)[tracks].sum()) if len(tracks) else 0,
-            "payoff": self._advice(held, state, together != same) if len(tracks) else "",
+            "settled": int(_settled(held)[tracks].sum()) if len(tracks) else 0,
+            "payoff": self._advice(held, together != same) if len(tracks) else "",
             "gained": (
                 f"Your {yours} added {_count(np.sum(same & ~together), 'missing link')}, "
                 f"removed {_count(np.sum(~same & together), 'wrong link')} and confirmed "
@@ -136,7 +145,7 @@ class Summary:
             ):
                 gains["setback"] = earlier["setback"]
             self._latest = held, gains
-        notice, matched = gains["setback"], len(held.state.people.matched())
+        notice, matched = gains["setback"], len(held.people.matched())
         if held.answers and not matched and not held.options.self_link:
             notice = "There is no model until two images are confirmed as the same person."
         counts = {"answers": len(held.answers), "people_matched": matched, "model": held.book.model}

@@ -7,7 +7,9 @@ import numpy as np
 from tma_jax.evaluation import audit
 from tma_jax.identity import Identities, People
 from tma_jax.identity.log import pair_keys
+from tma_jax.linking.assignment import merge_order
 from tma_jax.linking.known import Known, rankings
+from tma_jax.linking.tracklets import Pairs
 
 _LINKED_SHARE, _MOST_IDS = 0.65, 400
 
@@ -15,7 +17,7 @@ _LINKED_SHARE, _MOST_IDS = 0.65, 400
 class Candidates(NamedTuple):
     """For all IDs or a random sample, the likeliest larger ID that may be the same person."""
 
-    pairs: np.ndarray  # a sample of each of the two IDs
+    pairs: np.ndarray  # a tracklet of each of the two IDs
     probabilities: np.ndarray  # 0 where there is none
 
 
@@ -28,7 +30,7 @@ def candidates(
     everyone, first, sizes = np.unique(ids[typical], return_index=True, return_counts=True)
     leader = dict(zip(everyone.tolist(), typical[first].tolist(), strict=True))
     rank = dict(zip(everyone.tolist(), zip(sizes.tolist(), -everyone, strict=True), strict=True))
-    groups, pairs, chances = people.believing(np.inf), [], []
+    groups, pairs, chances = people.joined(merge_order(ids, Pairs())), [], []
     for person in rng.permutation(everyone)[:_MOST_IDS].tolist():
         own = np.flatnonzero(known.people == person)
         asking = known.put(known.numbers[own], np.full(len(own), -1), known.tracklets(own))
@@ -45,7 +47,7 @@ def candidates(
 
 
 class Plan(NamedTuple):
-    """The IDs as they were when the questions were drawn. Pairs are of samples."""
+    """The IDs as they were when the questions were drawn. Pairs are of tracklets."""
 
     tracks: int
     ids: int

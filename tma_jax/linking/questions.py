@@ -10,18 +10,24 @@ import numpy as np
 import scipy.sparse
 from scipy.special import expit, logit
 
-from tma_jax.identity import Log, People, Source
+from tma_jax.identity import People
+from tma_jax.identity.ids import LEAST_LINK
 from tma_jax.identity.log import pair_keys
+from tma_jax.identity.merging import connected
+from tma_jax.linking.assignment import merge_order
+from tma_jax.linking.rounds import disjoint
+from tma_jax.linking.tracklets import Pairs
 
 # Large groups are the least pure, so their stakes count for less than in full.
 _POWER = 0.75
+_ANSWERS_PER_LINKING, _ROWS_PER_QUESTION = 20, 200
 
 
 def _pairs_across(
     first: np.ndarray, second: np.ndarray, tracks: np.ndarray, group: np.ndarray
 ) -> np.ndarray:
     """For links between people inside groups: the pairs of tracks that hang on each."""
-    root, leaders = len(group), np.unique(group[first])
+    root, leaders = len(group), np.unique(connected(len(group), first, second)[first])
     edges = np.r_[first, leaders], np.r_[second, np.full(len(leaders), root)]
     graph = scipy.sparse.coo_array((np.ones(len(edges[0])), edges), (root + 1,) * 2)
     order, parent = scipy.sparse.csgraph.breadth_first_order(graph, root, directed=False)
@@ -29,7 +35,7 @@ def _pairs_across(
     for person in order[:0:-1].tolist():
         below[parent[person]] += below[person]
     cut_off = np.minimum(below[first], below[second])
-    return cut_off * (below[group[first]] - cut_off)
+    return cut_off * (np.bincount(group, tracks)[group[first]] - cut_off)
 
 
 class _Doubts(NamedTuple):
@@ -39,43 +45,66 @@ class _Doubts(NamedTuple):
     doubt: np.ndarray  # the probability that the IDs are wrong about it
     at_stake: np.ndarray  # the pairs of tracks that hang on it
     made: np.ndarray
-    group: np.ndarray  # of every sample
+    group: np.ndarray  # of every tracklet
 
 
-def _doubts(people: People, least: float) -> _Doubts:
-    unconfirmed = Log.of_pairs(people.disputed(), 1, Source.GUESS, 0.5)
-    links = people.log.by(Source.GUESS, Source.REPORTED).plus(unconfirmed)
-    evidence, believed = people.evidence(links.first, links.second), people.believing(least)
-    chances = expit(
-        logit(links.weight.clip(1e-3, 1 - 1e-3)) + people.rules.answer_odds * evidence.lead
-    )
-    group, (first, second) = believed.person, people.person[np.array(links[:2])]
+def _doubts(people: People, ids: np.ndarray, links: Pairs) -> _Doubts:
+    believed, unconfirmed = people.joined(merge_order(ids, links)), people.disputed()
+    pairs, weights = links.plus(Pairs(unconfirmed, np.full(len(unconfirmed), 0.5)))
+    evidence = people.evidence(*pairs.T)
+    chances = expit(logit(weights.clip(1e-3, 1 - 1e-3)) + people.rules.answer_odds * evidence.lead)
+    group, (first, second) = believed.person, people.person[pairs.T]
     inside = group[first] == group[second]
-    holds = (links.weight >= least) | (links.source == Source.REPORTED) | (evidence.lead > 0)
-    made = inside & (first != second) & holds
+    made = inside & (first != second) & ((weights >= LEAST_LINK) | (evidence.lead > 0))
     tracks = people.track_counts()
     sizes = np.bincount(group, tracks, len(people))
     at_stake = sizes[group[first]] * sizes[group[second]]
     at_stake[made] = _pairs_across(first[made], second[made], tracks, group)
     doubt = np.where(inside, 1 - chances, chances)
     is_open = ~evidence.closed & (made | ~believed.evidence(first, second).closed)
-    pairs = np.column_stack(links[:2])
     return _Doubts(pairs[is_open], doubt[is_open], at_stake[is_open], made[is_open], group)
 
 
-def ranked(people: People, give_up: float, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs (m, 2), the most useful first, and each sample's group at probability `least`."""
-    pairs, doubt, at_stake, _, group = _doubts(people, least)
+def ranked(people: People, ids: np.ndarray, links: Pairs, give_up: float) -> np.ndarray:
+    """Pairs (m, 2) of tracklets, the most useful question first."""
+    pairs, doubt, at_stake, _, _ = _doubts(people, ids, links)
     worthwhile = np.flatnonzero(doubt >= give_up)
-    best = worthwhile[np.argsort(-(doubt * at_stake**_POWER)[worthwhile], kind="stable")]
-    return pairs[best], group
+    return pairs[worthwhile[np.argsort(-(doubt * at_stake**_POWER)[worthwhile], kind="stable")]]
 
 
-def expected_errors(people: People, give_up: float, least: float) -> float:
-    """How many pairs of tracks the open questions are expected to correct."""
-    pairs, doubt, at_stake, made, group = _doubts(people, least)
+def chosen(pairs: np.ndarray, groups: np.ndarray, one_probe: bool, count: int) -> np.ndarray:
+    """Up to `count` rows of the ranked `pairs`, of which no answer implies another.
+
+    With `one_probe`, they all hold the top row's first entry.
+    """
+    if not one_probe:
+        return disjoint(groups[pairs[: _ROWS_PER_QUESTION * count]])[:count]
+    rows = np.flatnonzero((pairs == pairs[:1, :1]).any(axis=1))
+    others = pairs[rows].sum(axis=1) - pairs[:1, 0]
+    return rows[np.sort(np.unique(groups[others], return_index=True)[1])][:count]
+
+
+def probe_first(pairs: np.ndarray) -> np.ndarray:
+    """Turns pairs around so that all begin as the top one does."""
+    return np.where(pairs[:, :1] == pairs[:1, :1], pairs, pairs[:, ::-1])
+
+
+def linking_due(answers: int, tracklets: int) -> bool:
+    """Whether this many new answers are worth linking again."""
+    return answers >= max(_ANSWERS_PER_LINKING, tracklets // 10)
+
+
+def expected_errors(people: People, ids: np.ndarray, links: Pairs, give_up: float) -> float:
+    """The pairs of tracks that the open questions are expected to correct, as a share of the pairs
+    that have one ID."""
+    pairs, doubt, at_stake, made, group = _doubts(people, ids, links)
     order = np.argsort(-doubt, kind="stable")
     # Several links between two groups put the same pairs at stake.
     counted = made.copy()
     counted[order[np.unique(pair_keys(*group[pairs[order].T]), return_index=True)[1]]] = True
-    return float(np.sum(doubt * at_stake, where=counted & (doubt >= give_up)))
+    expected, sizes = (
+        np.sum(doubt * at_stake, where=counted & (doubt >= give_up)),
+        np.bincount(group),
+    )
+    # Among people who each came once, hardly any pair has one ID.
+    return float(expected / max(sizes @ (sizes - 1) / 2, len(group)))

@@ -8,6 +8,7 @@ import numpy as np
 from tma_jax.data.pairs import group_sums
 from tma_jax.data.tracks import is_date
 from tma_jax.identity.log import pair_keys
+from tma_jax.numerics.compiled import pad_to
 
 DATES = -1  # The clock that all dated tracklets share.
 
@@ -16,7 +17,7 @@ class Tracklets(NamedTuple):
     """One entry for each tracklet."""
 
     means: np.ndarray  # (tracklets, width): of the vectors of its crops
-    crops: np.ndarray  # how many those are
+    crops: np.ndarray  # how many those are; 0 if its vectors are gone
     scatter: np.ndarray  # the sum of their squared distances from the mean
     steps: np.ndarray  # half the sum of the squared distances from each crop to the next
     cameras: np.ndarray  # integers from 0
@@ -33,9 +34,10 @@ class Tracklets(NamedTuple):
         times: Sequence[float] | np.ndarray,
     ) -> "Tracklets":
         """`tracklet` numbers each vector's tracklet from 0. The rest is given by tracklet."""
-        crops = np.bincount(tracklet)
-        means = group_sums(vectors, tracklet) / crops[:, None].astype(np.float32)
-        squares = np.bincount(tracklet, np.vecdot(vectors, vectors))
+        crops = np.bincount(tracklet, minlength=len(cameras))
+        sums = pad_to(group_sums(vectors, tracklet), len(crops))
+        means = sums / crops[:, None].clip(1).astype(np.float32)
+        squares = np.bincount(tracklet, np.vecdot(vectors, vectors), len(crops))
         scatter = (squares - crops * np.vecdot(means, means)).clip(0) * (crops > 1)
         order = np.argsort(tracklet, kind="stable")
         moves, goes_on = np.diff(vectors[order], axis=0), np.diff(tracklet[order]) == 0

@@ -6,7 +6,12 @@ from typing import Annotated
 
 from tma_jax.errors import InputError, require_choice, require_positive, require_share
 from tma_jax.identity import Rules
-from tma_jax.identity.ids import LEAST_LINK, MIN_PROBABILITY
+from tma_jax.identity.ids import (
+    KEEP_IDS_HELP,
+    MIN_PROBABILITY,
+    MIN_PROBABILITY_HELP,
+    require_min_probability,
+)
 from tma_jax.selection import baselines, best_first, dominant_sets
 from tma_jax.selection.pool import Pool, Shortlist
 
@@ -23,12 +28,6 @@ SELECTORS: dict[str, Selector] = {
     "unsupervised": baselines.unsupervised,
     "semi_supervised": baselines.semi_supervised,
 }
-
-MIN_PROBABILITY_HELP = (
-    "Tracks are linked from this probability. Raise it for fewer wrong merges, and lower it for "
-    "fewer people with several IDs."
-)
-KEEP_IDS_HELP = "Never move an earlier track out of its ID, unless an answer says so."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,10 +64,7 @@ class SelectorSettings:
         if not callable(self.selector):
             require_choice("selector", self.selector, SELECTORS)
         require_positive(budget=self.budget or None, per_probe=self.per_probe, epsilon=self.epsilon)
-        if not LEAST_LINK <= self.min_probability <= 1:
-            raise InputError(
-                f"min_probability lies from {LEAST_LINK} to 1, not {self.min_probability}."
-            )
+        require_min_probability(self.min_probability)
         if self.self_link and self.selector in ("unsupervised", "semi_supervised"):
             raise InputError(
                 f"self_link makes its own pseudo-labels, so it excludes {self.selector}."

@@ -81,7 +81,7 @@ ALTER TABLE erased ADD expired_time REAL;  -- the date for which it was forgotte
 ALTER TABLE models ADD subspace_of TEXT;  -- models of one descriptor share a PCA subspace
 INSERT INTO settings SELECT 'made_before_repair', 'true' FROM images LIMIT 1;
 """
-# Stores who is who by tracklet, with a log of changes. `workspace.migration` completes this step.
+# Stores who is who by tracklet, with a log of changes. `earlier.workspaces` completes this step.
 _VERSION_4 = """
 CREATE TABLE tracklets (  -- a stretch of one track that shows one person
     id INTEGER PRIMARY KEY,  -- that of its first image
@@ -118,8 +118,52 @@ CREATE TABLE changes (  -- every transaction appends to it
 );
 INSERT INTO settings SELECT 'migrating', 'true' FROM images LIMIT 1;
 """
+# The tracklet's row is the only record of who is who. Links are only the model's evidence.
+_VERSION_5 = """
+ALTER TABLE tracklets ADD local_person INTEGER NOT NULL DEFAULT -1;  -- within its recording
+ALTER TABLE tracklets ADD local_probability REAL NOT NULL DEFAULT 1;
+ALTER TABLE tracklets ADD window INTEGER NOT NULL DEFAULT -1;  -- in which that was decided
+ALTER TABLE tracklets ADD dismissed INTEGER NOT NULL DEFAULT 0;  -- the user said "not a person"
+ALTER TABLE answers ADD firm INTEGER NOT NULL DEFAULT 0;  -- nothing outranks it
+CREATE TABLE links (
+    first INTEGER NOT NULL REFERENCES tracklets ON DELETE CASCADE,
+    second INTEGER NOT NULL REFERENCES tracklets ON DELETE CASCADE,
+    probability REAL NOT NULL,
+    UNIQUE (first, second)
+);
+CREATE INDEX links_by_second ON links (second);
+REPLACE INTO links SELECT a.tracklet, b.tracklet, probability FROM guesses
+    JOIN images a ON a.id = first JOIN images b ON b.id = second ORDER BY guesses.rowid;
+DELETE FROM guesses WHERE 'true' NOT IN (SELECT value FROM settings WHERE key = 'migrating');
+INSERT INTO settings
+    SELECT 'linked_features', json_quote(json_extract(value, '$[0]')) FROM settings
+    WHERE key = 'wholly_linked';
+CREATE TABLE edits (  -- the user's corrections, so that they can be undone
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    action TEXT NOT NULL,  -- that of the answers that it added
+    kind TEXT NOT NULL,
+    created REAL NOT NULL,  -- seconds since 1970
+    last_answer INTEGER NOT NULL,  -- places it among the answers
+    moved INTEGER NOT NULL,  -- tracklets that changed their ID
+    new_ids INTEGER NOT NULL,  -- negative for a merge
+    undone INTEGER NOT NULL DEFAULT 0,
+    content TEXT NOT NULL  -- JSON: the rows that it changed, before and after
+);
+CREATE TABLE edit_subjects (  -- each tracklet and each name that an edit mentions
+    edit INTEGER NOT NULL REFERENCES edits ON DELETE CASCADE,
+    tracklet INTEGER,
+    name TEXT
+);
+CREATE INDEX edit_subjects_by_edit ON edit_subjects (edit);
+CREATE TABLE erased_tracks (  -- a live tracker may still be following these
+    camera TEXT NOT NULL,
+    track TEXT NOT NULL,
+    UNIQUE (camera, track)
+);
+ALTER TABLE deliveries ADD live INTEGER NOT NULL DEFAULT 0;
+"""
 # Each script leads from the version before it. A released script never changes.
-_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5)
 WAIT = 60.0  # for another program's transaction, in seconds
 _PRAGMAS = """PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;
     PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"""

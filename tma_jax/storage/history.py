@@ -13,11 +13,13 @@ import numpy as np
 
 from tma_jax.embedding.subspace import Subspace
 from tma_jax.errors import InputError
+from tma_jax.files import user_path
 from tma_jax.learners.matcher import Matcher, Part
 from tma_jax.numerics.compiled import inner_products
 from tma_jax.storage import models
 from tma_jax.storage.archive import read_archive, write_archive
-from tma_jax.storage.store import NUMBERED_MODELS, history_file
+from tma_jax.storage.records import Records
+from tma_jax.storage.store import NUMBERED_MODELS, Store, history_file
 
 _KIND, _VERSION = "tma_jax earlier model", 1
 Subspaces = dict[str, Subspace]
@@ -93,7 +95,7 @@ def move_to_history(files: Iterable[Path], subspace: Subspace) -> None:
 
 def load_model(path: str | Path) -> Matcher:
     """Reads a model file of any released version, or one of a workspace's earlier models."""
-    file = Path(path)
+    file = user_path(path)
     if file.exists() or not history_file(file).is_file():
         return models.read_model_file(file)
     content = read_archive(history_file(file), _KIND, {_VERSION: dict})
@@ -102,3 +104,22 @@ def load_model(path: str | Path) -> Matcher:
         if subspace := held.get(content["parts"][0]["span"]):
             return _completed(content, subspace)
     raise InputError(f"{file} is lost, since the model that held its PCA subspace is damaged.")
+
+
+def hold_subspace(store: Store, records: Records, number: int, matcher: Matcher) -> None:
+    """Leaves the whole model of that number as the only one with its descriptor's subspace."""
+    sharing = [
+        store.model_file(model.number)
+        for model in records.models()
+        if model.subspace_of == (matcher.features or "vectors") and model.number != number
+    ]
+    move_to_history(sharing, matcher.parts[0].span)
+    history_file(store.model_file(number)).unlink(missing_ok=True)
+
+
+def current_model(store: Store) -> Matcher | None:
+    """None if there is none, or if its file is damaged."""
+    try:
+        return load_model(file) if (file := store.current_model()) else None
+    except InputError:
+        return None

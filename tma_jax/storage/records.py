@@ -3,13 +3,34 @@
 import dataclasses
 import json
 import sqlite3
+import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tma_jax.storage.rows import Answer, Bookkeeping, Guess, Image, StoredModel, StoredTracklet
+import numpy as np
+
+from tma_jax.linking.tracklets import Pairs
+from tma_jax.storage.edit_history import EditHistory
+from tma_jax.storage.rows import Answer, Bookkeeping, Image, StoredModel, StoredTracklet
 
 _CHANGES_KEPT = 100_000
-_AMONG = "IN (SELECT value FROM json_each(?))"
+_AMONG = "IN (SELECT value FROM json_each(?1))"
+_PATH_COLUMNS = 5  # seconds, left, top, width and height, as little-endian float64
+# In the order of StoredTracklet's fields.
+_TRACKLETS = """
+SELECT t.id, t.person, t.probability, t.kind,
+    coalesce(t.start, min(i.time)), coalesce(t.end, max(i.time)), t.in_view_until,
+    t.local_person, t.local_probability, t.window, t.dismissed,
+    CAST(substr(t.path, 1, 8) || substr(t.path, -40, 8) AS BLOB),
+    f.camera, f.delivery, f.track, f.name,
+    max(i.identity), count(*), max(i.id), min(i.time), max(i.time), max(i.arrived)
+FROM tracklets t JOIN images f ON f.id = t.id JOIN images i ON i.tracklet = t.id"""
+_SECONDS = StoredTracklet._fields.index("seconds")
+
+
+def _tracklet(row: tuple) -> StoredTracklet:
+    seconds = row[_SECONDS] and struct.unpack("<2d", row[_SECONDS])
+    return StoredTracklet._make((*row[:_SECONDS], seconds, *row[_SECONDS + 1 :]))
 
 
 class Records:
@@ -17,6 +38,7 @@ class Records:
 
     Attributes:
         book: the bookkeeping.
+        history: the user's edits.
         last_change: the number of the log's last entry when the transaction began.
     """
 
@@ -29,22 +51,32 @@ class Records:
         self.book = Bookkeeping(
             **{key: self.settings[key] for key in in_use & self.settings.keys()}
         )
-        self.last_change = self.latest_change()
+        self.last_change, self.history = self.latest_change(), EditHistory(connection)
 
     def _value(self, query: str, *values: Any) -> int:
         return (self._run(query, values).fetchone() or [0])[0] or 0
 
+    def _where(self, query: str, key: str, among: Iterable | None, ending: str = "") -> Any:
+        """The rows whose `key` is among those values, or all rows."""
+        if among is None:
+            return self._run(f"{query} {ending}")
+        return self._run(f"{query} WHERE {key} {_AMONG} {ending}", [json.dumps(list(among))])
+
     def _rows(self, kind: Any, table: str, key: str, among: Iterable | None = None) -> list:
-        where = "" if among is None else f"WHERE {key} {_AMONG}"
-        query = f"SELECT {', '.join(kind._fields)} FROM {table} {where} ORDER BY rowid"
-        values = [] if among is None else [json.dumps(list(among))]
-        return list(map(kind._make, self._run(query, values)))
+        query = f"SELECT {', '.join(kind._fields)} FROM {table}"
+        return list(map(kind._make, self._where(query, key, among, "ORDER BY rowid")))
 
     def _each(self, statement: str, rows: Iterable[Any]) -> None:
         self._connection.executemany(statement, rows)
 
-    def _log(self, tracklets: Iterable[int]) -> None:
-        self._each("INSERT INTO changes (tracklet) VALUES (?)", ([n] for n in set(tracklets)))
+    def touch(self, tracklets: Iterable[int]) -> None:
+        """Logs that they have changed."""
+        if self.book.linked_change <= self.last_change:
+            self._each("INSERT INTO changes (tracklet) VALUES (?)", ([n] for n in set(tracklets)))
+
+    def begin_linking(self) -> None:
+        """This transaction may change any row, so the log names only the IDs that change."""
+        self.note(linked_change=self.last_change + 1)
 
     @property
     def has_written(self) -> bool:
@@ -74,6 +106,12 @@ class Records:
         query = "SELECT tracklet FROM changes WHERE number > ? AND tracklet NOT NULL"
         return {number for (number,) in self._run(query, [change])}
 
+    def changed_since_linking(self, change: int) -> set[int] | None:
+        """As `changed_since`, or None if any row may have changed, as it does in a linking."""
+        if change < self.book.linked_change or change < self.last_change - _CHANGES_KEPT:
+            return None
+        return self.changed_since(change)
+
     def ids_as_of(self, change: int) -> dict[int, int]:
         """Of the tracklets that had an ID then, and have changed it since."""
         query = "SELECT tracklet, before FROM changes WHERE number > ? AND before NOT NULL"
@@ -84,13 +122,33 @@ class Records:
         return self._rows(Image, "images", "tracklet", tracklets)
 
     def tracklets(self, numbers: Iterable[int] | None = None) -> list[StoredTracklet]:
-        return self._rows(StoredTracklet, "tracklets", "id", numbers)
+        rows = self._where(_TRACKLETS, "t.id", numbers, "GROUP BY t.id ORDER BY t.id")
+        return list(map(_tracklet, rows))
 
-    def answers(self, images: Iterable[int] | None = None) -> list[Answer]:
-        return self._rows(Answer, "answers", "first", images)
+    def paths(self, tracklets: Iterable[int]) -> dict[int, np.ndarray]:
+        """Of those from a video or a stream: rows of seconds, left, top, width and height."""
+        rows = self._where("SELECT id, path FROM tracklets", "id", tracklets, "AND path NOT NULL")
+        return {n: np.frombuffer(path, "<f8").reshape(-1, _PATH_COLUMNS) for n, path in rows}
 
-    def guesses(self, images: Iterable[int] | None = None) -> list[Guess]:
-        return self._rows(Guess, "guesses", "first", images)
+    def owners(self, images: Iterable[int]) -> dict[int, int]:
+        """Each image's tracklet."""
+        return dict(self._where("SELECT id, tracklet FROM images", "id", images))
+
+    def answers(self, tracklets: Iterable[int] | None = None) -> list[Answer]:
+        """All, or those whose first image is in these tracklets. The oldest comes first."""
+        query = (
+            "SELECT token, action, first, second, vote, firm, answers.id FROM answers "
+            "JOIN images ON images.id = first"
+        )
+        rows = self._where(query, "tracklet", tracklets, "ORDER BY answers.id")
+        return list(map(Answer._make, rows))
+
+    def links(self, tracklets: Iterable[int] | None = None) -> Pairs:
+        """Between tracklets' numbers: all, or those with an end among these."""
+        ending = "ORDER BY rowid" if tracklets is None else f"OR second {_AMONG} ORDER BY rowid"
+        rows = self._where("SELECT * FROM links", "first", tracklets, ending).fetchall()
+        table = np.array(rows, float).reshape(-1, 3)
+        return Pairs(table[:, :2].astype(int), table[:, 2])
 
     def images_with(self, column: str, values: Iterable[Any]) -> list[Image]:
         return self._rows(Image, "images", column, values)
@@ -132,11 +190,12 @@ class Records:
         return dict(self._run(query, [json.dumps(list(people))]).fetchall())
 
     def tracklets_of(self, people: Iterable[int]) -> list[int]:
-        return [one.id for one in self._rows(StoredTracklet, "tracklets", "person", people)]
+        rows = self._where("SELECT id FROM tracklets", "person", people, "ORDER BY id")
+        return [number for (number,) in rows]
 
     def people_of(self, images: Iterable[int]) -> set[int]:
-        tracklets = self.tracklets({image.tracklet for image in self.images_with("id", images)})
-        return {one.person for one in tracklets if one.person is not None}
+        query = "SELECT t.person FROM images i JOIN tracklets t ON t.id = tracklet"
+        return {person for (person,) in self._where(query, "i.id", images)} - {None}
 
     def is_answered(self, tracklet: int) -> bool:
         own = "(SELECT id FROM images WHERE tracklet = ?1)"
@@ -144,13 +203,10 @@ class Records:
             self._value(f"SELECT 1 FROM answers WHERE first IN {own} OR second IN {own}", tracklet)
         )
 
-    def anchors(self) -> dict[int, int]:
-        """For each ID whose person has not been erased, the image that it stays with."""
-        return dict(self._run("SELECT id, image FROM issued WHERE image NOT NULL").fetchall())
-
-    def anchored_at(self, tracklet: int) -> list[int]:
-        query = "SELECT issued.id FROM issued JOIN images ON image = images.id WHERE tracklet = ?"
-        return sorted(number for (number,) in self._run(query, [tracklet]))
+    def anchors(self, tracklets: Iterable[int] | None = None) -> dict[int, int]:
+        """For each ID whose person has not been erased, the tracklet that it stays with."""
+        query = "SELECT issued.id, tracklet FROM issued JOIN images ON image = images.id"
+        return dict(self._where(query, "tracklet", tracklets))
 
     def was_issued(self, person: int) -> bool:
         return bool(self._value("SELECT 1 FROM issued WHERE id = ?", person))
@@ -168,9 +224,20 @@ class Records:
     def add_delivery(self, name: str) -> int:
         return self._run("INSERT INTO deliveries (name) VALUES (?)", [name]).lastrowid or 0
 
-    def delivery_named(self, name: str) -> int:
+    def live_delivery(self, name: str) -> int:
         found = self._value("SELECT id FROM deliveries WHERE name = ?", name)
-        return found or self.add_delivery(name)
+        statement = "INSERT INTO deliveries (name, live) VALUES (?, 1)"
+        return found or self._run(statement, [name]).lastrowid or 0
+
+    def erased_tracks(self, camera: str) -> set[str]:
+        """The numbers under which a camera's live tracker last followed people who are erased."""
+        rows = self._run("SELECT track FROM erased_tracks WHERE camera = ?", [camera])
+        return {track for (track,) in rows}
+
+    def end_erased_tracks(self, camera: str, tracks: Iterable[str]) -> None:
+        """The tracker has lost them, and may use their numbers for others."""
+        statement = "DELETE FROM erased_tracks WHERE camera = ? AND track = ?"
+        self._each(statement, ((camera, track) for track in tracks))
 
     def vector_width(self) -> int:
         """Of the user's own vectors; 0 where the pictures are described instead."""
@@ -180,9 +247,18 @@ class Records:
         query = f"SELECT image, vector FROM vectors WHERE image {_AMONG}"
         return dict(self._run(query, [json.dumps(list(images))]).fetchall())
 
-    def descriptions(self, images: Iterable[int], features: str) -> dict[int, bytes]:
-        query = f"SELECT image, vector FROM descriptions WHERE features = ? AND image {_AMONG}"
-        return dict(self._run(query, [features, json.dumps(list(images))]).fetchall())
+    def descriptions(
+        self, tracklets: Iterable[int], features: str
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The described images of these tracklets, their tracklets, and their vectors."""
+        query = (
+            "SELECT image, tracklet, vector FROM images CROSS JOIN descriptions ON image = id "
+            f"WHERE tracklet {_AMONG} AND features = ?2 ORDER BY image"
+        )
+        rows = self._run(query, [json.dumps(list(tracklets)), features]).fetchall()
+        images, owners = np.array([row[:2] for row in rows], int).reshape(-1, 2).T
+        vectors = np.frombuffer(b"".join(row[2] for row in rows), "<f4")
+        return images, owners, vectors.reshape(len(rows), -1 if rows else 0)
 
     def undescribed(self, features: str) -> list[int]:
         query = "SELECT id FROM images EXCEPT SELECT image FROM descriptions WHERE features = ?"
@@ -203,23 +279,36 @@ class Records:
         self._run("UPDATE images SET tracklet = id WHERE id = ? AND NOT tracklet", [number])
         if own_vector:
             self._run("INSERT INTO vectors VALUES (?, ?)", (number, own_vector))
-        self._log([tracklet := image.tracklet or number])
+        self.touch([tracklet := image.tracklet or number])
         return image._replace(id=number, tracklet=tracklet)
 
     def put_images(self, images: Sequence[Image]) -> None:
         columns = ", ".join(f"{name} = ?{n}" for n, name in enumerate(Image._fields[1:], 2))
         self._each(f"UPDATE images SET {columns} WHERE id = ?1", images)
-        self._log(image.tracklet for image in images)
+        self.touch(image.tracklet for image in images)
 
-    def put_tracklet(self, tracklet: StoredTracklet) -> None:
-        """Its ID and probability stay as they are."""
+    def put_tracklet(self, tracklet: StoredTracklet, path: np.ndarray | None = None) -> None:
+        """Its ID, its probability and whether it is dismissed stay as they are."""
         self._run("INSERT OR IGNORE INTO tracklets (id) VALUES (?)", [tracklet.id])
+        content = None if path is None else path.astype("<f8").tobytes()
         self._run(
             "UPDATE tracklets SET kind = :kind, start = :start, end = :end, path = :path, "
-            "in_view_until = :in_view_until WHERE id = :id",
-            tracklet._asdict(),
+            "in_view_until = :in_view_until, local_person = :local_person, window = :window, "
+            "local_probability = :local_probability WHERE id = :id",
+            tracklet._asdict() | {"path": content},
         )
-        self._log([tracklet.id])
+        self.touch([tracklet.id])
+
+    def put_name(self, tracklets: Sequence[int], name: str) -> None:
+        """A blank name removes theirs."""
+        statement = f"UPDATE images SET identity = ?2 WHERE tracklet {_AMONG}"
+        self._run(statement, [json.dumps(tracklets), name])
+        self.touch(tracklets)
+
+    def dismiss(self, tracklets: Sequence[int], value: bool) -> None:
+        statement = f"UPDATE tracklets SET dismissed = ?2 WHERE id {_AMONG}"
+        self._run(statement, [json.dumps(tracklets), value])
+        self.touch(tracklets)
 
     def assign(self, rows: Sequence[tuple[int, int, float]], anchors: Mapping[int, int]) -> None:
         """Takes rows of a tracklet, its ID and its probability."""
@@ -230,14 +319,24 @@ class Records:
         )
         self._each("UPDATE tracklets SET person = ?2, probability = ?3 WHERE id = ?1", rows)
         self._each("REPLACE INTO issued VALUES (?, ?)", anchors.items())
+        self.touch([*(row[0] for row in rows), *anchors.values()])
 
-    def add_guesses(self, guesses: Iterable[Guess], *, instead: bool = False) -> None:
-        if instead:
-            self._run("DELETE FROM guesses")
-        self._each("INSERT INTO guesses VALUES (?, ?, ?, ?)", guesses)
+    def replace_links(self, old: Pairs, new: Pairs) -> None:
+        """Between tracklets' numbers. Only the difference is written."""
+        before, after = (
+            dict(zip(map(tuple, links.pairs.tolist()), links.values.tolist(), strict=True))
+            for links in (old, new)
+        )
+        self._each("DELETE FROM links WHERE first = ? AND second = ?", before.keys() - after.keys())
+        changed = [(*pair, value) for pair, value in after.items() if before.get(pair) != value]
+        self._each("REPLACE INTO links VALUES (?, ?, ?)", changed)
+        self.touch(row[0] for row in [*changed, *(before.keys() - after.keys())])
 
-    def drop_guesses(self, image: int) -> None:
-        self._run("DELETE FROM guesses WHERE ? IN (first, second)", [image])
+    def earlier_guesses(self) -> list[tuple[int, int, float, bool]]:
+        """Takes out the links of a version before 4, with whether IDs rested on them."""
+        rows = self._run("SELECT * FROM guesses").fetchall()
+        self._run("DELETE FROM guesses")
+        return rows
 
     def _log_answers(self, tokens: Iterable[str]) -> None:
         self._each(
@@ -247,9 +346,12 @@ class Records:
         )
 
     def add_answers(self, answers: Sequence[Answer]) -> None:
-        """An answer with a known token replaces that one."""
+        """An answer with a known token replaces that one, and keeps its number."""
         self._each(
-            f"REPLACE INTO answers ({', '.join(Answer._fields)}) VALUES (?, ?, ?, ?, ?)", answers
+            "REPLACE INTO answers (token, action, first, second, vote, firm, id) "
+            "VALUES (?1, ?2, ?3, ?4, ?5, ?6, "
+            "coalesce(nullif(?7, 0), (SELECT id FROM answers WHERE token = ?1)))",
+            answers,
         )
         self._log_answers(answer.token for answer in answers)
 
@@ -260,13 +362,20 @@ class Records:
         self._each("UPDATE answers SET vote = ?2 WHERE token = ?1", votes.items())
 
     def delete_tracklets(self, numbers: Sequence[int], refused: Mapping[str, float | None]) -> None:
-        """Also lists the `refused` digests as erased."""
+        """Also lists the `refused` digests as erased, and the tracks that may be in view."""
+        self.history.forget(numbers, {one.name for one in self.tracklets(numbers)} - {""})
+        self._run(
+            "INSERT OR IGNORE INTO erased_tracks SELECT camera, track FROM images "
+            "WHERE delivery IN (SELECT id FROM deliveries WHERE live) GROUP BY camera, track "
+            f"HAVING max(tracklet) {_AMONG}",
+            [json.dumps(numbers)],
+        )
         for table, key in (("images", "tracklet"), ("tracklets", "id"), ("changes", "tracklet")):
             self._run(f"DELETE FROM {table} WHERE {key} {_AMONG}", [json.dumps(numbers)])
         # A delivery may be named after a person.
         self._run("DELETE FROM deliveries WHERE id AND id NOT IN (SELECT delivery FROM images)")
         self._each("REPLACE INTO erased VALUES (?, ?)", refused.items())
-        self._log(numbers)
+        self.touch(numbers)
 
     def add_model(self, answers: int, last_image: int, subspace_of: str | None) -> None:
         """It gets the next number, and becomes the current one."""

@@ -4,7 +4,13 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-OBJECT, PHOTO = "object", "photo"
+import numpy as np
+
+OBJECT, FRAGMENT, PHOTO = "object", "fragment", "photo"
+
+
+def box_text(box: np.ndarray) -> str:
+    return " ".join(f"{x:g}" for x in box) if np.isfinite(box).all() else ""
 
 
 class Image(NamedTuple):
@@ -23,29 +29,46 @@ class Image(NamedTuple):
 
 
 class StoredTracklet(NamedTuple):
+    """A stretch of one track that shows one person. Its number is that of its first image."""
+
     id: int = 0
-    person: int | None = None
+    person: int | None = None  # the N of person_N; None until it has been linked
     probability: float = 1.0
     kind: str = ""
-    start: float | None = None
+    start: float | None = None  # a time or a frame number
     end: float | None = None
-    path: bytes | None = None
-    in_view_until: float = 0.0
+    in_view_until: float = 0.0  # seconds since 1970
+    # The first stage's verdict, as in `linking.link.Constraints`.
+    local_person: int = -1
+    local_probability: float = 1.0
+    window: int = -1
+    dismissed: bool = False
+    # The rest follows from its path and its images, and is not written.
+    seconds: tuple[float, float] | None = None  # of its first and last box, in a video or stream
+    camera: str = ""
+    delivery: int = 0
+    track: str = ""
+    first_image: str = ""  # its name
+    name: str = ""  # the person's, if this tracklet carries it
+    images: int = 0
+    last_image: int = 0
+    first_time: float | None = None  # of its images
+    last_time: float | None = None
+    arrived: float = 0.0
 
-
-class Guess(NamedTuple):
-    first: int
-    second: int
-    probability: float
-    reported: bool
+    @property
+    def is_photo(self) -> bool:
+        return self.kind == PHOTO
 
 
 class Answer(NamedTuple):
     token: str
     action: str
-    first: int
+    first: int  # an image
     second: int
     vote: int
+    firm: bool = False  # from a merge or a split, so that nothing outranks it
+    number: int = 0  # given when it is stored
 
 
 class StoredModel(NamedTuple):
@@ -62,7 +85,7 @@ class Tuning(TypedDict):
 
 
 class StoredAudit(TypedDict):
-    """An `auditing.Plan`, whose pairs are of images. Its answers are among the others."""
+    """An `audit.Plan`, whose pairs are of images. Its answers are among the others."""
 
     tracks: int
     ids: int
@@ -93,7 +116,8 @@ class Bookkeeping:
     linked_answers: int = 0
     linked_min_probability: float | None = None
     linked_at: float = 0.0  # seconds since 1970
-    wholly_linked: tuple[str | None, int] = (None, 0)  # the descriptor, and how many images
+    linked_change: int = 0  # the log's entry for that linking
+    linked_features: str | None = None
     tunings: dict[str, Tuning] = dataclasses.field(default_factory=dict)
     audit: StoredAudit | None = None
     earlier_audit: StoredAudit | None = None  # the last one that was answered in full

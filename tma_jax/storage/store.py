@@ -3,11 +3,13 @@
 import contextlib
 import hashlib
 import os
+import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from tma_jax.errors import InputError
-from tma_jax.files import content_digest
+from tma_jax.files import content_digest, user_path
 from tma_jax.storage import database
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Bookkeeping, Image
@@ -26,8 +28,8 @@ class Store:
     """
 
     def __init__(self, folder: str | Path, *, create: bool = False):
-        self.folder = Path(folder).expanduser().resolve()
-        self._file = self.folder / "workspace.sqlite"
+        self.folder = user_path(folder).resolve()
+        self._file, self._open = self.folder / "workspace.sqlite", threading.local()
         self.tuning_file = self.folder / "tuning.npz"
         self.progress_file = self.folder / "progress.npz"
         self.coordinates_file = self.folder / "basis.npz"
@@ -43,17 +45,24 @@ class Store:
         database.prepare(self._file)
 
     @contextlib.contextmanager
-    def reading(self, wait: float = database.WAIT) -> Iterator[Records]:
-        with database.transaction(self._file, "DEFERRED", wait) as connection:
-            yield Records(connection)
-
-    @contextlib.contextmanager
-    def writing(self, wait: float = database.WAIT) -> Iterator[Records]:
-        """With a short `wait`, the readers must be gone too, or the commit would wait for them."""
-        kind = "IMMEDIATE" if wait == database.WAIT else "EXCLUSIVE"
+    def _transaction(self, kind: str, wait: float) -> Iterator[Records]:
         with database.transaction(self._file, kind, wait) as connection:
-            yield (records := Records(connection))
-            records.finish()
+            self._open.records = records = Records(connection)
+            try:
+                yield records
+                records.finish()
+            finally:
+                self._open.records = None
+
+    def reading(self, wait: float = database.WAIT) -> AbstractContextManager[Records]:
+        """Inside another transaction of this thread, it is part of that one."""
+        if records := getattr(self._open, "records", None):
+            return contextlib.nullcontext(records)
+        return self._transaction("DEFERRED", wait)
+
+    def writing(self, wait: float = database.WAIT) -> AbstractContextManager[Records]:
+        """With a short `wait`, the readers must be gone too, or the commit would wait for them."""
+        return self._transaction("IMMEDIATE" if wait == database.WAIT else "EXCLUSIVE", wait)
 
     def vacuum(self) -> None:
         database.vacuum(self._file)

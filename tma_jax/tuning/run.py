@@ -11,7 +11,8 @@ import optax
 
 from tma_jax.adaptation import State
 from tma_jax.adaptation.intake import with_features
-from tma_jax.adaptation.strategies import strategy_of
+from tma_jax.adaptation.learning import training_people
+from tma_jax.adaptation.linking import relinked
 from tma_jax.errors import FitError, InputError
 from tma_jax.features import cache
 from tma_jax.features.cache import CachedRows
@@ -92,20 +93,20 @@ def _review(job: _Job, run: Run) -> tuple[State, np.ndarray]:
     descriptor = tuned_descriptor(run.state.weights, mean, head, job.tail.size, job.digests)
     state = with_features(job.old, (features - mean) @ head, descriptor)
     state = state.replace(people=job.old.people.with_log(run.log))
-    return strategy_of(state).relinked(state, job.progress), features
+    return relinked(state, job.progress), features
 
 
 def _next_targets(
     job: _Job, state: State, features: np.ndarray, head: np.ndarray
 ) -> tuple[targets.Targets, np.ndarray]:
     people, taught = believed_people(state), ~job.untrained
-    if not strategy_of(state).labels_everyone:  # Then a sample that is alone may be anyone.
+    if not state.selection.self_link:  # Then a sample that is alone may be anyone.
         taught &= np.bincount(people)[people] > 1
     return targets.targets_and_proxies(features, people, _cameras(state), taught, head)
 
 
 def _count_rounds(job: _Job, review_seconds: float) -> int:
-    if not strategy_of(job.old).labels_everyone:
+    if not job.old.selection.self_link:
         return 1
     if steps := job.settings.steps:
         rounds = min(steps * _batch_size() / (_EPOCHS_PER_ROUND * len(job.untrained)), steps)
@@ -204,10 +205,9 @@ def tune(
     if not (descriptor := state.descriptor):
         raise InputError("Tuning describes the pictures itself, so it takes no ready-made vectors.")
     started = time.perf_counter()
-    strategy = strategy_of(state)
-    state = strategy.relinked(state, progress)
+    state = relinked(state, progress)
     memory = state.memory.take(np.flatnonzero([bool(paths[n]) for n in state.memory.numbers]))
-    old = state.replace(kept=memory.for_learning(strategy.training_people(state)))
+    old = state.replace(kept=memory.for_learning(training_people(state)))
     files = [paths[number] for number in old.memory.numbers]
     digests = [content_digest(file) for file in progress(files, "Reading images")]
     short, earlier = short_digests(digests), trained_on(descriptor)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.adaptation import State
-from tma_jax.adaptation.learning import training_set
-from tma_jax.adaptation.strategies import strategy_of
+from tma_jax.adaptation.learning import training_people, training_set
 from tma_jax.evaluation.ranking import rank_queries
 from tma_jax.identity import Source
 from tma_jax.numerics.compiled import inner_products
@@ -49,7 +48,7 @@ class Verdict(NamedTuple):
 
 def believed_people(state: State) -> np.ndarray:
     """The person of each kept sample, by the links that are learned from."""
-    return strategy_of(state).training_people(state).person[state.memory.numbers]
+    return training_people(state).person[state.memory.numbers]
 
 
 def held_out(state: State, learned: np.ndarray) -> np.ndarray:
@@ -72,7 +71,7 @@ def near_held_out(state: State, held: np.ndarray) -> np.ndarray:
     A group is only a guess at a person, who often has others. These are the groups with a listed
     link to a held-out one, the likeliest first, up to a share of the samples.
     """
-    groups = strategy_of(state).training_people(state).person
+    groups = training_people(state).person
     kept, links = groups[state.memory.numbers], state.people.log.by(Source.GUESS, Source.REPORTED)
     pairs = groups[np.c_[links[:2]]][np.argsort(-links.weight, kind="stable")]
     is_held = np.isin(pairs, kept[held])

@@ -1,30 +1,28 @@
-"""What a workspace held at one moment. Reading it needs no picture, and it never changes."""
+"""What a workspace held at one moment, tracklet by tracklet."""
 
 import collections
+import copy
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from tma_jax.adaptation import State, init
-from tma_jax.adaptation.intake import with_samples
-from tma_jax.adaptation.state import Linked
-from tma_jax.data.pairs import SAME
-from tma_jax.data.tracks import spans
+from tma_jax.data.pairs import DIFFERENT, SAME
 from tma_jax.errors import StaleError
-from tma_jax.identity import Identities, Log, Source
-from tma_jax.identity.ids import SURELY_NEW, Ledger, identities, missing_links
-from tma_jax.learners.methods import LearnerSettings
+from tma_jax.identity import Identities, Log, People, Source
+from tma_jax.identity.ids import SURELY_NEW, identities
+from tma_jax.identity.log import OUTRIGHT
+from tma_jax.linking.assignment import NO_ID, Assignment, inside
 from tma_jax.linking.sightings import Sightings, motion
 from tma_jax.linking.tracklets import Pairs
 from tma_jax.progress import Progress
 from tma_jax.storage.records import Records
-from tma_jax.storage.rows import OBJECT, Answer, Guess, Image
+from tma_jax.storage.rows import FRAGMENT, OBJECT, Answer, Image, StoredTracklet
 from tma_jax.storage.store import Store
 from tma_jax.workspace.options import Options, stored_options
 
-FRAGMENT = "fragment"
+DISMISSED = "dismissed"
 # An ID is a fragment if it is seen for under this many seconds, and this share of the usual time.
 _FRAGMENT_SECONDS, _FRAGMENT_SHARE = 2.0, 0.25
 _IF_NEW = 0.25  # This share of that time will do for someone who is clearly nobody else.
@@ -34,13 +32,9 @@ def person_id(number: int) -> str:
     return f"person_{number}"
 
 
-def track_key(image: Image) -> tuple:
-    """The same for all images of a track, whatever cuts it has."""
-    return (image.delivery, image.camera, image.track) if image.track else (image.id,)
-
-
-def path_rows(path: bytes) -> np.ndarray:
-    return np.frombuffer(path, "<f8").reshape(-1, 5)
+def track_key(row: Image | StoredTracklet) -> tuple:
+    """The same for all images and tracklets of a track, whatever cuts it has."""
+    return (row.delivery, row.camera, row.track) if row.track else (row.id,)
 
 
 def grouped(items: Iterable, labels: np.ndarray) -> dict[int, list]:
@@ -50,12 +44,35 @@ def grouped(items: Iterable, labels: np.ndarray) -> dict[int, list]:
     return dict(groups)
 
 
+class _Rows:
+    """The rows of some tracklets, or of all, by their numbers."""
+
+    def __init__(self, records: Records, numbers: Collection[int] | None):
+        self.tracklets = {one.id: one for one in records.tracklets(numbers)}
+        self.anchors, self.links = records.anchors(numbers), records.links(numbers)
+
+    def patched(self, records: Records, changed: set[int]) -> "_Rows":
+        """A copy for which only the `changed` tracklets are read again."""
+        fresh, rows = _Rows(records, changed), copy.copy(self)
+        rows.tracklets = self.tracklets | fresh.tracklets
+        for number in changed - fresh.tracklets.keys():
+            rows.tracklets.pop(number, None)
+        rows.anchors = {n: at for n, at in self.anchors.items() if at not in changed}
+        rows.anchors |= fresh.anchors
+        untouched = np.isin(self.links.pairs, list(changed)).sum(axis=1) == 0
+        rows.links = self.links.take(untouched).plus(fresh.links)
+        return rows
+
+
 class Holdings:
-    """Arrays have an entry for each image, in order. A tracklet's place is that of its first image.
+    """Each list and array has an entry for each tracklet, whose *place* is its index in them.
+
+    A tracklet's *number* is that of its first image, and never changes. Images are read on demand.
 
     Args:
         people: only these IDs, which is all that an edit needs.
-        unlinked_up_to: tracklets that have no ID yet are left out, except up to this one.
+        unlinked_up_to: tracklets that have no ID yet are left out, except up to this number.
+        earlier: holdings of the whole workspace, so that only what has changed is read.
     """
 
     def __init__(
@@ -64,45 +81,59 @@ class Holdings:
         records: Records,
         people: Iterable[int] | None = None,
         unlinked_up_to: int = 0,
+        earlier: "Holdings | None" = None,
     ):
-        self.store, self.book, self.last_change = store, records.book, records.last_change
+        self.store, self.book, self.last_change = store, records.book, records.latest_change()
         self.deliveries, self.vector_width = records.deliveries(), records.vector_width()
-        some = None if people is None else records.tracklets_of(people)
-        self.tracklets = {
-            one.id: one
-            for one in records.tracklets(some)
+        self._rows: _Rows
+        if earlier and (changed := records.changed_since_linking(earlier.last_change)) is not None:
+            self._rows = earlier._rows.patched(records, changed)
+        else:
+            self._rows = _Rows(records, None if people is None else records.tracklets_of(people))
+        self.tracklets = [
+            one
+            for one in self._rows.tracklets.values()
             if one.person is not None or one.id <= unlinked_up_to
-        }
-        self.images = [image for image in records.images(some) if image.tracklet in self.tracklets]
-        self.places = places = {image.id: place for place, image in enumerate(self.images)}
-        some = None if people is None else list(places)
-        self.answers = [
-            x for x in records.answers(some) if x.first in places and x.second in places
         ]
-        self._guesses = [
-            x for x in records.guesses(some) if x.first in places and x.second in places
-        ]
+        self.numbers = np.array([one.id for one in self.tracklets], int)
+        self.ids = np.array([NO_ID if x.person is None else x.person for x in self.tracklets], int)
+        self.places = {number: place for place, number in enumerate(self.numbers.tolist())}
+        self.names = {int(self.ids[n]): x.name for n, x in enumerate(self.tracklets) if x.name}
 
-        self.numbers = np.array(list(places), int)
-        self.track = np.searchsorted(self.numbers, [image.tracklet for image in self.images])
-        self.firsts, row = np.unique(self.track, return_inverse=True)
-        self.times = np.array([image.time for image in self.images], float)
-        rows = self.tracklets.values()
-        self.ids = np.array([-1 if one.person is None else one.person for one in rows], int)[row]
-        anchors = {
-            old: places[image] for old, image in records.anchors().items() if image in places
+        answers = records.answers(None if people is None else self.places)
+        owners = records.owners(image for one in answers for image in (one.first, one.second))
+        self._answered = {
+            image: self.places[owner] for image, owner in owners.items() if owner in self.places
         }
-        chances = np.array([one.probability for one in rows], float)[row]
-        self.ledger = Ledger(self.numbers, self.ids, chances, anchors)
-        ids = self.ids.tolist()
-        self.names = {
-            ids[n]: image.identity for n, image in enumerate(self.images) if image.identity
-        }
+        self.answers = [x for x in answers if self._answered.keys() >= {x.first, x.second}]
+
+    def column(self, name: str, kind: type = float) -> np.ndarray:
+        """(tracklets,) one field of the rows. None becomes NaN."""
+        return np.array([getattr(one, name) for one in self.tracklets], kind)
 
     def image(self, number: int) -> Image:
-        if number not in self.places:
+        with self.store.reading() as records:
+            found = records.images_with("id", [number])
+        if not found or found[0].tracklet not in self.places:
             raise StaleError(f"This workspace has no image {number}.")
-        return self.images[self.places[number]]
+        return found[0]
+
+    def place(self, image: int) -> int:
+        """That of the tracklet of any image."""
+        if (known := self.places.get(image, self._answered.get(image))) is not None:
+            return known
+        return self.places[self.image(image).tracklet]
+
+    def frames(self, place: int) -> list[Image]:
+        """A tracklet's images. It has none if it has been erased since."""
+        with self.store.reading() as records:
+            return records.images([self.tracklets[place].id])
+
+    @functools.cached_property
+    def images(self) -> list[Image]:
+        """Of all tracklets, which is slow in a large workspace."""
+        with self.store.reading() as records:
+            return records.images(self.places)
 
     @functools.cached_property
     def options(self) -> Options:
@@ -114,131 +145,132 @@ class Holdings:
         return "ready-made" if self.vector_width else self.options.features.split()[0]
 
     @functools.cached_property
-    def frames(self) -> dict[int, list[Image]]:
-        """Of each tracklet, by its place."""
-        return grouped(self.images, self.track)
+    def assignment(self) -> Assignment:
+        places, (pairs, chances) = self.places, self._rows.links
+        anchors = {old: places[at] for old, at in self._rows.anchors.items() if at in places}
+        links = Pairs(self.numbers.searchsorted(pairs), chances)
+        links = links.take(np.isin(pairs, self.numbers).sum(axis=1) == 2)
+        return Assignment(self.numbers, self.ids, self.column("probability"), anchors, links)
 
     @functools.cached_property
     def members(self) -> dict[int, list[int]]:
         """The places of each ID's tracklets."""
-        return grouped(self.firsts.tolist(), self.ids[self.firsts])
+        return grouped(range(len(self.ids)), self.ids)
 
     @functools.cached_property
     def aliases(self) -> dict[int, list[str]]:
         """The IDs that were merged into each ID."""
-        merged = self.ledger.aliases()
+        merged = self.assignment.aliases()
         return grouped(map(person_id, merged), np.array(list(merged.values())))
 
-    @functools.cached_property
-    def spans(self) -> dict[int, tuple[float, float]]:
-        """The first and last time or frame number of the tracklets that have any."""
-        _, starts, ends = spans(self.track, self.times)
-        found = zip(self.firsts.tolist(), self.tracklets.values(), starts, ends, strict=True)
-        return {
-            place: (float(start), float(end)) if one.end is None else (one.start or 0, one.end)
-            for place, one, start, end in found
-            if not np.isnan(start)
-        }
+    def span(self, place: int) -> tuple[float, float] | None:
+        """A tracklet's first and last time or frame number."""
+        one = self.tracklets[place]
+        return None if one.start is None or one.end is None else (one.start, one.end)
+
+    def in_view(self, now: float) -> np.ndarray:
+        """The mask of the tracklets that a live stream is following."""
+        return self.column("in_view_until") > now
 
     @functools.cached_property
-    def paths(self) -> dict[int, np.ndarray]:
-        """Of the tracklets that come from a video or a stream."""
-        return {
-            self.places[n]: path_rows(one.path) for n, one in self.tracklets.items() if one.path
-        }
-
-    def kind(self, place: int) -> str:
-        return self.tracklets[self.images[place].tracklet].kind
-
-    def in_view(self, now: float) -> list[int]:
-        """The tracklets that a live stream is following."""
-        return [number for number, one in self.tracklets.items() if one.in_view_until > now]
-
-    def _log(self, entries: Sequence[Answer] | Sequence[Guess], *columns: object) -> Log:
-        pairs = np.reshape([(entry.first, entry.second) for entry in entries], (-1, 2))
-        return Log.of_pairs(np.searchsorted(self.numbers, pairs), *columns)
+    def cameras(self) -> np.ndarray:
+        """(tracklets,) numbered in the order of their arrival; -1 is unknown."""
+        codes = {"": -1}
+        return np.array([codes.setdefault(x.camera, len(codes) - 1) for x in self.tracklets], int)
 
     def answer_log(self, answers: Sequence[Answer]) -> Log:
-        return self._log(answers, [answer.vote for answer in answers], Source.ANSWER)
-
-    def as_guesses(self, log: Log) -> list[Guess]:
-        ends = self.numbers[log.first], self.numbers[log.second]
-        columns = *ends, log.weight, log.source == Source.REPORTED
-        return list(map(Guess, *(column.tolist() for column in columns)))
-
-    def link_log(self, guesses: Sequence[Guess]) -> Log:
-        """Without those whose images are gone."""
-        guesses = [x for x in guesses if x.first in self.places and x.second in self.places]
-        sources = [Source.REPORTED if guess.reported else Source.GUESS for guess in guesses]
-        return self._log(guesses, SAME, sources, [guess.probability for guess in guesses])
-
-    @functools.cached_property
-    def _sightings(self) -> Sightings:
-        firsts: dict[tuple, int] = {}
-        tracks = [firsts.setdefault(track_key(image), n) for n, image in enumerate(self.images)]
-        boxes = " ".join(image.box or "nan nan nan nan" for image in self.images)
-        deliveries = np.array([image.delivery for image in self.images], int)
-        places = np.array(boxes.split(), float).reshape(-1, 4)
-        return Sightings(np.array(tracks, int), self.track, deliveries, self.times, places)
+        """Between the places of their tracklets."""
+        pairs = [(self._answered[one.first], self._answered[one.second]) for one in answers]
+        weights = [OUTRIGHT if one.firm else 1 for one in answers]
+        return Log.of_pairs(pairs, [one.vote for one in answers], Source.ANSWER, weights)
 
     @functools.cached_property
     def box_evidence(self) -> tuple[Pairs, Pairs]:
         """The cannot-links, and the tracklets that continue each other."""
-        cameras = np.unique([image.camera for image in self.images], return_inverse=True)[1]
-        return motion(self._sightings, cameras, self.paths)
-
-    def _linked(self) -> Linked:
-        book = self.book
-        outdated, (descriptor, in_full) = book.evidence != book.linked_evidence, book.wholly_linked
-        samples = int(np.searchsorted(self.numbers, book.linked_up_to, "right"))
-        answers = book.linked_answers if outdated else len(self.answers)
-        return Linked(samples, in_full, descriptor, answers, book.linked_min_probability, outdated)
-
-    @functools.cached_property
-    def stored_state(self) -> State:
-        """The loop's state with the stored links alone."""
-        options, images = self.options, self.images
-        descriptor = None if self.vector_width else options.features
-        state = init(LearnerSettings(options.method), options.selection(), descriptor=descriptor)
-        labels = [image.camera for image in images], [image.identity for image in images]
-        state = with_samples(state, *labels, self._sightings, self.numbers, self.box_evidence[0])
-        state = state.appended(self.link_log(self._guesses if options.self_link else []))
-        state = state.appended(self.answer_log(self.answers))
-        return state.replace(ledger=self.ledger, linked=self._linked())
+        with self.store.reading() as records:
+            images, paths = records.images(self.places), records.paths(self.places)
+        owner = self.numbers.searchsorted([image.tracklet for image in images])
+        boxes = " ".join(image.box or "nan nan nan nan" for image in images)
+        deliveries = np.array([image.delivery for image in images], int)
+        times = np.array([image.time for image in images], float)
+        places = np.array(boxes.split(), float).reshape(-1, 4)
+        firsts = {images[n].tracklet: n for n in reversed(range(len(images)))}
+        found = motion(
+            Sightings(owner, owner, deliveries, times, places),
+            self.cameras[owner],
+            {firsts[number]: path for number, path in paths.items()},
+        )
+        return found[0].among(owner), found[1].among(owner)
 
     @functools.cached_property
-    def implied_links(self) -> Log:
-        """Those that the stored IDs call for, beside the stored links and answers."""
-        groups = self.ids if self.options.self_link else np.full(len(self.ids), -1)
-        return missing_links(self.stored_state.people, groups, self.ledger.probabilities)
+    def vouched_for(self) -> np.ndarray:
+        """The mask of the tracklets in an ID that the user has named or merged.
+
+        An enrolled photo's name does not count, since nobody has seen the tracks linked to it.
+        """
+        named = [n for n, one in enumerate(self.tracklets) if one.name and not one.is_photo]
+        merges = self.answer_log([one for one in self.answers if one.firm and one.vote == SAME])
+        places = np.r_[named, merges.first].astype(int)
+        return np.isin(self.ids, self.ids[places]) & (self.ids != NO_ID)
 
     @functools.cached_property
-    def state(self) -> State:
-        """The loop's state, without any features."""
-        return self.stored_state.appended(self.implied_links)
+    def cannot_links(self) -> np.ndarray:
+        """Pairs (m, 2) that one camera saw at once, unless the user has made them one person."""
+        pairs = self.box_evidence[0]
+        return pairs.pairs[~inside(pairs, np.where(self.vouched_for, self.ids, NO_ID))]
+
+    @functools.cached_property
+    def people(self) -> People:
+        """What names, answers and cannot-links say of the tracklets, without the model."""
+        first_with_name: dict[str, int] = {}
+        given = [
+            (first_with_name.setdefault(one.name, place), place)
+            for place, one in enumerate(self.tracklets)
+            if one.name
+        ]
+        log = Log.of_pairs(given, SAME, Source.GIVEN)
+        log = log.plus(Log.of_pairs(self.cannot_links, DIFFERENT, Source.TOGETHER, OUTRIGHT))
+        return People(self.cameras, log.plus(self.answer_log(self.answers)), self.options.rules)
 
     @functools.cached_property
     def not_people(self) -> dict[int, str]:
-        """The IDs that are not counted, each with the reason. A name makes anything count."""
-        seconds, objects = collections.Counter[int](), collections.Counter[int]()
-        for place, path in self.paths.items():
-            seconds[person := int(self.ids[place])] += (length := path[-1, 0] - path[0, 0])
-            objects[person] += length * (self.kind(place) == OBJECT)
+        """The IDs that are not counted, each with the reason. A name makes a fragment count."""
+        seconds, objects = (collections.defaultdict[int, float](float) for _ in range(2))
+        for one in self.tracklets:
+            if one.seconds and one.person is not None:
+                seconds[one.person] += (length := one.seconds[1] - one.seconds[0])
+                objects[one.person] += length * (one.kind == OBJECT)
         reasons = {person: OBJECT for person in seconds if 2 * objects[person] > seconds[person]}
         times = np.array([length for person, length in seconds.items() if person not in reasons])
         least = min(_FRAGMENT_SECONDS, _FRAGMENT_SHARE * (times @ times) / (times.sum() or 1))
         for person, length in seconds.items():
-            first, *others = places = self.members[person]
-            is_new = not others and self.ledger.probabilities[first] >= SURELY_NEW
-            if length < least * (_IF_NEW if is_new else 1) and self.paths.keys() >= set(places):
+            own = [self.tracklets[place] for place in self.members[person]]
+            is_new = len(own) == 1 and own[0].probability >= SURELY_NEW
+            if length < least * (_IF_NEW if is_new else 1) and all(one.seconds for one in own):
                 reasons.setdefault(person, FRAGMENT)
-        return {person: reason for person, reason in reasons.items() if person not in self.names}
+        reasons = {person: reason for person, reason in reasons.items() if person not in self.names}
+        return reasons | dict.fromkeys(self.ids[self.column("dismissed", bool)].tolist(), DISMISSED)
+
+    @functools.cached_property
+    def counted(self) -> np.ndarray:
+        """The mask of the tracklets whose ID counts as a person."""
+        return ~np.isin(self.ids, list(self.not_people))
 
     @functools.cached_property
     def identities(self) -> Identities:
-        found = identities(self.stored_state.people, self.ledger)
+        found = identities(self.people, self.ids, self.column("probability"))
         reasons = np.array([self.not_people.get(person, "") for person in self.ids.tolist()], str)
         return found._replace(status=np.where(reasons == "", found.status, reasons))
+
+
+def store_assignment(records: Records, held: Holdings, new: Assignment) -> None:
+    """Writes the IDs, probabilities and anchors that differ."""
+    old = held.assignment
+    changed = (new.ids != old.ids) | (new.probabilities != old.probabilities)
+    columns = (column[changed].tolist() for column in (new.numbers, new.ids, new.probabilities))
+    moved = {n: place for n, place in new.anchors.items() if place != old.anchors.get(n)}
+    anchors = {n: int(held.numbers[place]) for n, place in moved.items()}
+    records.assign(list(zip(*columns, strict=True)), anchors)
 
 
 class OpenStore(Store):
@@ -251,11 +283,17 @@ class OpenStore(Store):
         self.progress, self.note = progress, note
         self._latest: Holdings | None = None
 
-    def holdings_in(self, records: Records) -> Holdings:
-        """They are read again only if the log has grown."""
-        if not (latest := self._latest) or latest.last_change != records.last_change:
-            latest = self._latest = Holdings(self, records)
-        return latest
+    def holdings_in(self, records: Records, unlinked_up_to: int = 0) -> Holdings:
+        """Of the whole workspace. Only the rows that have changed are read again."""
+        latest = self._latest
+        if latest and latest.last_change > records.last_change:
+            latest = None  # Another thread has a later snapshot.
+        if latest and latest.last_change == records.latest_change() and not unlinked_up_to:
+            return latest
+        held = Holdings(self, records, unlinked_up_to=unlinked_up_to, earlier=latest)
+        if not unlinked_up_to and not records.has_written:
+            self._latest = held
+        return held
 
     def holdings(self) -> Holdings:
         with self.reading() as records:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.data.tracks import plausible_times, spans
+from tma_jax.data.tracks import middles
 from tma_jax.linking.known import Known, Ranking, fit_known, rankings, worth_keeping
 from tma_jax.linking.metric import Scatter
 from tma_jax.linking.motion import box_evidence
@@ -13,7 +13,7 @@ from tma_jax.linking.tracklets import Pairs, Tracklets
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Bookkeeping, StoredTracklet
 from tma_jax.storage.store import Store
-from tma_jax.workspace.intake.descriptions import Descriptor, as_rows
+from tma_jax.workspace.intake.descriptions import Descriptor
 from tma_jax.workspace.options import stored_options
 
 _QUICK_TO_FIT = 256
@@ -64,24 +64,17 @@ class KnownPeople:
 
     def _entries(self, records: Records, rows: Sequence[StoredTracklet]) -> _Entries | None:
         people = {one.id: one.person for one in rows if one.person is not None}
-        images = records.images(people)
-        stored = records.descriptions((image.id for image in images), self.descriptor.key)
-        if not (images := [image for image in images if image.id in stored]):
+        _, owned_by, vectors = records.descriptions(people, self.descriptor.key)
+        if not len(owned_by):
             return None
-        numbers, rows_of_firsts, owners = np.unique(
-            [x.tracklet for x in images], return_index=True, return_inverse=True
-        )
-        _, starts, ends = spans(
-            owners, plausible_times(owners, np.array([x.time for x in images], float))
-        )
-        vectors = as_rows(stored[image.id] for image in images)
-        firsts = [images[n] for n in rows_of_firsts]
-        cameras = _codes(self._cameras, (image.camera for image in firsts))
-        deliveries = _codes(self._deliveries, (image.delivery for image in firsts))
-        tracklets = Tracklets.of(vectors, owners, cameras, deliveries, (starts + ends) / 2)
-        return _Entries(
-            numbers, np.array([people[n] for n in numbers.tolist()]), tracklets, vectors, owners
-        )
+        numbers, owners = np.unique(owned_by, return_inverse=True)
+        described = set(numbers.tolist())
+        rows = [one for one in rows if one.id in described]
+        cameras = _codes(self._cameras, (one.camera for one in rows))
+        deliveries = _codes(self._deliveries, (one.delivery for one in rows))
+        times = middles(*np.array([(one.first_time, one.last_time) for one in rows], float).T)
+        tracklets = Tracklets.of(vectors, owners, cameras, deliveries, times)
+        return _Entries(numbers, np.array([one.person for one in rows]), tracklets, vectors, owners)
 
     def fit(self) -> Known | None:
         if entries := self._unfitted:

@@ -1,22 +1,19 @@
 """Linking works on a snapshot. Its result is committed on top of whatever has happened since."""
 
 import time
-from collections.abc import Sequence
 
 import numpy as np
 
-from tma_jax.adaptation import State
-from tma_jax.adaptation.linking import Described, links_are_stale, relinked
-from tma_jax.identity import Source, ids
+from tma_jax.data.tracks import middles
+from tma_jax.linking import link as linking
+from tma_jax.linking.assignment import NO_ID, Assignment, inside, merge_order, with_ids
+from tma_jax.linking.gallery import Site
+from tma_jax.linking.metric import Scatter
+from tma_jax.linking.tracklets import Pairs, Tracklets
 from tma_jax.progress import Progress
 from tma_jax.storage.records import Records
-from tma_jax.storage.rows import PHOTO, Guess
-from tma_jax.storage.store import Store
-from tma_jax.workspace.corrections.edits import store_ids
-from tma_jax.workspace.holdings import Holdings
-from tma_jax.workspace.intake.descriptions import Descriptor, as_rows, describe_all
-
-_LINKS = (Source.GUESS, Source.REPORTED)
+from tma_jax.workspace.holdings import Holdings, OpenStore, store_assignment
+from tma_jax.workspace.intake.descriptions import Descriptor, describe_all
 
 
 def is_due(records: Records) -> bool:
@@ -26,77 +23,107 @@ def is_due(records: Records) -> bool:
     return bool(unseen or records.last_unlinked() or book.evidence != book.linked_evidence)
 
 
-def _proposal(store: Store, held: Holdings, progress: Progress) -> State:
-    if not held.options.self_link or not links_are_stale(held.state):
-        return held.state
+def _site(store: OpenStore, held: Holdings) -> Site | None:
+    """The IDs that the user has dismissed get no vectors, so nobody is linked to them."""
+    wanted = held.numbers[~np.isin(held.ids, held.ids[held.column("dismissed", bool)])]
     with store.reading() as records:
         descriptor = Descriptor.of(store, records)
-        vectors = records.descriptions(held.places, descriptor.key)
-    if not vectors:
-        return held.state
-    samples, in_view = (
-        np.searchsorted(held.numbers, numbers)
-        for numbers in (sorted(vectors), held.in_view(time.time()))
+        _, numbers, vectors = records.descriptions(wanted.tolist(), descriptor.key)
+    if not len(numbers):
+        return None
+    owners = held.numbers.searchsorted(numbers)
+    times = middles(held.column("first_time"), held.column("last_time"))
+    return Site(
+        Tracklets.of(vectors, owners, held.cameras, held.column("delivery", int), times),
+        Scatter.within(vectors, owners),
+        apart=Pairs(),
+        continuity=held.box_evidence[1],
+        traits=np.zeros((len(times), 0), bool),
+        pretrained=descriptor.pretrained,
     )
-    rows = as_rows(vectors[number] for number in sorted(vectors))
-    photos = np.array([place for place in held.firsts if held.kind(place) == PHOTO], int)
-    continuity = held.box_evidence[1]
-    described = Described(samples, rows, descriptor.pretrained, continuity, in_view, photos)
-    return relinked(held.state, progress, described)
 
 
-def commit(
-    records: Records, now: Holdings, links: Sequence[Guess], pinned: np.ndarray, chances: np.ndarray
-) -> None:
-    """Hands out the IDs that follow from the links. The `pinned` images' IDs stay whole."""
-    state = now.state
-    log, settings = state.people.log, state.selection
-    kept = (
-        (log.source == Source.REPORTED)
-        & pinned[log.first]
-        & (now.ids[log.first] == now.ids[log.second])
+def _proposal(store: OpenStore, held: Holdings, progress: Progress) -> Assignment:
+    """Its IDs only label the groups."""
+    book, options = held.book, held.options
+    if not options.self_link:
+        return held.assignment._replace(ids=np.full(len(held.ids), NO_ID))
+    if not (site := _site(store, held)):
+        return held.assignment
+    descriptor = None if held.vector_width else options.features
+    request = linking.Request(
+        unseen=held.column("last_image", int) > book.linked_up_to,
+        min_probability=options.min_probability,
+        descriptor=descriptor,
+        new_features=book.linked_features != descriptor,
+        new_evidence=book.evidence != book.linked_evidence,
+        new_threshold=book.linked_min_probability not in (None, options.min_probability),
     )
-    log = log.take(kept | ~np.isin(log.source, _LINKS)).plus(now.link_log(links))
-    people, groups = ids.held(state.people.with_log(log), settings.min_probability)
-    ledger = now.ledger._replace(probabilities=chances)
-    by_size, next_id = not settings.keep_ids, records.next_id()
-    ledger = ids.assign_ids(
-        people, groups, ledger, by_size=by_size, times=now.times, next_id=next_id
+    constraints = linking.Constraints(
+        held.people,
+        pinned=held.vouched_for | held.in_view(time.time()) | options.keep_ids,
+        local_people=held.column("local_person", int),
+        local_probabilities=held.column("local_probability"),
+        windows=held.column("window", int),
     )
-    store_ids(records, now, ledger)
-    records.add_guesses(dict.fromkeys(now.as_guesses(people.log.by(*_LINKS))), instead=True)
+    return linking.link(site, constraints, held.assignment, request, progress)
 
 
-def link(store: Store, progress: Progress) -> None:
+def _commit(records: Records, now: Holdings, proposal: Assignment, touched: np.ndarray) -> None:
+    """Hands out the IDs. Those that have a `touched` tracklet stay whole, since an edit wins."""
+    stored = now.assignment
+    known = np.isin(now.numbers, proposal.numbers)
+    place = proposal.numbers.searchsorted(now.numbers[known])
+    proposed, chances = np.full(len(known), NO_ID), stored.probabilities.copy()
+    proposed[known] = proposal.ids[place]
+    chances[known & ~touched] = proposal.probabilities[place[~touched[known]]]
+    place_now = np.full(len(proposal.numbers), -1)
+    place_now[place] = np.flatnonzero(known)
+    links = proposal.links.among(place_now)
+
+    pinned = np.where(np.isin(now.ids, now.ids[touched]), now.ids, NO_ID)
+    groups = now.people.joined(merge_order(pinned, stored.links), merge_order(proposed, links))
+    new = with_ids(
+        stored._replace(probabilities=chances),
+        now.people,
+        groups.person,
+        by_size=not now.options.keep_ids,
+        times=now.column("first_time"),
+        next_id=records.next_id(),
+    )
+    store_assignment(records, now, new)
+    pairs, values = stored.links.take(inside(stored.links, pinned)).plus(links)
+    records.replace_links(
+        Pairs(now.numbers[stored.links.pairs], stored.links.values),
+        Pairs(now.numbers[pairs], values),
+    )
+
+
+def link(store: OpenStore, progress: Progress) -> None:
     """Gives new tracks their IDs, and takes in the answers. It may move any track."""
     describe_all(store, progress)
     with store.reading() as records:
         if not is_due(records):
             return
         unlinked = records.last_unlinked()
-        before = Holdings(store, records, unlinked_up_to=unlinked)
-    proposal = _proposal(store, before, progress) if before.images else before.state
-    links = before.as_guesses(proposal.people.log.by(*_LINKS))
-    in_view = before.in_view(time.time())
+        before = store.holdings_in(records, unlinked)
+    proposal = _proposal(store, before, progress)
+    in_view = before.numbers[before.in_view(time.time())].tolist()
     with store.writing() as records:
         now = before
         if records.last_change != before.last_change:
-            now = Holdings(store, records, unlinked_up_to=unlinked)
-        touched = np.isin(now.numbers, [*records.changed_since(before.last_change), *in_view])
-        pinned = np.isin(now.ids, now.ids[touched]) & (now.ids >= 0)
-        proposed = np.isin(now.numbers, before.numbers) & ~touched[now.track]
-        chances = now.ledger.probabilities.copy()
-        chances[proposed] = proposal.ledger.probabilities[
-            before.numbers.searchsorted(now.numbers[proposed])
-        ]
-        if now.images:
-            commit(records, now, links, pinned, chances[now.track])
+            now = Holdings(store, records, unlinked_up_to=unlinked, earlier=before)
+        records.begin_linking()
+        if now.tracklets:
+            touched = np.isin(now.numbers, [*records.changed_since(before.last_change), *in_view])
+            _commit(records, now, proposal, touched)
+        last_image = int(before.column("last_image", int).max(initial=0))
         records.note(
             linked_evidence=before.book.evidence,
             # A track in view has more to show, so the next linking takes it as new.
-            linked_up_to=min(in_view) - 1 if in_view else int(before.numbers.max(initial=0)),
+            linked_up_to=min(in_view) - 1 if in_view else last_image,
             linked_answers=len(before.answers),
             linked_min_probability=before.options.min_probability,
+            linked_features=None if before.vector_width else str(before.options.features),
             linked_at=time.time(),
-            wholly_linked=(proposal.descriptor, proposal.linked.in_full),
         )

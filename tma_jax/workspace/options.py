@@ -5,13 +5,12 @@ import functools
 from pathlib import Path
 from typing import Annotated, Any
 
-from tma_jax.errors import InputError, require_choice
+from tma_jax.errors import InputError, require_choice, require_share
 from tma_jax.features.extractors import FEATURES_HELP, extractors, resolved
-from tma_jax.features.networks import Network, about, is_network, with_content
-from tma_jax.features.tuned import is_tuned
+from tma_jax.features.networks import Network, is_network, with_content
 from tma_jax.files import atomic_write
-from tma_jax.learners.methods import METHODS, LearnerSettings
-from tma_jax.selection import SelectorSettings, settings
+from tma_jax.identity import Rules, ids
+from tma_jax.storage.model_files import network_file
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Bookkeeping
 from tma_jax.storage.store import Store
@@ -33,36 +32,25 @@ class Options:
     self_link: Annotated[
         bool, "Learn from the model's own links too. Tracks and `tma identify` turn this on."
     ] = False
-    method: Annotated[str, f"The learner of the stored model: {', '.join(METHODS)}."] = (
-        LearnerSettings().name
-    )
-    min_probability: Annotated[float, settings.MIN_PROBABILITY_HELP] = (
-        SelectorSettings.min_probability
-    )
-    keep_ids: Annotated[bool, settings.KEEP_IDS_HELP] = False
+    method: Annotated[str | None, "The learner of the stored model, as in `tma fit`."] = None
+    min_probability: Annotated[float, ids.MIN_PROBABILITY_HELP] = ids.MIN_PROBABILITY
+    keep_ids: Annotated[bool, ids.KEEP_IDS_HELP] = False
 
     def __post_init__(self) -> None:
         extractors(self.features)
-        LearnerSettings(self.method)
         require_choice("selector", self.selector, ("best_first", "dominant_sets"))
-        if self.selection().label_noise and self.selector != "best_first":
+        require_share(label_noise=self.label_noise, give_up=self.give_up)
+        ids.require_min_probability(self.min_probability)
+        if self.label_noise and self.selector != "best_first":
             raise InputError("Only best_first asks again, so --label_noise needs it.")
 
-    def selection(self) -> SelectorSettings:
-        return SelectorSettings(
-            self.selector,
-            self.one_to_one,
-            self.label_noise,
-            give_up=self.give_up,
-            self_link=self.self_link,
-            min_probability=self.min_probability,
-            keep_ids=self.keep_ids,
-        )
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.one_to_one, self.label_noise, asks_again=self.selector == "best_first")
 
-
-def network_file(store: Store, features: str) -> Path:
-    suffix = "safetensors" if is_tuned(features) else "onnx"
-    return store.folder / "networks" / f"{about(features)['sha256']}.{suffix}"
+    @property
+    def asks_about_links(self) -> bool:
+        return self.self_link and self.selector == "best_first"
 
 
 def store_network(store: Store, features: str) -> None:

@@ -7,22 +7,23 @@ import threading
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from tma_jax.data import Samples
+from tma_jax.data.arrays import as_array
 from tma_jax.data.samples import checked_features, normal_name
 from tma_jax.errors import InputError, StaleError, require_positive
 from tma_jax.features.extractors import resolved
-from tma_jax.files import is_on_a_network
-from tma_jax.learners.matcher import Matcher
+from tma_jax.files import is_on_a_network, user_path
+from tma_jax.identity import People
+from tma_jax.linking.assignment import Assignment
 from tma_jax.progress import Progress, silent
+from tma_jax.storage.earlier import workspaces as earlier_workspaces
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Answer
 from tma_jax.storage.store import Store
-from tma_jax.tuning import Tuned, TuningSettings
-from tma_jax.workspace import linking, migration, models
+from tma_jax.workspace import linking
 from tma_jax.workspace.corrections import audits, edits, exchange
 from tma_jax.workspace.corrections.audits import Audit
 from tma_jax.workspace.corrections.exchange import Imported
@@ -40,9 +41,18 @@ from tma_jax.workspace.outputs.tables import Change, Track
 from tma_jax.workspace.outputs.visits import VISIT_GAP
 from tma_jax.workspace.search import Found, Search
 from tma_jax.workspace.streams.live import Live, delivery_name
-from tma_jax.workspace.tuning import tune_network
+
+if TYPE_CHECKING:
+    from tma_jax.workspace.learning import Matcher, Tuned, TuningSettings
 
 _log_warning = logging.getLogger("tma_jax").warning
+
+
+def _learning() -> ModuleType:
+    """The papers' learners are loaded only when a model is wanted."""
+    from tma_jax.workspace import learning
+
+    return learning
 
 
 class Workspace:
@@ -84,7 +94,7 @@ class Workspace:
 
     def add_samples(self, samples: Samples, source: str | Path) -> int:
         """`add` for samples that have been read already. `source` names the delivery."""
-        name = Path(source).expanduser().resolve().name
+        name = user_path(source).resolve().name
         return self._link_added(*sources.add_samples(self._store, samples, name))
 
     def add_video(
@@ -98,7 +108,7 @@ class Workspace:
             camera: its name, the same on every day.
             settings: the other flags of `tma crops`, such as `start` and `fps`.
         """
-        files = Path(video).expanduser(), Path(boxes).expanduser()
+        files = user_path(video), user_path(boxes)
         return self._link_added(*sources.add_video(self._store, *files, camera, **settings))
 
     def _link_added(self, added: int, recordings: Sequence[Recording]) -> int:
@@ -148,11 +158,11 @@ class Workspace:
         """
         store, table = self._store, writing.checked_table(out) if out else None
         gap, recordings = duration(visit_gap, "visit_gap", "s"), list(self._recordings.values())
-        filmed = render and rendering.recording_for(Path(render), recordings)
+        filmed = render and rendering.recording_for(user_path(render), recordings)
         self._start_clustering()
         self.link()
         held, self.changes = writing.changes_since_written(store, table)
-        tracks = [tables.track_record(held, n) for n in held.firsts.tolist()]
+        tracks = [tables.track_record(held, n) for n in range(len(held.tracklets))]
         self.last_written = []
         if table:
             self.last_written = writing.write_ids(
@@ -160,9 +170,9 @@ class Workspace:
             )
         writing.note_reported(store, held, table)
         if filmed and render:
-            writing.remember_outputs(store, [Path(render)])
-            rendering.render(held, filmed, Path(render), store.progress)
-            self.last_written.append(Path(render))
+            writing.remember_outputs(store, [user_path(render)])
+            rendering.render(held, filmed, user_path(render), store.progress)
+            self.last_written.append(user_path(render))
         return tracks
 
     def _current_search(self) -> Search:
@@ -194,7 +204,7 @@ class Workspace:
         vector = (
             None
             if features is None
-            else checked_features(np.reshape(features, (1, -1)), "features")[0]
+            else checked_features(as_array(features, "features").reshape(1, -1), "features")[0]
         )
         picture = sources.read_photo(photo, bgr=bgr)
         return self._current_search().people(picture, vector, camera, top)
@@ -207,8 +217,10 @@ class Workspace:
         results = [
             search.for_sample(queries, n, top) for n in progress(range(len(queries)), "Searching")
         ]
-        erasing.list_outputs(self._store, (Path(folder, name) for name in search_report.FILES))
-        search_report.write_search(search.held, queries, results, Path(folder), progress)
+        erasing.list_outputs(
+            self._store, (user_path(folder) / name for name in search_report.FILES)
+        )
+        search_report.write_search(search.held, queries, results, user_path(folder), progress)
         return results
 
     def live(
@@ -297,8 +309,10 @@ class Workspace:
 
     def write_questions(self, out: str | Path, count: int = 100) -> int:
         """Writes the most useful pairs to a new CSV file, and returns how many there are."""
-        exchange.require_unused(Path(out))
-        exchange.write_questions(self._store, pairs := self.questions.propose(count), Path(out))
+        exchange.require_unused(user_path(out))
+        exchange.write_questions(
+            self._store, pairs := self.questions.propose(count), user_path(out)
+        )
         return len(pairs)
 
     def start_audit(self, count: int = audits.QUESTIONS) -> None:
@@ -309,10 +323,10 @@ class Workspace:
 
     def write_audit(self, out: str | Path, count: int = audits.QUESTIONS) -> int:
         """Starts an audit, writes its pairs to a new CSV file, and returns their number."""
-        exchange.require_unused(Path(out))
+        exchange.require_unused(user_path(out))
         self.start_audit(count)
         exchange.write_questions(
-            self._store, pairs := audits.open_questions(self.holdings()), Path(out)
+            self._store, pairs := audits.open_questions(self.holdings()), user_path(out)
         )
         return len(pairs)
 
@@ -341,41 +355,36 @@ class Workspace:
 
     def import_answers(self, file: str | Path) -> Imported:
         """Adds the answers in a CSV file. If any line is refused, none is added."""
-        answers, counts = exchange.read_answers(self._store, Path(file))
+        answers, counts = exchange.read_answers(self._store, user_path(file))
         self.answer(answers)
         return counts
 
     def export(self, folder: str | Path) -> None:
         """Writes answers.csv, and identities.csv, a manifest with each image's name or ID."""
         held = self.holdings()
-        files = [Path(folder, name) for name in ("identities.csv", "answers.csv")]
+        files = [user_path(folder) / name for name in ("identities.csv", "answers.csv")]
         erasing.list_outputs(self._store, files)
         exchange.write_identities(self._store, held, files[0])
         exchange.write_answers(held, files[1])
 
-    def model(self, progress: Progress | None = None) -> Matcher | None:
+    def model(self, progress: Progress | None = None) -> "Matcher | None":
         """The model for new pictures, which is fitted if the data or the answers have changed.
 
         It is None until there are two images of one person, and one of another.
         """
-        store = self._store
-        if not (outdated := models.is_outdated(store)) and (matcher := models.current_model(store)):
-            return matcher
-        if outdated or store.book().model:  # Its file may be damaged.
-            models.fit(store, progress or store.progress)
-        return models.current_model(store)
+        return _learning().model(self._store, progress or self._store.progress)
 
     def roll_back(self, model: int) -> None:
         """Makes the model of that number the current one, until the data or the answers change."""
         with self._store.writing() as records:
-            models.roll_back(self._store, records, model)
+            _learning().roll_back(self._store, records, model)
 
-    def tune(self, settings: TuningSettings | None = None) -> Tuned:
+    def tune(self, settings: "TuningSettings | None" = None) -> "Tuned":
         """Trains the network on the tracks, links and answers, and keeps it if it is better."""
         self._start_clustering()
         self.link()
         self.model()  # The one to roll back to.
-        tuned = tune_network(self._store, settings or TuningSettings())
+        tuned = _learning().tune_network(self._store, settings)
         self.link()
         return tuned
 
@@ -384,6 +393,10 @@ class Workspace:
     def holdings(self) -> Holdings:
         """All that the workspace holds now."""
         return self._store.holdings()
+
+    def has_images(self, numbers: set[int]) -> bool:
+        with self._store.reading() as records:
+            return records.owners(numbers).keys() == numbers
 
     def picture(self, image: int) -> Path:
         with self._store.reading() as records:
@@ -399,10 +412,6 @@ class Workspace:
     def link(self, progress: Progress | None = None) -> None:
         """Takes in new tracks and answers, if there are any. Only this moves tracks by itself."""
         linking.link(self._store, progress or self._store.progress)
-
-    def links_are_due(self) -> bool:
-        with self._store.reading() as records:
-            return linking.is_due(records)
 
     def answer(self, new: Sequence[Answer] = (), amended: Mapping[str, int | None] = {}) -> None:
         """Stores answers, or changes their votes by their tokens. None withdraws one."""
@@ -427,7 +436,9 @@ class Workspace:
         """`erase` for some of a person's tracks. The others keep the ID and the name."""
         with erasing.transaction(self._store) as records:
             held = edits.holdings_around(self._store, records, tracks)
-            erased = erasing.erase(self._store, records, [held.image(n).tracklet for n in tracks])
+            erased = erasing.erase(
+                self._store, records, [held.tracklets[held.place(n)].id for n in tracks]
+            )
         return erasing.with_outputs(self._store, erased)
 
 
@@ -457,8 +468,10 @@ def open_workspace(
     """
     if unknown := options.keys() - {field.name for field in dataclasses.fields(Options)}:
         raise InputError(f"A workspace has no option {min(unknown)!r}.")
+    if options.get("method"):
+        _learning().learner_settings(options["method"])  # It refuses an unknown one.
     if "features" in options:  # A download comes first, so that its failure leaves nothing behind.
-        exists = Path(folder, "workspace.sqlite").expanduser().is_file()
+        exists = (user_path(folder) / "workspace.sqlite").is_file()
         held = Store(folder).book().options.get("features", "") if exists else ""
         options["features"] = resolved(options["features"], held=held)
     store = OpenStore(folder, create, progress, note)
@@ -467,7 +480,12 @@ def open_workspace(
             f"{store.folder} is on a network file system, whose locks may not protect the "
             "answers. Use it from one machine only, or move it to a local disk."
         )
-    migration.complete(store)
+
+    def read_all(records: Records) -> tuple[People, Assignment]:
+        held = Holdings(store, records, unlinked_up_to=records.last_unlinked())
+        return held.people, held.assignment
+
+    earlier_workspaces.complete(store, read_all, note)
     if options:
         with store.writing() as records:
             change_options(store, records, **options)

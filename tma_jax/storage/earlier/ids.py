@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from tma_jax.identity import People, Source
-from tma_jax.identity.ids import held
 
 # Earlier files keep the rules that gave their IDs, so that the IDs stay.
 RULES_BEFORE_VERSION_3: dict[str, Any] = {"keep_ids": True, "min_probability": 0.6}
@@ -14,8 +13,8 @@ RULES_BEFORE_VERSION_3: dict[str, Any] = {"keep_ids": True, "min_probability": 0
 def probabilities_of_links(people: People, least: float) -> np.ndarray:
     """For each sample, that of its surest link; or if it is alone, that its best candidate is
     someone else."""
-    people, groups = held(people, least)
     links, believed = people.log.by(Source.GUESS, Source.REPORTED), people.believing(least)
+    groups = believed.person
     inside = groups[links.first] == groups[links.second]
     links = links.take(inside | ~believed.evidence(links.first, links.second).closed)
     ends, weights = people.person[np.r_[links.first, links.second]], np.tile(links.weight, 2)

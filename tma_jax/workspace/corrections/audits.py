@@ -60,12 +60,10 @@ def start(store: OpenStore, count: int) -> None:
     with store.reading() as records:
         held = Holdings(store, records, everyone.members.keys() - everyone.not_people.keys())
         gallery = KnownPeople(store, records)
-    if not (known := gallery.fit()) or not held.images:
+    if not (known := gallery.fit()) or not held.tracklets:
         raise InputError("An audit needs some tracks; pass --data.")
     rng, found = np.random.default_rng(held.last_change), held.identities
-    plan = auditing.plan(
-        found, auditing.candidates(held.state.people, found, known, rng), count, rng
-    )
+    plan = auditing.plan(found, auditing.candidates(held.people, found, known, rng), count, rng)
     stored = StoredAudit(
         tracks=plan.tracks,
         ids=plan.ids,
@@ -74,7 +72,7 @@ def start(store: OpenStore, count: int) -> None:
         candidates=held.numbers[plan.candidates].tolist(),
         probabilities=plan.probabilities.round(5).tolist(),
         date=date_text(time.time())[:10],
-        settled_links=int(np.count_nonzero(auditing.votes(held.state.people, plan.linked)[0])),
+        settled_links=int(np.count_nonzero(auditing.votes(held.people, plan.linked)[0])),
     )
     book = everyone.book
     earlier = book.audit if _result(everyone, book.audit) else book.earlier_audit
@@ -84,17 +82,18 @@ def start(store: OpenStore, count: int) -> None:
 
 def _votes(held: Holdings, pairs: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
     """A pair that has been erased counts as unsure."""
-    places = np.array([[held.places.get(n, -1) for n in pair] for pair in pairs], int).reshape(
-        -1, 2
-    )
-    votes, is_open = auditing.votes(held.state.people, places)
+    with held.store.reading() as records:
+        owners = records.owners(image for pair in pairs for image in pair)
+    ends = [held.places.get(owners.get(image, 0), -1) for pair in pairs for image in pair]
+    places = np.array(ends, int).reshape(-1, 2)
+    votes, is_open = auditing.votes(held.people, places)
     present = (places >= 0).all(axis=1)
     return votes * present, is_open & present
 
 
 def open_questions(held: Holdings) -> list[tuple[Image, Image]]:
     """In an order that does not tell which pairs the model has linked."""
-    if not (stored := held.book.audit) or not held.images:
+    if not (stored := held.book.audit) or not held.tracklets:
         return []
     pairs = stored["linked"] + stored["candidates"]
     is_open, order = _votes(held, pairs)[1], np.random.default_rng(0).permutation(len(pairs))
@@ -105,7 +104,7 @@ def open_questions(held: Holdings) -> list[tuple[Image, Image]]:
 def _result(held: Holdings, stored: StoredAudit | None) -> Audit | None:
     """None until every question has an answer, since the easy ones may have been taken first.
     Nor is there one if every answer about its links was "unsure"."""
-    if not stored or not held.images:
+    if not stored or not held.tracklets:
         return None
     (linked, open_links), (repeated, open_repeats) = (
         _votes(held, stored[x]) for x in ("linked", "candidates")

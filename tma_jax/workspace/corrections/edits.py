@@ -13,25 +13,23 @@ import numpy as np
 from tma_jax.data.pairs import DIFFERENT, SAME
 from tma_jax.data.samples import normal_name
 from tma_jax.errors import InputError, StaleError
-from tma_jax.identity import Source
-from tma_jax.identity.ids import Ledger, assign_ids
+from tma_jax.identity import Log, Source
+from tma_jax.identity.ids import LEAST_LINK
+from tma_jax.identity.log import OUTRIGHT
+from tma_jax.linking.assignment import (
+    NO_ID,
+    Assignment,
+    inside,
+    merge_order,
+    surest_first,
+    with_ids,
+)
 from tma_jax.storage.records import Records
-from tma_jax.storage.rows import PHOTO, Answer, Image
+from tma_jax.storage.rows import Answer
 from tma_jax.storage.store import Store
-from tma_jax.workspace.holdings import Holdings
+from tma_jax.workspace.holdings import Holdings, store_assignment
 
 AN_ID = re.compile(r"person_(\d+)")
-
-
-def store_ids(records: Records, held: Holdings, ledger: Ledger) -> None:
-    """Writes all in which the ledger differs from that of the holdings."""
-    old, firsts = held.ledger, held.firsts
-    changed = firsts[
-        ((ledger.ids != old.ids) | (ledger.probabilities != old.probabilities))[firsts]
-    ]
-    rows = zip(*(column[changed].tolist() for column in ledger[:3]), strict=True)
-    moved = {n: place for n, place in ledger.anchors.items() if place != old.anchors.get(n)}
-    records.assign(list(rows), {n: int(held.numbers[place]) for n, place in moved.items()})
 
 
 def find_person(records: Records, text: str) -> int:
@@ -47,8 +45,8 @@ def find_person(records: Records, text: str) -> int:
 
 def holdings_around(store: Store, records: Records, images: Sequence[int]) -> Holdings:
     """The whole IDs of these images."""
-    held = Holdings(store, records, records.people_of(images))
-    if not images or not held.places.keys() >= set(images):
+    held, owners = Holdings(store, records, records.people_of(images)), records.owners(images)
+    if not images or not all(owners.get(image) in held.places for image in images):
         raise StaleError(
             "One of these tracks is no longer in the workspace, so nothing was stored."
         )
@@ -56,35 +54,50 @@ def holdings_around(store: Store, records: Records, images: Sequence[int]) -> Ho
 
 
 def in_tracks(held: Holdings, images: Iterable[int]) -> np.ndarray:
-    """A mask of all the images of these images' tracklets."""
-    return np.isin(held.track, held.track[[held.places[number] for number in images]])
+    """A mask of these images' tracklets."""
+    return np.isin(np.arange(len(held.ids)), list(map(held.place, images)))
+
+
+def _groups(held: Holdings, withdrawn: Log) -> np.ndarray:
+    """The IDs, joined and parted as the answers now say.
+
+    Once a "different" is withdrawn, the model's links join again. Once a "same" is, its two sides
+    part unless those links hold them together.
+    """
+    links, people, no_pairs = held.assignment.links, held.people, np.zeros((0, 2), int)
+    if not held.options.self_link:
+        return people.person
+    across = surest_first(links, held.options.min_probability)
+    across = across if (withdrawn.vote == DIFFERENT).any() else no_pairs
+    linked = people.joined(surest_first(links.take(inside(links, held.ids)), LEAST_LINK), across)
+    parted = withdrawn.take(withdrawn.vote == SAME)
+    parted = Log.of(parted.first, parted.second, DIFFERENT, Source.TOGETHER, OUTRIGHT)
+    return linked.with_log(linked.log.plus(parted)).joined(merge_order(held.ids, links)).person
 
 
 def _regroup(
     records: Records,
     before: Holdings,
-    ledger: Ledger | None = None,
+    assignment: Assignment | None = None,
     moving: np.ndarray | bool = True,
 ) -> None:
-    """Gives the `moving` images the IDs that follow from the answers as they are now."""
-    records.add_guesses(before.as_guesses(before.implied_links))  # An undo then restores the ID.
+    """Gives the `moving` tracklets the IDs that follow from the answers as they are now."""
     held = Holdings(before.store, records, before.members)
-    people = held.stored_state.people
-    groups = np.where(moving, people.believing(np.inf).person, -1 - held.ids)
-    ledger = assign_ids(
-        people,
+    standing = {(one.token, one.vote) for one in held.answers}
+    withdrawn = [one for one in before.answers if (one.token, one.vote) not in standing]
+    groups = np.where(moving, _groups(held, before.answer_log(withdrawn)), -1 - held.ids)
+    new = with_ids(
+        assignment or held.assignment,
+        held.people,
         groups,
-        ledger or held.ledger,
         by_size=False,
-        times=held.times,
+        times=held.column("first_time"),
         next_id=records.next_id(),
     )
     # A track that is alone, before or after, owes its new place to the person and not to the model.
-    alone = (np.bincount(ids[held.firsts])[ids] == 1 for ids in (held.ids, ledger.ids))
-    certain = np.logical_xor(*alone)
-    store_ids(
-        records, held, ledger._replace(probabilities=np.where(certain, 1, ledger.probabilities))
-    )
+    was_alone, is_alone = (np.bincount(ids)[ids] == 1 for ids in (held.ids, new.ids))
+    new = new._replace(probabilities=np.where(was_alone != is_alone, 1, new.probabilities))
+    store_assignment(records, held, new)
     records.note("revision")
 
 
@@ -108,16 +121,16 @@ def answer(
 
 
 def _answers_between(held: Holdings, one: np.ndarray, other: np.ndarray, vote: int) -> list[str]:
-    """The tokens of those with that vote, between two masks of images."""
+    """The tokens of those with that vote, between two masks of tracklets."""
     first, second, votes, _, _ = held.answer_log(held.answers)
     between = (one[first] & other[second] | one[second] & other[first]) & (votes == vote)
     return [answer.token for answer in itertools.compress(held.answers, between)]
 
 
 def _leaders(held: Holdings, mask: np.ndarray) -> list[int]:
-    """One image for each group of tracks that answers have joined, since one answer covers it."""
+    """One place for each group of tracks that answers have joined, since one answer covers it."""
     places = np.flatnonzero(mask)
-    return places[np.unique(held.state.people.person[places], return_index=True)[1]].tolist()
+    return places[np.unique(held.people.person[places], return_index=True)[1]].tolist()
 
 
 def _new_answers(held: Holdings, pairs: Iterable[Sequence[int]], vote: int) -> list[Answer]:
@@ -128,13 +141,13 @@ def _new_answers(held: Holdings, pairs: Iterable[Sequence[int]], vote: int) -> l
 def join(store: Store, records: Records, images: Sequence[int]) -> None:
     """Their tracks are all one person. Earlier answers to the contrary are corrected."""
     held = holdings_around(store, records, images)
-    own, people = in_tracks(held, images), held.state.people
+    own, people = in_tracks(held, images), held.people
     if len(names := sorted(held.names.values())) > 1:
         raise InputError(f"{' and '.join(names)} are different people; give them one name.")
     at_once = people.log.by(Source.TOGETHER)
     if (own[at_once.first] & own[at_once.second]).any():
         raise InputError("One camera saw two of these tracks at once, so they are two people.")
-    cameras = people.cameras[np.unique(held.track[own])]
+    cameras = people.cameras[own]
     if held.options.one_to_one and len(set(cameras)) < len(cameras):
         raise InputError("Two of these are from one camera, which --one_to_one rules out.")
     records.amend_answers(dict.fromkeys(_answers_between(held, own, own, DIFFERENT), SAME))
@@ -142,16 +155,16 @@ def join(store: Store, records: Records, images: Sequence[int]) -> None:
     _regroup(records, held)
 
 
-def leave(records: Records, held: Holdings, leaving: np.ndarray) -> Ledger:
-    """Returns a ledger in which the IDs stay with the other tracks, and moves the names there."""
-    ids = np.where(leaving, -1, held.ids)
-    ledger = held.ledger._replace(ids=ids).reanchored(held.times)
+def leave(records: Records, held: Holdings, leaving: np.ndarray) -> Assignment:
+    """Returns an assignment whose IDs stay with the other tracks, and moves the names there."""
+    ids = np.where(leaving, NO_ID, held.ids)
+    assignment = held.assignment._replace(ids=ids).reanchored(held.column("first_time"))
     for person in held.names.keys() & set(ids.tolist()):
-        places = np.flatnonzero(leaving & (held.ids == person))
-        if named := [held.images[n] for n in places if held.images[n].identity]:
-            heir = held.images[ledger.anchors[person]]._replace(identity=held.names[person])
-            records.put_images([*(image._replace(identity="") for image in named), heir])
-    return ledger
+        own = [held.tracklets[n] for n in np.flatnonzero(leaving & (held.ids == person))]
+        if named := [one.id for one in own if one.name]:
+            records.put_name(named, "")
+            records.put_name([held.tracklets[assignment.anchors[person]].id], held.names[person])
+    return assignment
 
 
 def split(store: Store, records: Records, images: Sequence[int]) -> None:
@@ -160,7 +173,7 @@ def split(store: Store, records: Records, images: Sequence[int]) -> None:
     An enrolled photo is what its name stands for, so that name and ID go with the photo.
     """
     held = holdings_around(store, records, images)
-    leaving, photos = in_tracks(held, images), [n for n in held.firsts if held.kind(n) == PHOTO]
+    leaving, photos = in_tracks(held, images), held.column("is_photo", bool)
     if len(held.members) > 1:
         raise StaleError("These tracks no longer have one ID. Check them, and try again.")
     if leaving.all():
@@ -168,8 +181,10 @@ def split(store: Store, records: Records, images: Sequence[int]) -> None:
     pairs = np.array(list(itertools.product(_leaders(held, leaving), _leaders(held, ~leaving))))
     records.amend_answers(dict.fromkeys(_answers_between(held, leaving, ~leaving, SAME), DIFFERENT))
     records.add_answers(_new_answers(held, pairs, DIFFERENT))
-    ledger = leave(records, held, ~leaving if photos and leaving[photos].all() else leaving)
-    _regroup(records, held, ledger, leaving)
+    assignment = leave(
+        records, held, ~leaving if photos.any() and leaving[photos].all() else leaving
+    )
+    _regroup(records, held, assignment, leaving)
 
 
 def checked_name(name: str) -> str:
@@ -178,11 +193,11 @@ def checked_name(name: str) -> str:
     return normal_name(name)
 
 
-def _contested(held: Holdings) -> list[Image]:
-    """The images that keep two IDs apart, since they were seen at once or called different."""
-    log = held.stored_state.people.log
+def _contested(held: Holdings) -> list[int]:
+    """The places of the tracklets that keep two IDs apart, as they were called different."""
+    log = held.people.answers
     apart = log.take((log.vote == DIFFERENT) & (held.ids[log.first] != held.ids[log.second]))
-    return [held.images[n] for n in np.union1d(apart.first, apart.second)]
+    return np.union1d(apart.first, apart.second).tolist()
 
 
 def name(store: Store, records: Records, person: int, text: str) -> int:
@@ -194,12 +209,12 @@ def name(store: Store, records: Records, person: int, text: str) -> int:
         image.id for image in records.images_with("identity", [text or None])
     )
     held = Holdings(store, records, {person, *namesakes})
-    own: list[Image] = [held.images[n] for n in np.flatnonzero(held.ids == person)]
-    named = [image for image in own if image.identity] or [held.images[held.ledger.anchors[person]]]
+    named = [n for n in held.members[person] if held.tracklets[n].name]
+    named = named or [held.assignment.anchors[person]]
     if len(held.members) > 1:
         named += _contested(held)  # Linking would part them, unless they are named too.
-    records.put_images([image._replace(identity=text) for image in named])
+    records.put_name(held.numbers[named].tolist(), text)
     survivor = min(held.members)
-    store_ids(records, held, held.ledger._replace(ids=np.full(len(held.ids), survivor)))
+    store_assignment(records, held, held.assignment._replace(ids=np.full(len(held.ids), survivor)))
     records.note("revision")
     return survivor

@@ -50,7 +50,11 @@ def write_answers(held: Holdings, path: Path) -> None:
 
 def write_identities(store: OpenStore, held: Holdings, path: Path) -> None:
     """A manifest that every command reads. An image with no match is a person of its own."""
-    rows, left_out, people = [], [], grouped(held.images, held.ids)
+    rows, left_out, people = (
+        [],
+        [],
+        grouped(held.images, held.ids[[held.places[x.tracklet] for x in held.images]]),
+    )
     for number in sorted(people, key=lambda number: number not in held.names):
         person = held.names.get(number) or person_id(number)
         while number not in held.names and person in held.names.values():

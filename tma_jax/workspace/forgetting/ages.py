@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.data.tracks import DAY, date_text, frames_in_order, is_date, spans
+from tma_jax.data.tracks import DAY, date_text, frames_in_order, is_date
 from tma_jax.errors import InputError
 from tma_jax.workspace.holdings import Holdings
 
@@ -80,12 +80,16 @@ def track_ages(dates: Dates, patience: float, now: float) -> tuple[np.ndarray, n
 
 
 def _doubts(held: Holdings, tracklets: np.ndarray) -> str:
-    dated = is_date(held.times)
-    offsets = np.where(dated, np.abs(held.times - np.median(held.times[dated])), -1)
-    oddest = [np.argmax(np.where(held.track == n, offsets, -1)) for n in tracklets[-_DOUBTS_NAMED:]]
+    times = np.r_[held.column("first_time"), held.column("last_time")]
+    usual = np.median(times[is_date(times)])
+    oddest = [
+        max(frames, key=lambda image: abs((image.time or usual) - usual))
+        for frames in map(held.frames, tracklets[-_DOUBTS_NAMED:])
+        if frames
+    ]
     named = (
         f"{image.name} ({date_text(image.time or 0)}, camera {image.camera or 'unknown'})"
-        for image in (held.images[place] for place in oddest)
+        for image in oddest
     )
     return (
         f"{len(tracklets)} tracks have a doubtful date, so they age from their arrival: "
@@ -95,13 +99,12 @@ def _doubts(held: Holdings, tracklets: np.ndarray) -> str:
 
 def expired_people(held: Holdings, patience: float, note: Callable[[str], None]) -> set[int]:
     """The IDs whose last track is over `patience` seconds old. Doubtful dates are named."""
-    if not held.images:
+    if not held.tracklets:
         return set()
-    now, (_, first, last) = time.time(), spans(held.track, held.times)
-    arrived = spans(held.track, np.array([image.arrived for image in held.images]))[2]
-    cameras = np.unique([held.images[n].camera for n in held.firsts], return_inverse=True)[1]
-    ages, doubtful = track_ages(Dates(first, last, arrived, cameras), patience, now)
-    recent = (ages <= patience) | np.isin(held.numbers[held.firsts], held.in_view(now))
+    first, last, arrived = map(held.column, ("first_time", "last_time", "arrived"))
+    dates = Dates(first, last, arrived, held.cameras)
+    ages, doubtful = track_ages(dates, patience, now := time.time())
+    recent = (ages <= patience) | held.in_view(now)
     if (doubtful & recent).any():  # Those that have reached the limit anyway need no remark.
-        note(_doubts(held, held.firsts[doubtful & recent]))
-    return held.members.keys() - set(held.ids[held.firsts[recent]].tolist())
+        note(_doubts(held, np.flatnonzero(doubtful & recent)))
+    return held.members.keys() - set(held.ids[recent].tolist())

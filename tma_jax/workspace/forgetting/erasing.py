@@ -12,15 +12,15 @@ import numpy as np
 from tma_jax.features import cache
 from tma_jax.features.networks import Network
 from tma_jax.files import cache_folder
+from tma_jax.storage.model_files import sweep_models
+from tma_jax.storage.own_crops import is_own, sweep_crops
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Image
 from tma_jax.storage.store import Store
 from tma_jax.video.boxes import BOXES_FILE, PREVIEW_FILE
 from tma_jax.workspace.corrections import edits
 from tma_jax.workspace.forgetting.ages import expired_people
-from tma_jax.workspace.holdings import OpenStore
-from tma_jax.workspace.intake.own_crops import is_own, sweep_crops
-from tma_jax.workspace.models import sweep_models
+from tma_jax.workspace.holdings import OpenStore, store_assignment
 
 _COPIES = "Any copy of an earlier table, report or export may still show them."
 
@@ -135,9 +135,9 @@ def erase(
     images = _with_twins(records, tracklets)
     numbers = sorted({image.tracklet for image in images})
     held = edits.holdings_around(store, records, list(tracklets))
-    leaving = np.isin(held.numbers[held.track], numbers)
-    ledger = edits.leave(records, held, leaving)
-    edits.store_ids(records, held, held.ledger._replace(anchors=ledger.anchors))
+    leaving = np.isin(held.numbers, numbers)
+    anchors = edits.leave(records, held, leaving).anchors
+    store_assignment(records, held, held.assignment._replace(anchors=anchors))
     refused = {image.digest: image.time if expired else None for image in images}
     for copy in records.images_with("digest", refused):
         if copy.tracklet not in numbers:

@@ -17,7 +17,7 @@ from tma_jax.features.cache import file_features
 from tma_jax.features.compact import compact
 from tma_jax.files import content_digest, relative_path
 from tma_jax.linking.sightings import Sightings, motion
-from tma_jax.storage.rows import PHOTO, Image, StoredTracklet
+from tma_jax.storage.rows import PHOTO, Image, StoredTracklet, box_text
 from tma_jax.video.boxes import BOXES_FILE
 from tma_jax.video.tracklets import cut_tracks
 from tma_jax.workspace.holdings import OpenStore
@@ -39,16 +39,12 @@ class Arrival(NamedTuple):
     files: list[str]  # of all its frames
     recording: Recording | None
 
-    def tracklet(self, part: int) -> StoredTracklet:
+    def tracklet(self, part: int) -> tuple[StoredTracklet, np.ndarray | None]:
         first = self.frames[0].image
         if self.recording:
             return self.recording.tracklet(first.track, part)
         enrolled = first.identity and not (first.camera or first.track) and first.time is None
-        return StoredTracklet(kind=PHOTO if enrolled else "")
-
-
-def box_text(box: np.ndarray) -> str:
-    return " ".join(f"{x:g}" for x in box) if np.isfinite(box).all() else ""
+        return StoredTracklet(kind=PHOTO if enrolled else ""), None
 
 
 def _relative(store: OpenStore, file: Path) -> str:
@@ -132,7 +128,10 @@ def described(
     results = iter(zip(rows, cuts.tolist(), strict=True))
     done = []
     for arrival in arrivals:
-        is_clean, own = arrival.tracklet(0).path, zip(arrival.frames, results, strict=False)
+        is_clean, own = (
+            arrival.tracklet(0)[1] is not None,
+            zip(arrival.frames, results, strict=False),
+        )
         frames = [
             frame._replace(description=as_bytes(row), part=frame.part if is_clean else cut)
             for frame, (row, cut) in own

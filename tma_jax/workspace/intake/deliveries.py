@@ -10,13 +10,13 @@ from pathlib import Path
 
 from tma_jax.errors import FullError, InputError
 from tma_jax.files import content_digest
+from tma_jax.storage.own_crops import put_crop
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Image
 from tma_jax.storage.store import Store
 from tma_jax.workspace.holdings import OpenStore, track_key
 from tma_jax.workspace.intake.arrivals import Arrival, Frame, described
 from tma_jax.workspace.intake.descriptions import Descriptor, forget_unheld
-from tma_jax.workspace.intake.own_crops import put_crop
 from tma_jax.workspace.options import change_options, stored_options
 
 MAX_TRACKS = 60_000
@@ -159,7 +159,7 @@ class _Intake:
 
     def take(self, arrival: Arrival, old: list[Image], pairs: list[Pair], delivery: int) -> None:
         records, numbers = self._records, dict[int, int]()
-        if old and not arrival.tracklet(0).path:  # Frames that it has grown by continue its end.
+        if old and arrival.tracklet(0)[1] is None:  # Frames that it has grown by continue its end.
             numbers[0] = max(old, key=lambda image: (image.time or 0, image.id)).tracklet
         track = old[0].track if old else arrival.frames[0].image.track
         delivery = old[0].delivery if old else delivery
@@ -177,8 +177,9 @@ class _Intake:
             if image != stored:
                 changed[image.tracklet] = frame.part
         for number, part in changed.items():
-            if (tracklet := arrival.tracklet(part)).path or not old:
-                records.put_tracklet(tracklet._replace(id=number))
+            tracklet, path = arrival.tracklet(part)
+            if path is not None or not old:
+                records.put_tracklet(tracklet._replace(id=number), path)
         if arrival.recording:
             by_frame = {int(Path(path).stem): number for path, number in tracklets.items()}
             arrival.recording.tracklets[arrival.frames[0].image.track] = by_frame
@@ -216,7 +217,7 @@ def add_arrivals(
             delivery = records.add_delivery(name)
         for arrival, (old, pairs) in zip(arrivals, plan, strict=True):
             intake.take(arrival, old, pairs, delivery)
-        if tracked and options.selection().adaptive:
+        if tracked and options.selector == "best_first":
             change_options(store, records, self_link=True)
     forget_unheld(store, (frame.image.digest for n in fresh for frame in arrivals[n].frames))
     return intake.added

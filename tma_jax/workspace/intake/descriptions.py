@@ -1,19 +1,17 @@
 """The vectors of a workspace's images: the short ones that it stores, and the full features."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.adaptation.memory import compact_vectors
 from tma_jax.features import cache
 from tma_jax.features.cache import Rows
 from tma_jax.features.compact import compact, is_pretrained
 from tma_jax.features.extractors import extractors
 from tma_jax.progress import Progress
-from tma_jax.storage.coordinates import load_coordinates
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Image
 from tma_jax.storage.store import Store
@@ -79,16 +77,6 @@ def forget_unheld(store: Store, digests: Iterable[str]) -> None:
         cache.forget(digest)
 
 
-def _from_coordinates(
-    store: Store, descriptor: Descriptor, wanted: Sequence[int]
-) -> Mapping[int, bytes]:
-    """The model's coordinates may be all that is left of deleted pictures."""
-    if not wanted or not (memory := load_coordinates(store.coordinates_file, descriptor.name)):
-        return {}
-    memory = memory.take(np.flatnonzero(np.isin(memory.numbers, wanted)))
-    return dict(zip(memory.numbers.tolist(), map(as_bytes, compact_vectors(memory)), strict=True))
-
-
 def describe_all(store: Store, progress: Progress) -> None:
     """Stores the short vectors that are missing, as after a change of features."""
     with store.reading() as records:
@@ -98,7 +86,11 @@ def describe_all(store: Store, progress: Progress) -> None:
     if images := describable(store, descriptor, waiting):
         rows = compact(full_features(store, descriptor, images, progress))
         vectors = {image.id: as_bytes(row) for image, row in zip(images, rows, strict=True)}
-    vectors |= _from_coordinates(store, descriptor, [x.id for x in waiting if x.id not in vectors])
+    if (lost := [x.id for x in waiting if x.id not in vectors]) and store.coordinates_file.exists():
+        from tma_jax.workspace.learning import vectors_from_coordinates
+
+        found = vectors_from_coordinates(store, descriptor, lost)
+        vectors |= {image: as_bytes(row) for image, row in found.items()}
     if vectors:
         with store.writing() as records:
             records.put_descriptions(vectors, descriptor.key)

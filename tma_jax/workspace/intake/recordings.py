@@ -14,12 +14,10 @@ from tma_jax.video.tracklets import thinned_path
 _PATH_ROWS = 64
 
 
-def stored_path(path: np.ndarray) -> bytes:
+def stored_path(path: np.ndarray) -> np.ndarray:
     """A few of its rows. Those near the ends show where it came from and where it went."""
     ends = path[np.searchsorted(path[:, 0], [min(path[0, 0] + 1, path[-1, 0]), path[-1, 0] - 1])]
-    return (
-        np.unique(np.vstack([thinned_path(path, _PATH_ROWS), ends]), axis=0).astype("<f8").tobytes()
-    )
+    return np.unique(np.vstack([thinned_path(path, _PATH_ROWS), ends]), axis=0)
 
 
 class Recording:
@@ -47,15 +45,15 @@ class Recording:
         starts = [extent.first_frame for extent in self._extents.get(track, [])]
         return np.searchsorted(starts[1:], frames, "right")
 
-    def tracklet(self, track: str, part: int) -> StoredTracklet:
+    def tracklet(self, track: str, part: int) -> tuple[StoredTracklet, np.ndarray | None]:
         if track not in self._extents or track not in self._rows or not self.clock:
-            return StoredTracklet()
+            return StoredTracklet(), None
         (_, first, last, kind), rows = self._extents[track][part], self._rows[track]
         rows = rows[(self.boxes.frames[rows] >= first) & (self.boxes.frames[rows] <= last)]
         seconds = (self.clock.start or 0) + self.clock.seconds(self.boxes.frames[rows])
         start, end = (first, last) if self.clock.start is None else seconds[[0, -1]].tolist()
         path = stored_path(np.c_[seconds, self.boxes.places[rows]])
-        return StoredTracklet(kind=kind, start=start, end=end, path=path)
+        return StoredTracklet(kind=kind, start=start, end=end), path
 
     def box_tracklets(self) -> np.ndarray:
         """For each box, the stored tracklet of its nearest crop in the same part, or else 0."""

@@ -9,17 +9,19 @@ import numpy as np
 from PIL import Image
 
 from tma_jax.data import Samples, read_samples
+from tma_jax.data.arrays import as_array
 from tma_jax.data.images import jpeg, open_image
 from tma_jax.data.samples import checked_features, normal_name
 from tma_jax.data.times import time_column
 from tma_jax.data.tracks import FRAMES_PER_TRACK, is_date
 from tma_jax.errors import InputError
+from tma_jax.files import user_path
+from tma_jax.storage.own_crops import incoming_folder
 from tma_jax.video.box_settings import BoxSettings
 from tma_jax.video.crops import write_crops
 from tma_jax.workspace.holdings import OpenStore
 from tma_jax.workspace.intake.arrivals import read_arrivals
 from tma_jax.workspace.intake.deliveries import add_arrivals, require_room
-from tma_jax.workspace.intake.own_crops import incoming_folder
 from tma_jax.workspace.intake.recordings import Recording
 
 _LONGEST_PHOTO = 1024
@@ -31,14 +33,14 @@ def read_delivery(
     """`read_samples` for a workspace, where a number in a path is a track and not a person."""
     reading |= {"keep_junk": not use_identities, "expect_tracks": not use_identities}
     samples = read_samples(source, pattern=pattern, **reading)
-    if use_identities or pattern or not Path(source).expanduser().is_dir():
+    if use_identities or pattern or not user_path(source).is_dir():
         return samples
     unused = ["identities in paths unused without --use_identities"] * any(samples.identities)
     return dataclasses.replace(samples, identities=np.full(len(samples), "")).noting(*unused)
 
 
 def rgb_pixels(picture: Any, what: str, *, bgr: bool) -> np.ndarray:
-    pixels = np.asarray(picture)
+    pixels = as_array(picture, "The picture")
     if pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size or pixels.dtype != np.uint8:
         raise InputError(
             f"{what} (height, width, 3) RGB of uint8, not {pixels.shape} of {pixels.dtype}."
@@ -122,7 +124,11 @@ def enrol(store: OpenStore, name: str, photos: Any, features: Any, *, bgr: bool)
         pictures := [read_photo(photo, bgr=bgr) for photo in (photos if several else [photos])]
     ):
         raise InputError(f"Enrolling {name} needs a photo.")
-    rows = None if features is None else checked_features(np.atleast_2d(features), "features")
+    rows = (
+        None
+        if features is None
+        else checked_features(np.atleast_2d(as_array(features, "features")), "features")
+    )
     if rows is not None and len(rows) != len(pictures):
         raise InputError(f"There are {len(pictures)} photos, but {len(rows)} rows of features.")
     with incoming_folder(store) as folder:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tma_jax.evaluation.timeline import Sighting, Timeline, span_text, timelines
-from tma_jax.storage.rows import Image
+from tma_jax.storage.rows import Image, StoredTracklet
 from tma_jax.workspace.holdings import Holdings, track_key
 
 
@@ -16,45 +16,40 @@ class Caption(NamedTuple):
     delivery: str  # blank while the workspace has only one
 
 
-def track_terms(images: Iterable[Image]) -> list[str]:
-    """What someone may type to search for these images' tracks."""
-    tracks = dict.fromkeys((image.camera, image.track) for image in images if image.track)
+def track_terms(rows: Iterable[Image | StoredTracklet]) -> list[str]:
+    """What someone may type to search for these tracks."""
+    tracks = dict.fromkeys((row.camera, row.track) for row in rows if row.track)
     return [f"{by} track {track}".strip() for camera, track in tracks for by in ("", camera)]
 
 
 class Captions:
-    """A track is given by the place of any of its images."""
+    """A tracklet is given by its place."""
 
     def __init__(self, held: Holdings):
-        self._held, self._images = held, held.images
+        self._rows, self._span = held.tracklets, held.span
         self._parts = collections.defaultdict(list)
-        for place in self.in_order(held.firsts.tolist()):
-            self._parts[track_key(held.images[place])].append(place)
-        several = len({image.delivery for image in held.images}) > 1
+        for place, row in enumerate(self._rows):
+            self._parts[track_key(row)].append(place)
+        several = len({row.delivery for row in self._rows}) > 1
         self._deliveries = held.deliveries if several else {}
 
     def _title(self, place: int) -> str:
-        image, parts = self._images[place], self._parts[track_key(self._images[place])]
-        if not image.track:
-            return image.name
-        if len(parts) == 1:
-            return f"track {image.track}"
-        return (
-            f"track {image.track}, part {parts.index(self._held.track[place]) + 1} of {len(parts)}"
-        )
-
-    def _span(self, place: int) -> tuple[float, float] | None:
-        return self._held.spans.get(int(self._held.track[place]))
+        row = self._rows[place]
+        if not row.track:
+            return row.first_image
+        if len(parts := self.in_order(self._parts[track_key(row)])) == 1:
+            return f"track {row.track}"
+        return f"track {row.track}, part {parts.index(place) + 1} of {len(parts)}"
 
     def of(self, place: int) -> Caption:
-        image, span = self._images[place], self._span(place)
+        row, span = self._rows[place], self._span(place)
         when = span_text(*span) if span else ""
-        delivery = self._deliveries.get(image.delivery, "")
-        return Caption(image.camera, self._title(place), when, delivery)
+        delivery = self._deliveries.get(row.delivery, "")
+        return Caption(row.camera, self._title(place), when, delivery)
 
     def in_order(self, tracks: Sequence[int]) -> list[int]:
         """By delivery, and then by time."""
-        return sorted(tracks, key=lambda n: (self._images[n].delivery, self._span(n) or (), n))
+        return sorted(tracks, key=lambda n: (self._rows[n].delivery, self._span(n) or (), n))
 
     def timelines(self, tracks: Sequence[int], doubtful: Sequence[int]) -> list[Timeline]:
         """Of those tracks that have times."""

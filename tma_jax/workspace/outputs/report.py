@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tma_jax.data.tracks import date_cell, is_date, plausible_times, spans
+from tma_jax.data.tracks import date_cell, is_date, middles
 from tma_jax.evaluation.plots import Curve, small_multiples
 from tma_jax.evaluation.report import Figure, Row, without_folders, write_report
 from tma_jax.evaluation.sheet import write_sheet
@@ -15,7 +15,7 @@ from tma_jax.linking.tracklets import Tracklets
 from tma_jax.linking.transit import transit_curves
 from tma_jax.progress import Progress
 from tma_jax.workspace.corrections import audits
-from tma_jax.workspace.holdings import Holdings, person_id
+from tma_jax.workspace.holdings import Holdings, grouped, person_id
 from tma_jax.workspace.outputs.captions import Captions, track_terms
 from tma_jax.workspace.outputs.review import DOUBTFUL, Person, review
 from tma_jax.workspace.outputs.tables import Change
@@ -28,7 +28,8 @@ Visits = Mapping[int, list[Visit]]
 def track_pictures(held: Holdings) -> dict[int, Path]:
     """For each track, the frame nearest its middle that is still on disk."""
     pictures = {}
-    for track, frames in held.frames.items():
+    owners = held.numbers.searchsorted([image.tracklet for image in held.images])
+    for track, frames in grouped(held.images, owners).items():
         from_middle = [*frames[len(frames) // 2 :], *reversed(frames[: len(frames) // 2])]
         if shown := next(filter(held.store.is_intact, from_middle), None):
             pictures[track] = held.store.file(shown)
@@ -58,19 +59,18 @@ def _who_was_there(held: Holdings, visits: Visits) -> list[Timeline]:
 
 
 def _transit_plots(held: Holdings) -> dict[str, bytes]:
-    if not held.spans:
+    times = middles(held.column("first_time"), held.column("last_time"))
+    if np.isnan(times).all():
         return {}
-    firsts, track = [held.images[n] for n in held.firsts], held.firsts.searchsorted(held.track)
-    names, cameras = np.unique([image.camera for image in firsts], return_inverse=True)
-    _, starts, ends = spans(track, plausible_times(track, held.times))
-    deliveries, no_looks = [image.delivery for image in firsts], np.zeros((len(track), 1), "f4")
-    tracklets = Tracklets.of(no_looks, track, cameras, deliveries, (starts + ends) / 2)
-    groups = np.unique(held.ids[held.firsts], return_inverse=True)[1]
+    names, cameras = np.unique(held.column("camera", str), return_inverse=True)
+    deliveries, no_looks = held.column("delivery", int), np.zeros((len(times), 1), "f4")
+    tracklets = Tracklets.of(no_looks, np.arange(len(times)), cameras, deliveries, times)
+    groups = np.unique(held.ids, return_inverse=True)[1]
     curves: dict[str, Curve] = {
         f"{names[first]} to {names[second]}": curve
         for (first, second), curve in transit_curves(tracklets, groups, _ROUTES_SHOWN).items()
     }
-    unit = "seconds" if is_date(held.times).any() else "the data's unit of time"
+    unit = "seconds" if is_date(times).any() else "the data's unit of time"
     caption = (
         "Transit times, learned from the links. Each curve shows how many times likelier a gap is "
         f"for one person than for two. Gaps are in {unit}, and negative in the other direction."
@@ -111,7 +111,7 @@ def write_people_report(
     def row(person: Person) -> Row:
         tracks, news = captions.in_order(person.tracks), arrivals[person.identity]
         labels = {"doubtful": person.advice, "changed": news}
-        own = [held.images[track] for track in tracks]
+        own = [held.tracklets[track] for track in tracks]
         figures = [figure(track, person) for track in tracks]
         if match := person.match:
             caption = [f"May be {match.identity}", *captions.of(match.track)]
@@ -129,7 +129,7 @@ def write_people_report(
     rows = list(map(row, review(held)))
     least, uncounted = held.options.min_probability, len(held.not_people)
     about = {
-        "Data": f"{held.store.folder.name}: {len(held.firsts)} tracks"
+        "Data": f"{held.store.folder.name}: {len(held.tracklets)} tracks"
         + f"; {uncounted} fragments and objects are not counted" * bool(uncounted),
         "Model": f"Clustering on {held.feature_name} features, with {len(held.answers)} answers",
         "Rule": f"Tracks are linked from a probability of {least:.0%}. Answers outrank links.",

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.identity import Source
-from tma_jax.storage.rows import OBJECT
-from tma_jax.workspace.holdings import FRAGMENT, Holdings, person_id
+from tma_jax.linking.assignment import merge_order
+from tma_jax.storage.rows import FRAGMENT, OBJECT
+from tma_jax.workspace.holdings import DISMISSED, Holdings, person_id
 
 DOUBTFUL = 0.8
 _MIXED = (
@@ -18,6 +18,7 @@ _FINDINGS = {
     "unsure": "Unlinked, but it may be someone who has an ID.",
     "new": "Unlinked, with no likely match.",
     FRAGMENT: "Not counted, since it was seen too briefly to identify. A name makes it count.",
+    DISMISSED: "Not counted, since you marked it as not a person.",
     OBJECT: "Not counted, since it seems to be an object. A name makes it count.",
 }
 _UNLINKED = "Compare the two, and press “Same person” or “Different people”."
@@ -30,7 +31,7 @@ class LikelyMatch(NamedTuple):
 
 
 class Person(NamedTuple):
-    """Tracks are given by the places of their first images."""
+    """Tracks are given by their places."""
 
     identity: str
     name: str
@@ -61,12 +62,11 @@ class Person(NamedTuple):
 
 def _likeliest_matches(held: Holdings) -> dict[int, int]:
     """For each track with a candidate that is still possible, the likeliest one."""
-    people = held.state.people
-    links = people.log.by(Source.GUESS)
-    links = links.take(~people.believing(np.inf).evidence(links.first, links.second).closed)
-    links = links.take(np.argsort(links.weight, kind="stable"))
+    links = held.assignment.links
+    believed = held.people.joined(merge_order(held.ids, links))
+    links = links.take(~believed.evidence(*links.pairs.T).closed)
     best = {}
-    for first, second in held.track[np.c_[links.first, links.second]].tolist():
+    for first, second in links.pairs[np.argsort(links.values, kind="stable")].tolist():
         best[first], best[second] = second, first
     return best
 

@@ -65,17 +65,17 @@ class Change(NamedTuple):
 
 
 def track_record(held: Holdings, place: int) -> Track:
-    image, person, found = held.images[place], int(held.ids[place]), held.identities
-    start, end = held.spans.get(place, (None, None))
+    row, person, found = held.tracklets[place], int(held.ids[place]), held.identities
+    start, end = row.start, row.end
     return Track(
-        camera=image.camera,
-        track=image.track or image.name,
+        camera=row.camera,
+        track=row.track or row.first_image,
         identity=person_id(person),
         status=str(found.status[place]),
         probability=round(float(found.probability[place]), 3),
         name=held.names.get(person, ""),
         aliases=" ".join(held.aliases.get(person, [])),
-        delivery=held.deliveries[image.delivery],
+        delivery=held.deliveries[row.delivery],
         start=start,
         end=end,
         start_date=date_cell(start),
@@ -86,7 +86,7 @@ def track_record(held: Holdings, place: int) -> Track:
 def changes(held: Holdings, earlier: Mapping[int, int]) -> list[Change]:
     """`earlier` has the IDs that some tracklets had before."""
     found = []
-    for number in sorted(earlier.keys() & held.tracklets.keys()):
+    for number in sorted(earlier.keys() & held.places.keys()):
         track, old = track_record(held, held.places[number]), earlier[number]
         if person_id(old) != track.identity:
             kind = "moved" if old in held.members else "merged"

@@ -9,7 +9,6 @@ import numpy as np
 
 from tma_jax.data.tables import write_table
 from tma_jax.data.tracks import date_cell
-from tma_jax.storage.rows import PHOTO
 from tma_jax.workspace.holdings import Holdings, person_id
 
 VISIT_GAP = "30m"
@@ -34,20 +33,17 @@ Visit = list[Stay]  # one for each camera
 
 
 def _stay(held: Holdings, place: int) -> Stay:
-    image, path = held.images[place], held.paths.get(place)
-    start, end = (
-        held.spans.get(place, [math.nan] * 2)
-        if path is None
-        else path[[0, -1], 0].round(2).tolist()
-    )
-    return Stay(
-        start, end, path is not None or bool(date_cell(start)), image.camera, image.delivery
-    )
+    row = held.tracklets[place]
+    if row.seconds:
+        start, end = np.round(row.seconds, 2).tolist()
+    else:
+        start, end = held.span(place) or (math.nan, math.nan)
+    return Stay(start, end, bool(row.seconds or date_cell(start)), row.camera, row.delivery)
 
 
 def visits_of(held: Holdings, person: int, gap: float) -> list[Visit]:
     """Dates share one clock. Without them, each delivery begins a new visit."""
-    stays = [_stay(held, n) for n in held.members[person] if held.kind(n) != PHOTO]
+    stays = [_stay(held, n) for n in held.members[person] if not held.tracklets[n].is_photo]
     dated = {stay.delivery for stay in stays if date_cell(stay.start)}
     visits: list[dict[str, Stay]] = []
     latest: dict[int, float] = {}
@@ -103,8 +99,8 @@ def write_visits(held: Holdings, visits: Mapping[int, list[Visit]], path: Path) 
 def _person_row(held: Holdings, person: int, visits: Sequence[Visit]) -> list:
     stays = [stay for visit in visits for stay in visit]
     dates = sorted(filter(None, (date_cell(time) for stay in stays for time in stay[:2]))) or [""]
-    tracks = [held.images[n] for n in held.members[person] if held.kind(n) != PHOTO]
-    came = [held.deliveries[n] for n in sorted(image.delivery for image in tracks)] or [""]
+    tracks = [held.tracklets[n] for n in held.members[person] if not held.tracklets[n].is_photo]
+    came = [held.deliveries[n] for n in sorted(row.delivery for row in tracks)] or [""]
     cameras = " | ".join(sorted({stay.camera for stay in stays} - {""}))
     status = ("enrolled", "new", "returning")[min(len(visits), 2)]
     who = person_id(person), held.names.get(person, "")
@@ -123,9 +119,9 @@ class Count(NamedTuple):
 
 def delivery_counts(held: Holdings) -> list[Count]:
     present: dict[int, set[int]] = {}
-    for place in held.firsts.tolist():
-        if held.kind(place) != PHOTO and (person := int(held.ids[place])) not in held.not_people:
-            present.setdefault(held.images[place].delivery, set()).add(person)
+    for row, person in zip(held.tracklets, held.ids.tolist(), strict=True):
+        if not row.is_photo and person not in held.not_people:
+            present.setdefault(row.delivery, set()).add(person)
     counts, earlier = [], set[int]()
     for number, people in sorted(present.items()):
         counts.append(Count(held.deliveries[number], len(people), len(people - earlier)))

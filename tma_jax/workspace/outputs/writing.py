@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tma_jax.errors import InputError
-from tma_jax.files import relative_path
+from tma_jax.files import relative_path, user_path
 from tma_jax.workspace.holdings import Holdings, OpenStore
 from tma_jax.workspace.intake.recordings import Recording
 from tma_jax.workspace.outputs import report, tables, visits
@@ -16,7 +16,7 @@ _OUTPUTS_REMEMBERED = 100
 
 
 def checked_table(out: str | Path) -> Path:
-    if (table := Path(out)).is_dir() or table.suffix.lower() in (".png", ".html"):
+    if (table := user_path(out)).is_dir() or table.suffix.lower() in (".png", ".html"):
         raise InputError(f"The IDs need a CSV file, and {table} is not free for that.")
     return table
 

@@ -8,21 +8,22 @@ import time
 import uuid
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image as Picture
 
 from tma_jax.data.images import jpeg
 from tma_jax.data.tracks import FRAMES_PER_TRACK
 from tma_jax.identity.ids import LEAST_LINK
 from tma_jax.linking.known import Ranking
+from tma_jax.linking.tracklets import Pairs
+from tma_jax.storage.own_crops import put_crop
 from tma_jax.storage.records import Records
-from tma_jax.storage.rows import OBJECT, Image, StoredTracklet
+from tma_jax.storage.rows import OBJECT, Image, StoredTracklet, box_text
 from tma_jax.storage.store import Store
 from tma_jax.video.background import Background, is_object, still_patch
 from tma_jax.video.tracklets import Tracklet, clearest
-from tma_jax.workspace.intake.arrivals import box_text
 from tma_jax.workspace.intake.deliveries import require_room
 from tma_jax.workspace.intake.descriptions import as_bytes
-from tma_jax.workspace.intake.own_crops import put_crop
 from tma_jax.workspace.intake.recordings import stored_path
 
 UNDECIDED = -1
@@ -91,14 +92,14 @@ def store_track(camera: Camera, records: Records, track: LiveTrack, *, ended: bo
     track.stored_at = time.monotonic()
     path, lease = track.tracklet.path, 0 if ended else time.time() + LEASE
     kind = OBJECT if looks and is_object(still_patch(track.tracklet), camera.background) else ""
-    extent = path[0, 0], path[-1, 0], stored_path(path)
-    records.put_tracklet(StoredTracklet(track.number, None, 1, kind, *extent, lease))
+    row = StoredTracklet(track.number, None, 1, kind, path[0, 0], path[-1, 0], lease)
+    records.put_tracklet(row, stored_path(path))
 
 
 def _is_settled(records: Records, track: LiveTrack) -> bool:
     """A person has said who it is, or other tracks have their ID from it."""
     leads = (
-        track.person in records.anchored_at(track.number)
+        track.person in records.anchors([track.number])
         and len(records.tracklets_of([track.person])) > 1
     )
     named = any(image.identity for image in records.images([track.number]))
@@ -148,10 +149,14 @@ def decide_track(
     store_track(camera, records, track, ended=ended)
     anchors = {}
     if person is None:  # It may have had an ID of its own before.
-        person = min(records.anchored_at(track.number), default=records.next_id())
+        person = min(records.anchors([track.number]), default=records.next_id())
         anchors, alone = {person: track.number}, True
-    if person != track.person:
-        records.drop_guesses(track.number)
     chance = ranking.get(person, (1 - sum(ranking.values())) * alone)
+    if person != track.person:
+        others = [n for n in records.tracklets_of([person]) if n != track.number][-1:]
+        pairs = np.array([(other, track.number) for other in others], int).reshape(-1, 2)
+        records.replace_links(
+            records.links([track.number]), Pairs(pairs, np.full(len(pairs), chance))
+        )
     records.assign([(track.number, person, chance)], anchors)
     track.person, track.probability = person, chance

@@ -150,7 +150,7 @@ class Stream:
         if not (due := self._due(room)) and not ended:
             return
         require_width(records, self._descriptor.own_width)
-        delivery = records.delivery_named(self.delivery)
+        delivery = records.live_delivery(self.delivery)
         camera = Camera(self._store, self._camera, delivery, self._descriptor.key, self._background)
         for track in ended:
             if track.number:

@@ -1,21 +1,28 @@
-"""Completes the step to format version 4, for which SQL alone is not enough."""
+"""Completes a workspace's step to format version 4, for which SQL alone is not enough."""
 
 import itertools
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from tma_jax.data.pairs import SAME
 from tma_jax.data.samples import normal_name
 from tma_jax.errors import InputError
-from tma_jax.identity import Source, ids
+from tma_jax.identity import Log, People, Source
+from tma_jax.identity.ids import MIN_PROBABILITY
+from tma_jax.linking.assignment import Assignment, with_ids
 from tma_jax.storage.archive import read_archive
 from tma_jax.storage.earlier.ids import RULES_BEFORE_VERSION_3, probabilities_of_links
+from tma_jax.storage.own_crops import put_crop
 from tma_jax.storage.records import Records
-from tma_jax.storage.rows import Image, StoredTracklet
-from tma_jax.workspace.corrections.edits import store_ids
-from tma_jax.workspace.holdings import Holdings, OpenStore
-from tma_jax.workspace.intake.arrivals import box_text
-from tma_jax.workspace.intake.own_crops import put_crop
+from tma_jax.storage.rows import Image, StoredTracklet, box_text
+from tma_jax.storage.store import Store
+
+# Reads all tracklets, also those without an ID.
+Reader = Callable[[Records], tuple[People, Assignment]]
 
 
 def _settings(records: Records) -> None:
@@ -35,26 +42,31 @@ def _settings(records: Records) -> None:
     )
 
 
-def _people(store: OpenStore, records: Records) -> None:
+def _people(records: Records, people: People, stored: Assignment) -> None:
     """Earlier versions worked the IDs out from the links and the answers at each load."""
-    held = Holdings(store, records, unlinked_up_to=records.last_unlinked())
-    least, ledger = held.options.min_probability, held.ledger.reanchored(held.times)
-    people, groups = ids.held(held.stored_state.people, least)
-    ledger = ledger._replace(probabilities=probabilities_of_links(people, least))
-    store_ids(records, held, ids.assign_ids(people, groups, ledger, by_size=False))
-    if held.options.self_link:
-        links = people.log.by(Source.GUESS, Source.REPORTED)
-        records.add_guesses(held.as_guesses(links), instead=True)
+    options, guesses = records.book.options, records.earlier_guesses()
+    if guesses and options.get("self_link"):
+        owners = records.owners(image for guess in guesses for image in guess[:2])
+        pairs = stored.numbers.searchsorted([[owners[a], owners[b]] for a, b, _, _ in guesses])
+        sources = [Source.REPORTED if guess[3] else Source.GUESS for guess in guesses]
+        links = Log.of_pairs(pairs, SAME, sources, [guess[2] for guess in guesses])
+        people = people.with_log(people.log.plus(links))
+    least = options.get("min_probability", MIN_PROBABILITY)
+    times = np.array([one.first_time for one in records.tracklets()], float)
+    new = with_ids(stored.reanchored(times), people, people.believing(least).person, by_size=False)
+    columns = new.numbers, new.ids, probabilities_of_links(people, least)
+    anchors = {old: int(new.numbers[place]) for old, place in new.anchors.items()}
+    records.assign(list(zip(*(column.tolist() for column in columns), strict=True)), anchors)
     records.note(reported={"": records.latest_change()})
 
 
-def _live_track(store: OpenStore, records: Records, file: Path, track: dict[str, Any]) -> None:
+def _live_track(store: Store, records: Records, file: Path, track: dict[str, Any]) -> None:
     """With the ID that it was shown with, unless that person has been erased since."""
     names = [f"live/{file.stem[:5]}/{file.stem}/{n}.jpg" for n in range(len(track["crops"]))]
     person, anchors = track["person"], records.anchors()
     if records.images_with("name", names) or (records.was_issued(person) and person not in anchors):
         return
-    delivery, number = records.delivery_named(track["delivery"]), 0
+    delivery, number = records.live_delivery(track["delivery"]), 0
     camera, arrived = normal_name(track["camera"]), file.stat().st_mtime
     for name, crop, time, box in zip(
         names, track["crops"], track["times"], track["boxes"], strict=True
@@ -71,7 +83,7 @@ def _live_track(store: OpenStore, records: Records, file: Path, track: dict[str,
         )
 
 
-def complete(store: OpenStore) -> None:
+def complete(store: Store, read: Reader, note: Callable[[str], None]) -> None:
     """Also gives a new workspace its token."""
     waiting, book = sorted(store.folder.glob("live/waiting/[!.]*.npz")), store.book()
     if book.token and not book.migrating and not waiting:
@@ -80,7 +92,7 @@ def complete(store: OpenStore) -> None:
     with store.writing() as records:
         if records.book.migrating:
             _settings(records)
-            _people(store, records)
+            _people(records, *read(records))
         was_linked = records.book.linked_up_to >= records.last_image()
         for file in filter(Path.exists, waiting):
             try:
@@ -89,7 +101,7 @@ def complete(store: OpenStore) -> None:
                 )
                 taken.append(file)
             except InputError as error:
-                store.note(f"A live track was left out: {error}")
+                note(f"A live track was left out: {error}")
         if was_linked and not records.last_unlinked():  # The IDs that were shown stay.
             records.note(linked_up_to=records.last_image())
         records.note(migrating=False, token=records.book.token or uuid.uuid4().hex)
