@@ -11,7 +11,7 @@ import scipy.io
 from PIL import Image
 
 from tests.data.pictures import make_images
-from tma_jax import InputError, fit
+from tma_jax import InputError, fit, open_workspace
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.data.images import open_image
 from tma_jax.data.times import time_column
@@ -242,3 +242,18 @@ def test_a_manifest_or_a_pattern_in_the_other_unicode_form(tmp_path, on_disk, ty
     assert read_samples(tmp_path, pattern=name + "/{identity}").identities.tolist() == ["7"]
     (tmp_path / "m.csv").write_text(f"path\n{name}/7.png", encoding="utf-8")
     assert read_samples(tmp_path / "m.csv").paths.tolist() == [str(*tmp_path.glob("*/7.png"))]
+
+
+@pytest.mark.parametrize(("on_disk", "typed"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_answers_in_the_other_unicode_form(tmp_path, on_disk, typed):
+    stored = unicodedata.normalize(on_disk, "Entrée")
+    make_images(tmp_path / "day", f"{stored}/1/1.png", f"{stored}/2/9.png")
+    for shade, file in enumerate(tmp_path.glob("day/*/*/*.png")):
+        Image.new("RGB", (48, 128), (200 * shade, 90, 0)).save(file)
+    with open_workspace(tmp_path / "work") as workspace:
+        workspace.add(tmp_path / "day")
+        names = ",".join(image.name for image in workspace.holdings().images)
+        text = unicodedata.normalize(typed, f"first,second,answer\n{names},same")
+        assert names not in text
+        (tmp_path / "answers.csv").write_text(text, encoding="utf-8")
+        assert workspace.import_answers(tmp_path / "answers.csv").new == 1

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tma_jax.data.samples import normal_name
 from tma_jax.data.tables import NUMBER, read_table, write_table
 from tma_jax.errors import InputError
 from tma_jax.files import relative_path
@@ -79,10 +80,15 @@ class Imported(NamedTuple):
     blank: int
 
 
+def _loose_name(name: str) -> str:
+    return normal_name(name).replace("\\", "/")
+
+
 def _images_by_name(images: Sequence[Image]) -> dict[str, Image]:
-    """Also without the spaces around a name, where that leaves no doubt."""
-    bare = collections.Counter(image.name.strip() for image in images)
-    by_name = {image.name.strip(): image for image in images if bare[image.name.strip()] == 1}
+    """By their exact names, and by their loose ones where that leaves no doubt."""
+    loose = [_loose_name(image.name) for image in images]
+    counts = collections.Counter(loose)
+    by_name = {name: image for name, image in zip(loose, images, strict=True) if counts[name] == 1}
     return by_name | {image.name: image for image in images}
 
 
@@ -92,9 +98,9 @@ def _plain(token: str) -> str:
 
 
 def _row_answer(images: dict[str, Image], names: list[str], word: str) -> tuple[Image, Image, int]:
-    first, second = (images.get(name) or images.get(name.replace("\\", "/")) for name in names)
+    first, second = (images.get(name) or images.get(_loose_name(name)) for name in names)
     if not first or not second:
-        raise InputError(f"no image is named {names[bool(first)]!r}.")
+        raise InputError(f"no image is named {names[1 if first else 0]!r}.")
     if first == second:
         raise InputError(f"both images are {names[0]!r}.")
     if (vote := _SPELLINGS.get(word.lower())) is None:
@@ -124,7 +130,10 @@ def read_answers(store: OpenStore, path: Path) -> tuple[list[Answer], Imported]:
             earlier, token = None, ""  # Ids of someone's own, such as row numbers.
         # A number may have been rewritten past recognition, so it cannot vouch for a repeat.
         vouches = token and not NUMBER.fullmatch(token)
-        if earlier.vote == vote if earlier else not vouches and (pair, vote) in given:
+        is_repeat = not vouches and (pair, vote) in given
+        if earlier:
+            is_repeat = earlier.vote == vote
+        if is_repeat:
             continue
         if changed := [
             i.name for i in (first, second) if store.file(i).exists() and not store.is_intact(i)
