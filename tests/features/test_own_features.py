@@ -4,6 +4,7 @@ import csv
 import json
 
 import huggingface_hub
+import jax.numpy as jnp
 import numpy as np
 import onnx
 import onnxruntime
@@ -13,6 +14,7 @@ from onnx import helper, numpy_helper
 from PIL import Image
 
 import tma_jax
+from tests.data.tensors import Tensor
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.features import describe_images, networks, onnx_features, sample_features
@@ -72,6 +74,12 @@ def test_networks_of_every_form_equal_numpy(tmp_path, kind):
     network = onnx_features(save_network(tmp_path / "n.onnx", **kind), (128, 48), mean, std)
     expected = (band_means(images) - mean.repeat(8)) / std.repeat(8)
     np.testing.assert_allclose(describe_images(images, network), expected, atol=1e-4)
+
+
+def test_pictures_may_be_arrays_of_any_library(tmp_path):
+    images, network = draw_scene(1).images, onnx_features(save_network(tmp_path / "n.onnx"))
+    for given in (jnp.asarray(images), list(map(Tensor, images))):
+        assert np.array_equal(describe_images(given, network), describe_images(images, network))
 
 
 def test_a_name_holds_only_the_options_in_use(tmp_path):

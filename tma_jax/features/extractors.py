@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from tma_jax.data.arrays import as_array
 from tma_jax.data.images import resized
 from tma_jax.data.samples import checked_features
 from tma_jax.errors import InputError, require_choice
@@ -113,9 +114,8 @@ def describe_images(
         return vectors
 
     def describe(extractor: Extractor) -> np.ndarray:
-        pixels = [
-            resized(Image.fromarray(image).convert("RGB"), extractor.size) for image in images
-        ]
+        pictures = (Image.fromarray(as_array(image, "images")) for image in images)
+        pixels = [resized(picture.convert("RGB"), extractor.size) for picture in pictures]
         return np.concatenate(
             [extractor(pixels[block]) for block in blocks(len(pixels), pictures_at_once())]
         )
