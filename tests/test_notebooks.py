@@ -11,7 +11,8 @@ ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 OUTCOMES = {
     "adaptation": "assert adapted[-1] > frozen[-1] + 20",
-    "functional": """assert min(by_loss.values()) > plain + 20
+    "functional": """assert whitened > plain + 20
+assert min(by_loss["hinge_loss"], by_loss["logistic"]) > max(whitened, by_loss["squared"]) + 5
 assert histories.rank[-1, -1].sum() < histories.rank[0, -1].sum()
 assert by_selector["mutual best"] > by_selector["random"] + 3""",
     "svm_learners": "assert max(errors.values()) < 5",
