@@ -63,7 +63,7 @@ def contrast(embedded: jax.Array, own: jax.Array, centres: jax.Array, lesson: Le
     s is the cosine with such a centre, and n those with the others of its camera, over 0.07.
     """
     scores = embedded @ centres.T / _TEMPERATURE
-    same = (lesson.people[own][:, None] == lesson.people) & lesson.seen_by.any(axis=1)
+    same = (jnp.take(lesson.people, own)[:, None] == lesson.people) & lesson.seen_by.any(axis=1)
     others = jnp.where(same, 0, jnp.exp(scores))
     rivals = others @ lesson.seen_by @ lesson.seen_by.T
     losses = jnp.log1p(rivals * jnp.exp(-scores))
