@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -5,6 +6,7 @@ import scipy.optimize
 from sklearn.linear_model import LogisticRegression
 
 from tma_jax.learners.calibration import binned_platt
+from tma_jax.numerics import compiled
 from tma_jax.numerics.compiled import bucket
 from tma_jax.numerics.proximal import group_soft_threshold, project_psd, psd_factor
 from tma_jax.numerics.replicator import replicate
@@ -67,3 +69,17 @@ def test_buckets_are_few_and_tight():
 
 def test_a_row_whose_square_underflows_is_shrunk_to_zero():
     assert not group_soft_threshold(jnp.full((1, 3), 1e-25, jnp.float32), 0.01).any()
+
+
+def test_similar_sizes_compile_nothing_new(rng, compilations, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(compiled, "_WORTH_COMPILING", 0)
+    counts = []
+    for rows in (520, 521, 530):
+        matrix = rng.normal(size=(rows, rows + 3)).astype(np.float32)
+        halved = compiled.converted(matrix, np.float16)
+        np.testing.assert_array_equal(halved, matrix.astype(np.float16))
+        products = compiled.inner_products(matrix, matrix[1:])
+        np.testing.assert_allclose(products, matrix @ matrix[1:].T, atol=1e-3)
+        counts.append(len(compilations))
+    assert 0 < counts[0] == counts[-1]

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 Array = jax.Array | np.ndarray
-_WORTH_COMPILING, _ROWS = 1 << 30, 2048
+_WORTH_COMPILING = 1 << 30  # multiplications
+_CONVERTED_AT_ONCE = 1 << 18
 
 
 def precise(function: Callable[..., Any]) -> Any:
@@ -55,12 +56,21 @@ def inner_products(left: Array, right: Array) -> Any:
         return jnp.matmul(left, right.T, precision="highest")
     if left.size * len(right) < _WORTH_COMPILING or jax.default_backend() == "cpu":
         return left @ right.T
-    return np.asarray(_inner_products(left, right))
+    padded = (pad_to(side, *map(bucket, side.shape)) for side in (left, right))
+    return np.asarray(_inner_products(*padded))[: len(left), : len(right)]
 
 
 def converted(array: np.ndarray, kind: Any = np.float32) -> np.ndarray:
     """`astype`. Between float16 and float32, XLA is many times faster than NumPy."""
-    return array if array.dtype == kind else np.asarray(jnp.asarray(array).astype(kind))
+    if array.dtype == kind:
+        return array
+    values, result = array.ravel(), np.empty(array.size, kind)
+    for block in blocks(array.size, _CONVERTED_AT_ONCE):
+        piece = values[block]
+        if len(piece) == _CONVERTED_AT_ONCE:  # So XLA compiles for one shape only.
+            piece = np.asarray(jnp.asarray(piece).astype(kind))
+        result[block] = piece
+    return result.reshape(array.shape)
 
 
 def bucket(size: int) -> int:
