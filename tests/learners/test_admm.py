@@ -176,7 +176,7 @@ def test_the_segments_memory_does_not_grow_with_the_steps():
     shapes = [((632, 4, rank), "f"), ((rank,), "f"), ((steps, 2), "i"), ((steps, 10), "f")]
     arguments = (jax.ShapeDtypeStruct(*shape) for shape in shapes)
     memory = low_rank._segmented.lower(objective.HINGE, *arguments).compile().memory_analysis()
-    assert memory.temp_size_in_bytes < 4 * low_rank._BLOCK_BYTES < 12 * steps * rank / 5
+    assert memory.temp_size_in_bytes < low_rank.WORKING_BYTES < 12 * steps * rank / 10
 
 
 def test_the_designs_example_equals_separate_runs(people):

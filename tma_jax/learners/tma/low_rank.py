@@ -25,7 +25,8 @@ from tma_jax.numerics.segments import SEGMENT, scan_in_segments
 
 _GRAM_UP_TO = 4096
 _LANES = 32
-_BLOCK_BYTES = 64 << 20  # of the states that the segments keep at once, in each trial
+WORKING_BYTES = 128 << 20  # the most that one trial's segments take, beside its table
+_BLOCK_BYTES = WORKING_BYTES // 4  # of a block's states, which XLA holds in several copies
 Vectors = tuple[jax.Array, jax.Array, jax.Array]
 Rows = Sequence[jax.Array] | jax.Array
 Totals = tuple[jax.Array, jax.Array]
