@@ -48,7 +48,7 @@ def test_the_extractors_and_the_tuning_step_lower_for_cuda_and_tpu(weights, monk
     monkeypatch.setattr(tuned, "has_half_products", lambda: True)
     pictures, tail = np.zeros((2, 224, 84, 3), np.uint8), Tail((224, 84), 0)
     assert lowers(lomo.lomo, pictures[:, :128, :48])
-    assert lowers(dinov2.stripes, weights, pictures)
+    assert lowers(functools.partial(dinov2.describe, count=8, half=True), weights, pictures)
     state = jax.eval_shape(tuning.init, weights, np.ones((2, 8), "f"))
     lesson = tuning.Lesson(np.ones((1920, 8), "f"), np.arange(2), np.ones((2, 1), "f"))
     step = functools.partial(tuning.step, network=tail)

@@ -2,12 +2,14 @@ import json
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
 from tma_jax import InputError
 from tma_jax.data import draw_scene
 from tma_jax.features import describe_images, dinov2
+from tma_jax.numerics.half import has_half_products
 
 
 def test_outputs_equal_those_of_transformers(weights):
@@ -15,6 +17,15 @@ def test_outputs_equal_those_of_transformers(weights):
     reference = np.load(Path(__file__).with_name("dinov2_reference.npz"))
     found = dinov2.stripes(weights, reference["images"])[..., ::16]
     np.testing.assert_allclose(found, reference["stripes"], atol=2e-3)
+
+
+@pytest.mark.skipif(not has_half_products(), reason="This CPU has no bfloat16 products")
+def test_only_an_accelerator_rounds_to_bfloat16(weights, monkeypatch):
+    images = np.stack(draw_scene(1).images)[:, :112, :42]
+    exact = np.asarray(dinov2.dinov2(images, 8))
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    error = np.linalg.norm(dinov2.dinov2(images, 8) - exact) / np.linalg.norm(exact)
+    assert 1e-4 < error < 0.02
 
 
 def test_a_model_remembers_its_features(weights, tma, tmp_path):

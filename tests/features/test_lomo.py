@@ -7,7 +7,11 @@ from PIL import Image
 
 from experiments.performance import references
 from tma_jax.data import draw_scene, read_samples
+from tma_jax.data.images import open_image, resized
 from tma_jax.features import describe_images, extractors, sample_features
+from tma_jax.features.cache import extracted
+from tma_jax.files import content_digest
+from tma_jax.progress import silent
 
 
 def test_lomo_equals_the_numpy_version():
@@ -47,3 +51,22 @@ def test_the_cache_goes_by_content_and_settings(tmp_path, monkeypatch):
     assert len(computed) == 2
     sample_features(samples, "lomo_plain")
     assert len(computed) == 6
+
+
+def test_pictures_are_read_before_the_last_batch_is_awaited(crops):
+    paths, events = read_samples(crops).paths[:40], []
+
+    class Pending:
+        def __init__(self, pixels):
+            self.rows = pixels.mean(axis=(1, 2))
+            events.append("started")
+
+        def __array__(self, dtype=None, copy=None):
+            events.append("awaited")
+            return self.rows
+
+    extractor = extractors.Extractor((8, 4), 3, Pending, "mean colour")
+    rows = extracted("pending", extractor, paths, list(map(content_digest, paths)), silent)
+    assert events == ["started", "started", "awaited", "started", "awaited", "awaited"]
+    expected = [resized(open_image(path), (8, 4)).mean(axis=(0, 1)) for path in paths]
+    np.testing.assert_allclose(rows, expected, rtol=1e-6)

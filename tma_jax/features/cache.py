@@ -21,7 +21,7 @@ from tma_jax.features.extractors import (
 )
 from tma_jax.files import atomic_write, cache_folder, content_digest
 from tma_jax.numerics.compiled import blocks
-from tma_jax.numerics.sharding import agreed, pictures_at_once
+from tma_jax.numerics.sharding import agreed, one_ahead, pictures_at_once
 from tma_jax.progress import Progress, silent
 
 _FORMAT_VERSION = 2  # The values, then their CRC-32.
@@ -103,9 +103,14 @@ def extracted(
     """Opens only the images whose digests the cache lacks."""
     files = _files(name, extractor, digests)
     missing = np.flatnonzero(agreed([not _is_whole(file, extractor) for file in files]))
-    for block in progress(blocks(len(missing), pictures_at_once()), f"Computing {name}"):
+
+    def start(block: slice) -> tuple[list[str], Any]:
         pixels = [resized(open_image(paths[i]), extractor.size) for i in missing[block]]
-        store_rows(name, extractor, [digests[i] for i in missing[block]], extractor(pixels))
+        return [digests[i] for i in missing[block]], extractor.start(pixels)
+
+    batches = progress(blocks(len(missing), pictures_at_once()), f"Computing {name}")
+    for described, rows in one_ahead(map(start, batches)):
+        store_rows(name, extractor, described, np.asarray(rows)[: len(described)])
     return CachedRows(np.array(files, object)[:, None], extractor.width, extractor.kind)
 
 

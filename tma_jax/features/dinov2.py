@@ -14,7 +14,7 @@ import numpy as np
 
 from tma_jax.errors import InputError
 from tma_jax.numerics.compiled import precise_jit
-from tma_jax.numerics.half import half_product
+from tma_jax.numerics.half import half_product, has_half_products
 from tma_jax.numerics.proximal import unit_length
 from tma_jax.numerics.sharding import over_devices
 
@@ -123,20 +123,29 @@ def block(weights: Weights, number: int, tokens: jax.Array, half: bool = False) 
     return rows.reshape(tokens.shape)
 
 
-@functools.partial(precise_jit, static_argnames="count")
-def stripes(weights: Weights, images: jax.Array, count: int = 8) -> jax.Array:
+@functools.partial(precise_jit, static_argnames=("count", "half"))
+def stripes(weights: Weights, images: jax.Array, count: int = 8, half: bool = False) -> jax.Array:
     """(n, 6, count, 384): stripe means of the normed patch tokens of blocks 2, 4, ..., 12."""
     tokens, pooled = embed(weights, images), []
     for number in range(BLOCKS):
-        tokens = block(weights, number, tokens)
+        tokens = block(weights, number, tokens, half)
         if number % 2:
             patches = norm(weights, "layernorm", tokens)[:, 1:]
             pooled.append(patches.reshape(len(images), count, -1, tokens.shape[-1]).mean(2))
     return jnp.stack(pooled, axis=1)
 
 
-def dinov2(images: np.ndarray, count: int) -> np.ndarray:
-    """Descriptors of (n, height, width, 3) uint8 images, in `count` stripes."""
-    pooled = over_devices(stripes, load_weights(), images, count=count)
+def _half() -> bool:
+    """On accelerators only, so that all CPUs give the same features."""
+    return jax.default_backend() != "cpu" and has_half_products()
+
+
+def describe(weights: Weights, images: jax.Array, count: int, half: bool) -> jax.Array:
+    pooled = stripes(weights, images, count, half)
     per_block = unit_length(pooled.reshape(*pooled.shape[:2], -1))
     return _BLOCK_LENGTH * per_block.reshape(len(images), -1)
+
+
+def dinov2(images: np.ndarray, count: int) -> jax.Array:
+    """Descriptors of (n, height, width, 3) uint8 images, in `count` stripes."""
+    return over_devices(describe, load_weights(), images, count=count, half=_half())

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -73,10 +73,22 @@ def _over_mesh(function: Any, mesh: Mesh | None, options: tuple, shared: list, r
     return map_rows(local, rows, len(rows), mesh, *shared)
 
 
-def over_devices(function: Callable[..., Any], *arguments: Any, **static: Any) -> np.ndarray:
-    """`function(*arguments, **static)`, compiled, with the last argument's rows shared out."""
+def over_devices(function: Callable[..., Any], *arguments: Any, **static: Any) -> jax.Array:
+    """`function(*arguments, **static)`, compiled, with the last argument's rows shared out.
+
+    It returns while the devices still compute. Reading the result waits for them.
+    """
     *shared, rows = arguments
-    return np.asarray(_over_mesh(function, device_mesh(), tuple(static.items()), shared, rows))
+    return _over_mesh(function, device_mesh(), tuple(static.items()), shared, rows)
+
+
+def one_ahead(started: Iterable[Any]) -> Iterator[Any]:
+    """Gives each item once the next has started, so that the device works while the host does."""
+    running: list[Any] = []
+    for item in started:
+        yield from running
+        running = [item]
+    yield from running
 
 
 def pictures_at_once() -> int:

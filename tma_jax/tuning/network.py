@@ -15,7 +15,13 @@ from tma_jax.features.dinov2 import Weights
 from tma_jax.features.extractors import Extractor, extractors
 from tma_jax.features.networks import Network
 from tma_jax.numerics.compiled import blocks, pad_to
-from tma_jax.numerics.sharding import device_mesh, map_rows, over_devices, pictures_at_once
+from tma_jax.numerics.sharding import (
+    device_mesh,
+    map_rows,
+    one_ahead,
+    over_devices,
+    pictures_at_once,
+)
 from tma_jax.progress import Progress
 
 _SHAPES = ("dinov2", "dinov2_square", "dinov2_wide")
@@ -118,8 +124,8 @@ def pooled_features(
     tail: Tail, weights: Weights, inputs: CachedRows, progress: Progress
 ) -> np.ndarray:
     size = pictures_at_once()
-    parts = [
+    started = (
         over_devices(_plain, weights, pad_to(np.asarray(inputs[block]), size), tail=tail)
         for block in progress(blocks(len(inputs), size), "Describing images")
-    ]
-    return np.concatenate(parts)[: len(inputs)]
+    )
+    return np.concatenate([np.asarray(part) for part in one_ahead(started)])[: len(inputs)]
