@@ -12,7 +12,7 @@ from tma_jax.features import dinov2
 from tma_jax.numerics.half import half_product, has_half_products
 from tma_jax.numerics.proximal import unit_length
 from tma_jax.tuning import core, targets
-from tma_jax.tuning.network import Tail
+from tma_jax.tuning.network import Tail, _erased
 from tma_jax.tuning.validation import compare, held_out, near_held_out
 
 
@@ -122,6 +122,24 @@ def test_from_pixels_the_whole_network_learns(weights, rng):
     name = "embeddings.patch_embeddings.projection.weight"
     assert np.isfinite(loss)
     assert np.abs(state.weights[name] - weights[name]).max() > 5e-5
+
+
+def test_half_of_the_pictures_lose_one_rectangle():
+    keys, white = jax.random.split(jax.random.key(0), 400), np.full((100, 50, 3), 255, np.uint8)
+    images = np.asarray(jax.jit(jax.vmap(_erased, (0, None)))(keys, white))
+    hidden = images[..., 0] < 255
+    np.testing.assert_allclose(np.unique(images[hidden], axis=0), [[124, 116, 104]], atol=0.5)
+    heights, widths = hidden.any(axis=2).mean(axis=1), hidden.any(axis=1).mean(axis=1)
+    np.testing.assert_allclose(hidden.mean(axis=(1, 2)), heights * widths)
+    assert np.mean(heights > 0) == pytest.approx(0.5, abs=0.07)
+    ranges = [np.percentile(sides[sides > 0], [0, 100]) for sides in (heights, widths)]
+    np.testing.assert_allclose(ranges, [[0.15, 0.55], [0.3, 1]], atol=0.03)
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, [5e-5, 2e-4]), (0.0, [0, 0])])
+def test_the_whole_network_learns_more_slowly_unless_a_rate_is_given(given, expected):
+    settings = tuning.TuningSettings(steps=1, learning_rate=given)
+    assert [settings.with_rate(first).learning_rate for first in (0, 8)] == expected
 
 
 def test_a_step_descends_the_loss_that_it_is_given():

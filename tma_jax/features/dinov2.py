@@ -26,7 +26,7 @@ _REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 _SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 PATCH, BLOCKS, WIDTH, _HEADS = 14, 12, 384, 6
 _BLOCK_LENGTH = 0.6  # balances the six blocks against LOMO when the two are joined
-_PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _PIXEL_SCALE = np.array([0.229, 0.224, 0.225], np.float32)
 Weights = dict[str, jax.Array]
 
@@ -81,7 +81,7 @@ def norm(weights: Weights, name: str, tokens: jax.Array) -> jax.Array:
 
 def embed(weights: Weights, images: jax.Array) -> jax.Array:
     """(n, 1 + patches, 384): the class token, then the patches row by row."""
-    pixels = (images.astype(jnp.float32) / 255 - _PIXEL_MEAN) / _PIXEL_SCALE
+    pixels = (images.astype(jnp.float32) / 255 - PIXEL_MEAN) / _PIXEL_SCALE
     grid = images.shape[1] // PATCH, images.shape[2] // PATCH
     patches = pixels.reshape(len(images), grid[0], PATCH, grid[1], PATCH, 3)
     name = "embeddings.patch_embeddings.projection"

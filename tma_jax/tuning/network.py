@@ -27,6 +27,8 @@ from tma_jax.progress import Progress
 _SHAPES = ("dinov2", "dinov2_square", "dinov2_wide")
 # Dropping patches is the augmentation, and on a CPU it more than halves the cost of a step.
 _KEPT_OF_TOKENS, _KEPT_OF_PIXELS, _LARGEST_SHIFT = 0.42, 0.75, 10
+# The share of pictures that lose a rectangle, and its least and largest height and width.
+_ERASED_SHARE, _LEAST_ERASED, _MOST_ERASED = 0.5, (0.15, 0.3), (0.55, 1.0)
 
 
 def _shaken(key: jax.Array, image: jax.Array) -> jax.Array:
@@ -35,6 +37,18 @@ def _shaken(key: jax.Array, image: jax.Array) -> jax.Array:
     padded = jnp.pad(image, [(_LARGEST_SHIFT,) * 2] * 2 + [(0, 0)], "edge")
     top, left = jax.random.randint(shift, (2,), 0, 2 * _LARGEST_SHIFT + 1)
     return jax.lax.dynamic_slice(padded, (top, left, 0), image.shape)
+
+
+def _erased(key: jax.Array, image: jax.Array) -> jax.Array:
+    """Random erasing (Zhong et al., 2020), with the colour that the network sees as zero."""
+    chance, shape, place = jax.random.split(jax.random.fold_in(key, 2), 3)
+    least, most = jnp.array(_LEAST_ERASED), jnp.array(_MOST_ERASED)
+    sides = jax.random.uniform(shape, (2,), minval=least, maxval=most)
+    corner = jax.random.uniform(place, (2,)) * (1 - sides)
+    pixels = (np.stack(np.indices(image.shape[:2]), axis=-1) + 0.5) / image.shape[:2]
+    inside = jnp.all((pixels >= corner) & (pixels < corner + sides), axis=-1, keepdims=True)
+    hidden = inside & jax.random.bernoulli(chance, _ERASED_SHARE)
+    return jnp.where(hidden, 255 * dinov2.PIXEL_MEAN, image)
 
 
 def _some_patches(key: jax.Array, tokens: jax.Array, share: float) -> jax.Array:
@@ -65,7 +79,8 @@ class Tail(NamedTuple):
             tokens, share = inputs.reshape(len(inputs), -1, dinov2.WIDTH), _KEPT_OF_TOKENS
         else:
             images = inputs.reshape(len(inputs), *self.size, 3)
-            images = images if keys is None else jax.vmap(_shaken)(keys, images)
+            if keys is not None:
+                images = jax.vmap(_erased)(keys, jax.vmap(_shaken)(keys, images))
             tokens, share = dinov2.embed(weights, images), _KEPT_OF_PIXELS
         if keys is not None:
             tokens = jax.vmap(functools.partial(_some_patches, share=share))(keys, tokens)

@@ -134,6 +134,7 @@ def _start(job: _Job, weights: Weights, head: np.ndarray | None) -> Run:
 def _trained(job: _Job, run: Run) -> Run:
     """One step, with a cosine schedule over the whole run."""
     started, settings, share = time.perf_counter(), job.settings, run.done / run.rounds
+    assert settings.learning_rate is not None
     rate = settings.learning_rate * float(_SCHEDULE(100 * share))
     rng = np.random.default_rng([job.old.seed, run.steps])
     batch = targets.draw_batch(run.targets, _batch_size(), rng)
@@ -215,6 +216,7 @@ def tune(
     if (people := len(np.unique(believed_people(old)[held]))) < MIN_PEOPLE:
         return Tuned(descriptor, Verdict(people, 0.0, 0.0, 0.0), guesses, 0, 0.0, 0.0)
     tail, weights, head = starting_point(descriptor, settings.first_block)
+    settings = settings.with_rate(tail.first_block)
     inputs = cached_inputs(tail, files, digests, progress)
     untrained = held | near_held_out(old, held)
     learned = np.union1d(earlier, short[~untrained])

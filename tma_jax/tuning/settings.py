@@ -9,6 +9,7 @@ from tma_jax.errors import InputError, require_positive
 from tma_jax.features.dinov2 import BLOCKS
 
 _BLOCKS_ON_A_CPU = 4
+_RATE_FOR_ALL_BLOCKS, _RATE_FOR_LAST_BLOCKS = 5e-5, 2e-4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,13 +26,15 @@ class TuningSettings:
     blocks: Annotated[
         int | None, "How many of the last blocks learn. Unset: 4 on a CPU, else all 12."
     ] = None
-    learning_rate: Annotated[float, "The peak learning rate of AdamW."] = 2e-4
+    learning_rate: Annotated[
+        float | None, "The peak learning rate of AdamW. Unset: 5e-5 for all 12 blocks, else 2e-4."
+    ] = None
 
     def __post_init__(self) -> None:
         require_positive(minutes=self.minutes, steps=self.steps, blocks=self.blocks)
         if (self.minutes is None) == (self.steps is None):
             raise InputError("Tuning takes either minutes or steps.")
-        if (self.blocks or 0) > BLOCKS or not 0 <= self.learning_rate < 1:
+        if (self.blocks or 0) > BLOCKS or not 0 <= (self.learning_rate or 0) < 1:
             raise InputError(f"Tuning takes up to {BLOCKS} blocks, and a rate from 0 to below 1.")
 
     def shared_among(self, parts: int) -> "TuningSettings":
@@ -40,6 +43,13 @@ class TuningSettings:
             self.steps and -(-self.steps // parts),
         )
         return dataclasses.replace(self, minutes=minutes, steps=steps)
+
+    def with_rate(self, first_block: int) -> "TuningSettings":
+        """With the learning rate set, for a network that learns from `first_block` on."""
+        if self.learning_rate is not None:
+            return self
+        rate = _RATE_FOR_LAST_BLOCKS if first_block else _RATE_FOR_ALL_BLOCKS
+        return dataclasses.replace(self, learning_rate=rate)
 
     @property
     def first_block(self) -> int:
