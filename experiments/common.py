@@ -1,7 +1,6 @@
 """What the binaries share: flags, remembered benchmark runs, and a table with its plot."""
 
 import dataclasses
-import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -18,9 +17,9 @@ from tma_jax import (
     TMASettings,
     setup,
 )
-from tma_jax.benchmark import Comparison, Experiment, Protocol, compare, run_benchmark
+from tma_jax.benchmark import Comparison, Experiment, Protocol, compare, run_benchmark, run_grid
+from tma_jax.benchmark.grid import Grid
 from tma_jax.benchmark.results import write_json
-from tma_jax.benchmark.runner import fixed_rows, run_key
 from tma_jax.cli.main import guarded
 from tma_jax.data import read_samples
 from tma_jax.evaluation.plots import plot_bars, plot_effort
@@ -49,9 +48,7 @@ def output(name: str) -> Path:
     return path
 
 
-def benchmark(dataset: str, features: str = "lomo", **settings: Any) -> Results:
-    """`tma benchmark` with these flags. A run of the same code and data is not repeated."""
-
+def _experiment(features: str = "lomo", **settings: Any) -> Experiment:
     def build(kind: type, **others: Any) -> Any:
         names = {field.name for field in dataclasses.fields(kind)} & set(settings)
         return kind(**others | {name: settings.pop(name) for name in names})
@@ -67,13 +64,22 @@ def benchmark(dataset: str, features: str = "lomo", **settings: Any) -> Results:
     )
     if settings:
         raise TypeError(f"Unknown settings: {settings}")
-    samples = read_samples(data_folder(dataset))
-    described = samples.take((samples.parts != "multi_query") | experiment.protocol.multi_query)
-    key = run_key(described, fixed_rows(described, experiment, progress_bar), experiment)
-    file = output(f"runs/{key}.json")
-    if not file.exists():
-        write_json(file, run_benchmark(samples, experiment, file.parent, progress_bar))
-    return json.loads(file.read_text())
+    return experiment
+
+
+def benchmark(dataset: str, features: str = "lomo", **settings: Any) -> Results:
+    """`tma benchmark` with these flags. A run of the same code and data is not repeated."""
+    samples, experiment = read_samples(data_folder(dataset)), _experiment(features, **settings)
+    return run_benchmark(samples, experiment, output("runs"), progress_bar, keep=True)
+
+
+def sweep(dataset: str, grid: Grid, *, may_compile: bool = True, **settings: Any) -> list[Results]:
+    """The cells of `tma benchmark --grid` with these flags."""
+    samples, experiment = read_samples(data_folder(dataset)), _experiment(**settings)
+    found = run_grid(
+        samples, experiment, grid, output("runs"), progress_bar, may_compile=may_compile
+    )
+    return found["cells"]
 
 
 def show(label: str, figures: Mapping[str, Any]) -> None:
