@@ -1,6 +1,7 @@
 """Calls each public pure function under JAX's transformations. `test_transformations` runs it.
 
-A fault here may abort Python or hang it, so this is a program of its own.
+A fault here may abort Python or hang it, so this is a program of its own. Given the names of some
+cases, it runs only those, and leaves out nothing that is slow.
 """
 
 import faulthandler
@@ -16,11 +17,12 @@ import jax.numpy as jnp
 import numpy as np
 
 import tma_jax
-from tma_jax import benchmark, embedding, numerics, selection, tuning
+from tma_jax import benchmark, embedding, evaluation, numerics, selection, tuning
 from tma_jax.data import Samples
 from tma_jax.learners import svm, tma
 
 PEOPLE, WIDTH, TRIALS = 316, 64, 4  # VIPeR's training people, cut to 64 components
+BATCH = 158  # the images in one of its four batches
 SECONDS_PER_CALL = 240
 
 
@@ -32,6 +34,7 @@ class Case(NamedTuple):
     varied: Any
     shared: tuple = ()
     has_gradient: bool = True
+    is_slow: bool = False  # to compile
     tolerance: float = 2e-3  # as a share of the largest value
 
 
@@ -92,8 +95,13 @@ def cases():
         pairs = matcher.pair_scores(queries, gallery)
         return matcher.scores(queries, gallery), pairs, matcher.embed(queries)
 
-    def trial(split, features):
-        return benchmark.paper_trial(features, split, key).map
+    def questions(scores, askable):
+        candidates = selection.Candidates(scores, scores, askable, 1e-5, 10)
+        return [strategy(candidates, key).mean() for strategy in selection.STRATEGIES.values()]
+
+    def trial(varied, features):
+        split, alpha, epsilon = varied
+        return benchmark.paper_trial(features, split, key, tma.Rates(alpha), epsilon=epsilon).map
 
     everyone = np.concatenate(features[:2]), np.r_[identities, identities + PEOPLE]
     labels = [everyone[1], everyone[1], np.tile(cameras, 2), np.full(4 * PEOPLE, "")]
@@ -144,8 +152,30 @@ def cases():
             (normal(WIDTH, WIDTH), samples[0], lesson),
         ),
         "matcher": Case((), matched, features, (matcher, features[0])),
+        "strategies": Case(
+            tuple(selection.STRATEGIES.values()),
+            questions,
+            graphs[:, :BATCH, :BATCH],
+            (jnp.asarray(cameras[:BATCH, None] < cameras[:BATCH]),),
+            has_gradient=False,
+        ),
+        "ranks": Case(
+            (evaluation.match_ranks,),
+            evaluation.match_ranks,
+            graphs[:, ::2, 1::2],
+            (np.eye(PEOPLE, dtype=bool),),
+            has_gradient=False,
+        ),
         # Rounding may change a few questions, and with them the model.
-        "trial": Case((benchmark.paper_trial,), trial, splits, everyone[:1], False, 0.02),
+        "trial": Case(
+            (benchmark.paper_trial,),
+            trial,
+            (splits, strengths / 10, strengths / 10),
+            (everyone[0],),
+            has_gradient=False,
+            is_slow=True,
+            tolerance=0.02,
+        ),
     }
 
 
@@ -163,7 +193,7 @@ def member(tree, index):
     return jax.tree.map(lambda x: x[index], tree)
 
 
-def check(name, case):
+def check(name, case, thorough):
     function, first, shared = case.function, member(case.varied, 0), case.shared
 
     def closed(varied):
@@ -184,12 +214,12 @@ def check(name, case):
     compiled = jax.jit(function)
     expected = run("jit", compiled, first, *shared)
     last = compiled(member(case.varied, -1), *shared)
-    require_equal(run("jit of a closure", jax.jit(lambda: closed(first))), expected)
     axes = (0, *[None] * len(shared))
-    for batch in (
-        run("vmap", jax.vmap(function, axes), case.varied, *shared),
-        run("jit(vmap) of a closure", jax.jit(jax.vmap(closed)), case.varied),
-    ):
+    batches = [run("jit(vmap) of a closure", jax.jit(jax.vmap(closed)), case.varied)]
+    if thorough or not case.is_slow:
+        require_equal(run("jit of a closure", jax.jit(lambda: closed(first))), expected)
+        batches.append(run("vmap", jax.vmap(function, axes), case.varied, *shared))
+    for batch in batches:
         require_equal([member(batch, 0), member(batch, -1)], [expected, last])
     if case.has_gradient:  # Other tests compare the gradients with finite differences.
         slope = jax.grad(lambda *x: sum(jnp.sum(y**2) for y in jax.tree.leaves(function(*x))))
@@ -203,4 +233,4 @@ if __name__ == "__main__":
     tma_jax.setup()
     require_all_covered()
     for name in sys.argv[1:] or cases():
-        check(name, cases()[name])
+        check(name, cases()[name], thorough=name in sys.argv)

@@ -15,7 +15,6 @@ from jax.sharding import Mesh, PartitionSpec
 from tma_jax.numerics.compiled import precise_jit
 
 AXIS = "devices"
-_TRIALS_PER_VMAP = 16
 _ACROSS_HOSTS = contextvars.ContextVar("across_hosts", default=False)
 
 
@@ -106,14 +105,3 @@ def agreed(value: Any) -> Any:
 def _pad(array: jax.Array, multiple: int) -> jax.Array:
     extra = math.ceil(len(array) / multiple) * multiple - len(array)
     return jax.numpy.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1), mode="edge")
-
-
-def map_trials(function: Callable[..., Any], trials: Any, *shared: Any) -> Any:
-    """`function(trial, *shared)` along the first axis of a pytree, spread over the devices."""
-    # On a CPU, `vmap` only costs memory, and makes every loop wait for the slowest trial.
-    block = 1 if jax.default_backend() == "cpu" else _TRIALS_PER_VMAP
-
-    def several(trials: Any, *shared: Any) -> Any:
-        return jax.vmap(lambda trial: function(trial, *shared))(trials)
-
-    return map_rows(several, trials, block, device_mesh(), *shared)
