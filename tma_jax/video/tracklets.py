@@ -10,6 +10,7 @@ import numpy as np
 
 from tma_jax.data.tracks import FRAMES_PER_TRACK, frames_in_order
 from tma_jax.numerics.proximal import unit_length
+from tma_jax.video.motion import thinned_path
 
 LOOKS_PER_SECOND = 3
 # In seconds: how long a track may be missing from the frames, and how long the frames may pause.
@@ -72,12 +73,6 @@ class Centre(NamedTuple):
     def mean(self) -> np.ndarray:
         """With few tracks it would be those people's looks, so it is shrunk."""
         return self.total / self.looks * self.tracks / (self.tracks + _PRIOR_TRACKS)
-
-
-def thinned_path(path: np.ndarray, most: int) -> np.ndarray:
-    """Rows that are evenly spread in time, with the first and the last."""
-    times = np.linspace(path[0, 0], path[-1, 0], most)
-    return path[np.unique(np.searchsorted(path[:, 0], times))]
 
 
 def hidden_shares(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -1,0 +1,147 @@
+"""The boxes that are settled, summed up so that a recording of any length takes the same memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tma_jax.data.pairs import group_sums
+from tma_jax.video.first_stage.beliefs import KINDS, Counts
+from tma_jax.video.first_stage.seen import Seen, clarity
+from tma_jax.video.motion import Paths
+
+_MOST_ENDS = 256
+_HIDDEN = 1.25  # A look's weight falls at this rate with the share of it that is hidden.
+
+
+class People(NamedTuple):
+    """A local person's number counts the recording's boxes before their first."""
+
+    numbers: np.ndarray
+    sums: np.ndarray  # (people, width): the weighted sum of their looks' vectors
+    weights: np.ndarray
+    looks: np.ndarray  # how many
+    clear: np.ndarray  # the sum of their looks' clarity
+
+    def pooled(self, numbers: np.ndarray) -> "People":
+        """Adds up the entries that get the same of these new numbers, and sorts them."""
+        distinct, index = np.unique(numbers, return_inverse=True)
+        tallies = (np.bincount(index, column) for column in self[2:])
+        return People(distinct, group_sums(self.sums, index), *tallies)
+
+    def plus(self, later: "People") -> "People":
+        return People._make(map(np.concatenate, zip(self, later, strict=True)))
+
+
+class Past(NamedTuple):
+    """Its people can still be joined, but its tracks can no longer be cut."""
+
+    boxes: int  # how many
+    counts: Counts
+    people: People  # sorted
+    apart: np.ndarray  # (pairs, 2): people who were seen at once
+    # The latest pieces, in the order of their ends:
+    ends: np.ndarray  # (pieces, 2, 5): the path a second before the end, and at the end
+    tracks: np.ndarray
+    owners: np.ndarray  # their people
+
+    @classmethod
+    def none(cls, width: int) -> "Past":
+        numbers, zeros = np.zeros(0, int), np.zeros(0)
+        people = People(numbers, np.zeros((0, width), np.float32), zeros, zeros, zeros)
+        no_pairs, no_ends = np.zeros((0, 2), int), np.zeros((0, 2, 5))
+        counts = Counts(0.0, np.zeros((width, width), np.float32), 0.0)
+        return cls(0, counts, people, no_pairs, no_ends, numbers, numbers)
+
+    def places(self, people: np.ndarray) -> np.ndarray:
+        return self.people.numbers.searchsorted(people)
+
+    def keeping(self, kept: np.ndarray) -> "Past":
+        """With these of its pieces, and only their people."""
+        owners = self.owners[kept]
+        known = np.isin(self.people.numbers, owners)
+        people = People._make(column[known] for column in self.people)
+        apart = self.apart[np.isin(self.apart, owners).all(axis=1)]
+        pieces = self.ends[kept], self.tracks[kept], owners
+        return Past(self.boxes, self.counts, people, apart, *pieces)
+
+    def as_people(self, seen: Seen, rows: np.ndarray) -> People:
+        """Each of these boxes, which come after the past, as a person."""
+        is_look, hidden = seen.is_look[rows], seen.hidden[rows]
+        weights = np.where(is_look, np.exp(-_HIDDEN * hidden), 0)
+        sums = np.zeros((len(rows), len(self.counts.scatter)), np.float32)
+        if is_look.any():
+            sums[is_look] = seen.vectors[np.cumsum(seen.is_look)[rows[is_look]] - 1]
+        sums *= weights[:, None].astype(np.float32)
+        clear = np.where(is_look, clarity(hidden), 0)
+        return People(self.boxes + rows, sums, weights, is_look.astype(float), clear)
+
+
+class Answer(NamedTuple):
+    """Who is who among the boxes that come after the past."""
+
+    # For each box:
+    people: np.ndarray
+    probabilities: np.ndarray  # that it belongs with the rest of its person
+    begins: np.ndarray  # whether a tracklet begins with it
+    places: np.ndarray  # for a look within a track, the kind of place before it, or else -1
+    switches: np.ndarray  # whether its track changed person at that place
+
+    renamed: np.ndarray  # the number that each person of the past has now
+    totals: People  # with the past
+    fragments: np.ndarray  # the people who have too few clear looks to be counted
+    at_once: np.ndarray  # (pairs, 2): the first boxes of pieces that share some time
+    overlap: np.ndarray  # (pairs,): whether their boxes overlap
+
+
+def counts_of_looks(looks: People, people: np.ndarray, totals: People) -> Counts:
+    """`people` are those of the looks, and `totals` hold all that is known of them."""
+    own = totals.numbers.searchsorted(people)
+    means = totals.sums[own] / totals.weights[own, None].astype(np.float32)
+    roots = np.sqrt(looks.weights[:, None]).astype(np.float32)
+    rest = looks.sums / roots - means * roots
+    freedom = looks.weights @ (1 - looks.weights / totals.weights[own])
+    return Counts(float(looks.weights.sum()), rest.T @ rest, float(freedom))
+
+
+def counted(past: Past, seen: Seen, answer: Answer, boxes: int) -> Counts:
+    """The counts of the past, with what the answer says of the first so many boxes."""
+    rows = np.flatnonzero(seen.is_look[:boxes])
+    counts = counts_of_looks(past.as_people(seen, rows), answer.people[rows], answer.totals)
+    places = answer.places[rows]
+    pairs = answer.at_once[answer.overlap]
+    # A pair is counted once, when the later of its tracklets begins.
+    pairs = pairs[(pairs < boxes).all(axis=1) & answer.begins[pairs].any(axis=1)]
+    counts = counts._replace(
+        places=np.bincount(places[places >= 0], minlength=KINDS),
+        switches=np.bincount(places[answer.switches[rows]], minlength=KINDS),
+        overlaps=len(pairs),
+        duplicates=int(np.sum(answer.people[pairs[:, 0]] == answer.people[pairs[:, 1]])),
+    )
+    return past.counts.plus(counts)
+
+
+def settled(past: Past, seen: Seen, answer: Answer, boxes: int) -> Past:
+    """The past, with the first so many boxes."""
+    people, tracks, paths = answer.people[:boxes], seen.tracks[:boxes], seen.paths[:boxes]
+    order = np.lexsort((people, tracks))
+    changes = (np.diff(tracks[order]) != 0) | (np.diff(people[order]) != 0)
+    pieces = Paths.of(paths[order], np.flatnonzero(np.r_[True, changes]))
+    lasts = order[np.r_[changes, True]]
+    ends = np.r_[past.ends, np.stack([pieces.rows_at(pieces.ends - 1), paths[lasts]], axis=1)]
+    tracks = np.r_[past.tracks, tracks[lasts]]
+    owners = np.r_[answer.renamed[past.places(past.owners)], people[lasts]]
+
+    rows = np.union1d(np.flatnonzero(seen.is_look[:boxes]), lasts)
+    everyone = past.people.plus(past.as_people(seen, rows))
+    everyone = everyone.pooled(np.r_[answer.renamed, people[rows]])
+    apart = answer.people[answer.at_once[(answer.at_once < boxes).all(axis=1)]]
+    apart = np.r_[answer.renamed[past.places(past.apart)], apart]
+    apart = np.unique(apart[apart[:, 0] != apart[:, 1]], axis=0)
+
+    # Each track keeps its latest piece of each person.
+    by_end = np.argsort(ends[:, 1, 0], kind="stable")
+    keys = zip(tracks[by_end].tolist(), owners[by_end].tolist(), strict=True)
+    latest = {key: place for place, key in enumerate(keys)}
+    kept = by_end[sorted(latest.values())[-_MOST_ENDS:]]
+    counts = counted(past, seen, answer, boxes)
+    return Past(past.boxes + boxes, counts, everyone, apart, ends, tracks, owners).keeping(kept)
