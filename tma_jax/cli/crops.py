@@ -6,9 +6,10 @@ from pathlib import Path
 from absl import flags
 
 from tma_jax.cli import options
+from tma_jax.data.crop_folders import PREVIEW_FILE
+from tma_jax.features.extractors import FEATURES_HELP, resolved
 from tma_jax.progress import progress_bar
 from tma_jax.video.box_settings import BoxSettings
-from tma_jax.video.boxes import PREVIEW_FILE
 from tma_jax.video.crops import write_crops
 from tma_jax.workspace.intake.sources import camera_folder, start_date
 
@@ -16,6 +17,8 @@ from tma_jax.workspace.intake.sources import camera_folder, start_date
 def define_flags(values: flags.FlagValues) -> None:
     options.require(values, "out", "The folder for this delivery. Other cameras may share it.")
     options.define_video(values, functools.partial(options.require, values))
+    options.define(values, "features", "lomo", FEATURES_HELP)
+    options.define_network(values)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -23,7 +26,8 @@ def run(values: flags.FlagValues) -> None:
     folder = Path(values.out, camera)
     files, clock = (Path(values.video), Path(values.boxes), folder), (start, values.fps)
     settings = options.settings_from(values, BoxSettings)
-    done = write_crops(*files, values.frames_per_track, progress_bar, *clock, settings)
+    features = resolved(options.descriptor(values))
+    done = write_crops(*files, values.frames_per_track, progress_bar, *clock, settings, features)
     for note in done.notes:
         options.note(note)
     print(f"Data: {done.boxes} boxes, {done.tracks} tracks, camera {camera}")

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from tma_jax.numerics.proximal import unit_length
-from tma_jax.video.tracklets import Tracklet
 
+OBJECT = "object"
 _MOST_FRAMES, _HEIGHT, _PATCH = 32, 360, (12, 24)
 # An object has this correlation with the same place, in this share of the frames, over this time.
 _ALIKE, _MOST_OF_THE_TIME, _SECONDS = 0.93, 0.75, 10.0
@@ -37,13 +37,6 @@ class Background(NamedTuple):
         return Background(frames, self.step, scale)
 
 
-class Patch(NamedTuple):
-    """How a tracklet that does not move looks, and where."""
-
-    corners: np.ndarray
-    pixels: np.ndarray
-
-
 def _pattern(picture: Image.Image, corners: np.ndarray | None = None) -> np.ndarray:
     """Free of brightness and contrast, so that the inner product of two is their correlation."""
     box = None if corners is None else tuple(corners.clip(0, picture.size * 2).tolist())
@@ -52,24 +45,22 @@ def _pattern(picture: Image.Image, corners: np.ndarray | None = None) -> np.ndar
     return unit_length(pixels - pixels.mean())
 
 
-def still_patch(tracklet: Tracklet) -> Patch | None:
-    """Of its clearest look, or None if the tracklet moves."""
-    boxes = tracklet.path[:, 1:]
+def is_still(boxes: np.ndarray) -> bool:
+    """`boxes` (n, 4) are a tracklet's."""
     low, high = np.quantile(boxes[:, :2] + boxes[:, 2:] / 2, [0.1, 0.9], axis=0)
-    if (high - low).max() > _STILL * np.median(boxes[:, 3]):
-        return None
-    _, box, _, _, crop = min(tracklet.looks, key=lambda look: look.hidden)
-    return Patch(np.r_[box[:2], box[:2] + box[2:]].round(), _pattern(crop.convert("L")))
+    return bool((high - low).max() <= _STILL * np.median(boxes[:, 3]))
 
 
-def is_object(patch: Patch | None, background: Background) -> bool:
+def is_object(box: np.ndarray, crop: Image.Image, background: Background) -> bool:
+    """For the clearest crop of a tracklet that is still."""
     frames = background.frames
-    if not patch or not frames or frames[-1][0] - frames[0][0] < _SECONDS:
+    if not frames or frames[-1][0] - frames[0][0] < _SECONDS:
         return False
-    corners = patch.corners / background.scale
+    corners = np.r_[box[:2], box[:2] + box[2:]].round() / background.scale
+    pattern = _pattern(crop.convert("L"))
 
     def share(some: Sequence[tuple[float, Image.Image]]) -> float:
-        return fmean(_pattern(frame, corners) @ patch.pixels > _ALIKE for _, frame in some)
+        return fmean(_pattern(frame, corners) @ pattern > _ALIKE for _, frame in some)
 
     # Whoever stood there for most of the time was still absent at the start or at the end.
     return share(frames[:2]) > 0 and share(frames[-2:]) > 0 and share(frames) >= _MOST_OF_THE_TIME

@@ -1,38 +1,26 @@
 """Cuts a tracker's boxes out of a video or a folder of frames, into CAMERA/TRACK/FRAME.jpg."""
 
-import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
+from tma_jax.data.crop_folders import BOXES_FILE
 from tma_jax.data.tracks import FRAMES_PER_TRACK, frames_in_order
 from tma_jax.errors import InputError, require_positive
-from tma_jax.features.compact import compact
-from tma_jax.features.extractors import describe_crops
 from tma_jax.files import staging_folder
 from tma_jax.progress import Progress, silent
 from tma_jax.video.alignment import in_video_frames, in_video_pixels
-from tma_jax.video.background import Background, Patch, is_object, still_patch
 from tma_jax.video.box_settings import BoxSettings
-from tma_jax.video.boxes import (
-    BOXES_FILE,
-    MOST_BAD,
-    PREVIEW_FILE,
-    Boxes,
-    read_boxes,
-    where,
-    write_boxes,
-)
+from tma_jax.video.boxes import MOST_BAD, Boxes, read_boxes, where, write_boxes
 from tma_jax.video.clocks import fit_clock, write_clock
-from tma_jax.video.detections import is_visible, pixel_corners
+from tma_jax.video.cropper import Cropper
+from tma_jax.video.detections import is_visible
 from tma_jax.video.extents import Extent, write_extents
 from tma_jax.video.frames import DEFAULT_FPS, Frame, frame_rate, frame_size, read_frames
-from tma_jax.video.preview import busiest_frame, with_boxes
+from tma_jax.video.preview import busiest_frame
 from tma_jax.video.subjects import of_wanted_classes
-from tma_jax.video.tracklets import Centre, Look, Tracklet, clearest, hidden_shares, with_look
 from tma_jax.video.yolo_labels import read_labels
 
 
@@ -42,6 +30,7 @@ class Cropped(NamedTuple):
     extents: list[Extent]
     images: int
     notes: list[str]  # what was assumed, left out or is in doubt
+    vectors: dict[str, np.ndarray]  # the short vector of each crop, by its file's digest
 
 
 def _visible(boxes: Boxes, size: tuple[int, int], source: Path) -> tuple[np.ndarray, list[str]]:
@@ -60,80 +49,7 @@ def _visible(boxes: Boxes, size: tuple[int, int], source: Path) -> tuple[np.ndar
     return visible, [f"Left out {found}"]
 
 
-class _Cropper:
-    """Takes a video's frames in turn, and saves each tracklet's crops as soon as it has ended."""
-
-    def __init__(self, boxes: Boxes, size: tuple[int, int], folder: Path, most: int):
-        self._boxes, self._size, self._folder, self._most = boxes, size, folder, most
-        self._corners = pixel_corners(boxes.corners, size)
-        self._open: dict[int, Tracklet] = {}
-        self._ended: list[tuple[Extent, Patch | None]] = []
-        self._centre, self._background = Centre(), Background()
-        self._numbers: dict[float, int] = {}
-        self.images, self.damaged = 0, list[int]()
-
-    def _end(self, track: int, tracklet: Tracklet) -> None:
-        for look in clearest(tracklet.looks, self._most):
-            file = self._folder / str(track) / f"{self._numbers[look.time]:06d}.jpg"
-            file.parent.mkdir(exist_ok=True)
-            look.crop.save(file, quality=95, subsampling=0)
-            self.images += 1
-        if tracklet.looks:
-            extent = Extent(str(track), self._numbers[tracklet.start], self._numbers[tracklet.end])
-            self._ended.append((extent, still_patch(tracklet)))
-
-    def _picture(self, frame: Frame) -> Image.Image | None:
-        if frame.picture:
-            with contextlib.suppress(InputError):  # One damaged file in a folder of frames.
-                picture = frame.picture()
-                # OpenCV gives a tracker every frame at the first size.
-                return picture if picture.size == self._size else picture.resize(self._size)
-        self.damaged.append(frame.number)
-        return None
-
-    def _look(self, time: float, picture: Image.Image, rows: np.ndarray, due: list[int]) -> None:
-        boxes, tracks = self._boxes.places[rows], self._boxes.tracks[rows].tolist()
-        crops = [picture.crop(tuple(corners)) for corners in self._corners[rows[due]]]
-        hidden, vectors = hidden_shares(boxes, self._size), compact(describe_crops(crops, "lomo"))
-        for n, vector, crop in zip(due, vectors, crops, strict=True):
-            tracklet, look = self._open[tracks[n]], Look(time, boxes[n], hidden[n], vector, crop)
-            self._centre = self._centre.plus(vector, new_track=not tracklet.looks)
-            ended, self._open[tracks[n]] = with_look(tracklet, look, self._centre.mean, self._most)
-            if ended:
-                self._end(tracks[n], ended)
-
-    def add(self, frame: Frame, rows: np.ndarray, *, preview: bool) -> None:
-        """`rows` are those of the frame's boxes."""
-        time, tracks = frame.seconds, self._boxes.tracks[rows].tolist()
-        self._numbers[time] = frame.number
-        for track, tracklet in list(self._open.items()):
-            if tracklet.is_lost(time, in_frame=track in tracks):
-                self._end(track, self._open.pop(track))
-        for track, box in zip(tracks, self._boxes.places[rows], strict=True):
-            self._open[track] = self._open.get(track, Tracklet()).with_box(time, box)
-        due = [n for n, track in enumerate(tracks) if self._open[track].needs_a_look(time)]
-        wanted = due or preview or self._background.is_due(time) or not frame.picture
-        if not wanted or not (picture := self._picture(frame)):
-            return
-        if self._background.is_due(time):
-            self._background = self._background.plus(time, picture)
-        if due:
-            self._look(time, picture, rows, due)
-        # An earlier frame stands in, in case the busiest one is damaged.
-        if preview or (due and not (self._folder / PREVIEW_FILE).exists()):
-            shown = with_boxes(picture, self._corners[rows], self._boxes.tracks[rows])
-            shown.save(self._folder / PREVIEW_FILE)
-
-    def finish(self) -> list[Extent]:
-        for track, tracklet in self._open.items():
-            self._end(track, tracklet)
-        return [
-            extent._replace(kind="object" * is_object(patch, self._background))
-            for extent, patch in self._ended
-        ]
-
-
-def _crop(frames: Iterable[Frame], boxes: Boxes, shown: np.ndarray, cropper: _Cropper) -> dict:
+def _crop(frames: Iterable[Frame], boxes: Boxes, shown: np.ndarray, cropper: Cropper) -> dict:
     """Returns the time of each frame up to that of the last box."""
     rows, seconds, last = np.flatnonzero(shown), {}, boxes.frames.max()
     runs = (rows[run] for run in frames_in_order(boxes.frames[rows], rows))
@@ -169,10 +85,12 @@ def write_crops(
     start: float | None = None,
     fps: float | None = None,
     settings: BoxSettings | None = None,
+    features: str = "lomo",
 ) -> Cropped:
     """Fills one camera's `folder`, wholly or not at all.
 
     `start` is the date of the first frame. Without `fps`, times come from the timestamps.
+    `features` names the descriptor by which the first stage decides who is who.
     """
     settings = settings or BoxSettings()
     require_positive(frames_per_track=frames_per_track, fps=fps)
@@ -200,8 +118,13 @@ def write_crops(
     with staging_folder(folder) as staging:
         frames = progress(read_frames(video, fps), "Cutting frames")
         numbered = (frame._replace(number=timeline.start + frame.number) for frame in frames)
-        cropper = _Cropper(boxes, size, staging, frames_per_track)
+        cropper = Cropper(boxes, size, staging, frames_per_track, features)
         seconds, extents = _crop(numbered, boxes, visible, cropper), cropper.finish()
+        if cropper.damaged and not extents:
+            raise InputError(
+                f"No box lies on a frame of {video} that can be decoded; {len(cropper.damaged)} "
+                "frames are damaged. Nothing was written."
+            )
         if damaged := cropper.damaged:
             notes.append(
                 f"Skipped {len(damaged)} frames that cannot be decoded; the first is {damaged[0]}. "
@@ -212,4 +135,4 @@ def write_crops(
         write_clock(staging, fit_clock(start, seconds))
         staging.replace(folder)
     tracks = len({extent.track for extent in extents})
-    return Cropped(len(boxes.frames), tracks, extents, cropper.images, notes)
+    return Cropped(len(boxes.frames), tracks, extents, cropper.images, notes, cropper.vectors)

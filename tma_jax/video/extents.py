@@ -5,17 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tma_jax.data.crop_folders import TRACKLETS_FILE
 from tma_jax.errors import InputError
-from tma_jax.video.boxes import TRACKLETS_FILE
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Extent(NamedTuple):
     track: str
     first_frame: int
     last_frame: int
-    kind: str = ""  # or "object"
+    kind: str = ""  # or "object", or "fragment"
+    # As in the first stage's `Verdict`. Version 1 has none of these.
+    person: int = -1
+    probability: float = 1.0
+    window: int = -1
 
 
 def write_extents(folder: Path, extents: Sequence[Extent]) -> None:
@@ -31,7 +35,7 @@ def read_extents(folder: Path) -> list[Extent]:
         return []
     try:
         stored = json.loads(file.read_bytes())
-        if (version := stored["format_version"]) == _VERSION:
+        if (version := stored["format_version"]) in (1, _VERSION):
             return [Extent(**fields) for fields in stored["tracklets"]]
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file} is damaged ({error!r}); run `tma crops` again.") from error

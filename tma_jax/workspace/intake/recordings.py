@@ -48,7 +48,7 @@ class Recording:
     def tracklet(self, track: str, part: int) -> tuple[StoredTracklet, np.ndarray | None]:
         if track not in self._extents or track not in self._rows or not self.clock:
             return StoredTracklet(), None
-        (_, first, last, kind), rows = self._extents[track][part], self._rows[track]
+        (_, first, last, kind, *_), rows = self._extents[track][part], self._rows[track]
         rows = rows[(self.boxes.frames[rows] >= first) & (self.boxes.frames[rows] <= last)]
         seconds = (self.clock.start or 0) + self.clock.seconds(self.boxes.frames[rows])
         start, end = (first, last) if self.clock.start is None else seconds[[0, -1]].tolist()

@@ -20,7 +20,7 @@ from tma_jax.storage.own_crops import put_crop
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import OBJECT, Image, StoredTracklet, box_text
 from tma_jax.storage.store import Store
-from tma_jax.video.background import Background, is_object, still_patch
+from tma_jax.video.background import Background, is_object, is_still
 from tma_jax.video.tracklets import Tracklet, clearest
 from tma_jax.workspace.intake.deliveries import require_room
 from tma_jax.workspace.intake.descriptions import as_bytes
@@ -91,7 +91,10 @@ def store_track(camera: Camera, records: Records, track: LiveTrack, *, ended: bo
         stored.add(look.time)
     track.stored_at = time.monotonic()
     path, lease = track.tracklet.path, 0 if ended else time.time() + LEASE
-    kind = OBJECT if looks and is_object(still_patch(track.tracklet), camera.background) else ""
+    kind = ""
+    if looks and is_still(path[:, 1:]):
+        best = min(looks, key=lambda look: look.hidden)
+        kind = OBJECT if is_object(best.box, best.crop, camera.background) else ""
     row = StoredTracklet(track.number, None, 1, kind, path[0, 0], path[-1, 0], lease)
     records.put_tracklet(row, stored_path(path))
 
