@@ -18,7 +18,9 @@ from tma_jax.video.clocks import fit_clock, write_clock
 from tma_jax.video.cropper import Cropper
 from tma_jax.video.detections import is_visible
 from tma_jax.video.extents import Extent, write_extents
+from tma_jax.video.footage_file import Footage, write_footage
 from tma_jax.video.frames import DEFAULT_FPS, Frame, frame_rate, frame_size, read_frames
+from tma_jax.video.marks import footage_marks
 from tma_jax.video.preview import busiest_frame
 from tma_jax.video.subjects import of_wanted_classes
 from tma_jax.video.yolo_labels import read_labels
@@ -86,11 +88,13 @@ def write_crops(
     fps: float | None = None,
     settings: BoxSettings | None = None,
     features: str = "lomo",
+    marks: list[str] | None = None,
 ) -> Cropped:
     """Fills one camera's `folder`, wholly or not at all.
 
     `start` is the date of the first frame. Without `fps`, times come from the timestamps.
-    `features` names the descriptor by which the first stage decides who is who.
+    `features` names the descriptor by which the first stage decides who is who. `marks`
+    are the video's `footage_marks`, if they are at hand.
     """
     settings = settings or BoxSettings()
     require_positive(frames_per_track=frames_per_track, fps=fps)
@@ -133,6 +137,8 @@ def write_crops(
         write_boxes(staging / BOXES_FILE, boxes)
         write_extents(staging, extents)
         write_clock(staging, fit_clock(start, seconds))
+        sources = str(video.resolve()), str(boxes_file.resolve())
+        write_footage(staging, Footage(marks or footage_marks(video), *sources, fps))
         staging.replace(folder)
     tracks = len({extent.track for extent in extents})
     return Cropped(len(boxes.frames), tracks, extents, cropper.images, notes, cropper.vectors)
