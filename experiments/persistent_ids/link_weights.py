@@ -238,7 +238,7 @@ def link_pool(weights: Weights, labelled: Labelled, rng: Random) -> tuple:
     sizes, shares = np.bincount(groups)[groups], _shares(groups, own)[groups, own]
     right = 2 * (np.rint(shares * sizes) - 1) >= sizes - 1
     for rows, candidates, odds in held_out_scores(
-        weights, gallery, groups, np.flatnonzero(sizes > 1)
+        weights, gallery, groups, np.arange(len(groups)), np.flatnonzero(sizes > 1)
     ):
         members.append((odds, candidates == groups[rows, None], right[rows]))
     found = np.full(len(people), -1)

@@ -157,7 +157,7 @@ def test_a_delivery_may_grow(identify, tmp_path):
 
 
 def test_a_small_delivery_to_a_large_workspace_is_linked_alone(tma, tmp_path, monkeypatch):
-    monkeypatch.setattr(linking, "LARGE_POOL", 100)
+    monkeypatch.setattr(linking, "YOUNG", 25)
     truth = [day(tmp_path / "monday", 0)]
     truth += [draw_scene(2, first_identity=13, shots=3, time=0.2).save_tracks(tmp_path / "late", 3)]
     command = "identify", "--workspace", tmp_path / "work", "--out", tmp_path / "ids.csv"

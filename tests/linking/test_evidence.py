@@ -221,4 +221,5 @@ def test_agglomeration_never_breaks_a_constraint(seed):
     links = agglomerate(shipped_weights(), gallery_of(site, everyone, everyone, 0), everyone, new)
     groups = joined(everyone, links.made, 0)
     assert groups.max() < 18 and (groups[apart[:, 0]] != groups[apart[:, 1]]).all()
-    assert np.bincount(groups, named[:, 0]).max() <= 1 and np.bincount(groups, ~new).max() <= 1
+    assert np.bincount(groups, named[:, 0]).max() <= 1
+    assert np.bincount(groups, new)[np.bincount(groups) > 1].all()

@@ -119,14 +119,15 @@ def test_ids_last_through_more_data_a_new_model_and_a_file(tmp_path):
     assert evaluate_identities(ids, np.r_[people, more]).f1 > 0.9
 
 
-def test_newcomers_join_their_people_and_merge_no_earlier_ids(monkeypatch):
-    monkeypatch.setattr(linking, "LARGE_POOL", 100)
+def test_newcomers_join_their_people_and_split_no_earlier_ids(monkeypatch):
+    monkeypatch.setattr(linking, "YOUNG", 25)
     features, people, tracks = tracked(150, noise=1.3)
     adapter, before = identified(features, tracks)
     later, more, numbers = tracked(20, visits=2, first=140, noise=1.3, seed=1)
     adapter.add_batch(later, tracks=numbers)
     ids = adapter.identify().identity
-    np.testing.assert_array_equal(ids[: len(features)], before.identity)
+    np.testing.assert_array_equal(ids[: len(features)], ids[before.identity])
+    assert np.mean(ids[: len(features)] == before.identity) > 0.98
     ids = ids[len(features) :]
     assert np.mean(np.r_[people, more][ids] == more) > 0.9
     assert np.mean((ids < len(features)) == (more < 150)) > 0.8

@@ -24,6 +24,8 @@ class Site(NamedTuple):
     continuity: Pairs  # with the likelihood ratio of each, less 1
     traits: np.ndarray  # (tracklets, traits): what a person cannot have twice, such as a name
     pretrained: bool  # whether the vectors come from a projection that was fitted on people
+    # (entries, 2): a tracklet, and a window in which the first stage kept its group from all others
+    windows: np.ndarray = np.zeros((0, 2), int)
 
 
 class Gallery(NamedTuple):

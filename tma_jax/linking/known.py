@@ -9,9 +9,10 @@ from tma_jax.linking.cues import Groups
 from tma_jax.linking.gallery import FOLDS, Gallery, Site, fit_gallery, score
 from tma_jax.linking.metric import Scatter
 from tma_jax.linking.model import decide, shipped_weights
+from tma_jax.linking.scope import latest_of_each
 from tma_jax.linking.tracklets import Pairs, Tracklets
 
-MAX_KNOWN, _TRACKLETS_PER_PERSON = 20_000, 20
+MAX_KNOWN = 20_000
 _NONE = Pairs()
 Ranking = dict[int, float]  # IDs with their probabilities, the likeliest first
 
@@ -88,9 +89,7 @@ def fit_known(
 
 def worth_keeping(people: np.ndarray, named: Sequence[int]) -> np.ndarray:
     """The places of each person's latest tracklets, MAX_KNOWN in all, and named people first."""
-    order = np.argsort(people, kind="stable")
-    later = np.searchsorted(people[order], people[order], "right") - np.arange(len(order))
-    kept = np.sort(order[later <= _TRACKLETS_PER_PERSON])
+    kept = latest_of_each(people)
     return np.sort(kept[np.argsort(np.isin(people[kept], named), kind="stable")][-MAX_KNOWN:])
 
 

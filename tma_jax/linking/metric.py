@@ -32,6 +32,9 @@ class Scatter(NamedTuple):
         residuals = (residuals * shares[groups, None] ** 0.5)[sizes[groups] > 1]
         return cls(residuals.T @ residuals, float(shares @ (sizes - 1)))
 
+    def plus(self, other: "Scatter") -> "Scatter":
+        return Scatter(self.matrix + other.matrix, self.degrees + other.degrees)
+
     def in_links(self) -> np.ndarray:
         """Scaled so that each degree of freedom weighs as much as the identity matrix."""
         return self.matrix * float(self.degrees * len(self.matrix) / (np.trace(self.matrix) or 1))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from tma_jax.identity.ids import LEAST_LINK, MIN_PROBABILITY
 from tma_jax.identity.log import pair_keys
@@ -16,7 +17,9 @@ from tma_jax.linking.gallery import FOLDS, Gallery, Observer, Site, fit_gallery,
 from tma_jax.linking.model import Weights, as_member, decide
 from tma_jax.linking.tracklets import Pairs
 
-_WORTH_LISTING = 0.01
+# Pairs that stay apart are listed from this probability up, and the likeliest few in any case.
+_WORTH_LISTING, _ALWAYS_LISTED = 0.01, 500
+_BELOW_LINKS = 0.99 * LEAST_LINK
 _LEVELS = (0.9, 0.7, 0.5, LEAST_LINK)
 # The metric learns from links of the first probability, and transit times from the second.
 _SURE, _LOOSE = 0.6, 0.3
@@ -47,6 +50,18 @@ def disjoint(pairs: np.ndarray) -> np.ndarray:
     return np.array(rows, int)
 
 
+def _kept_apart(
+    site: Site, groups: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
+    """For pairs of groups, whether the first stage has weighed them in one window."""
+    if not len(site.windows):
+        return np.zeros(len(first), bool)
+    entries = groups[site.windows[:, 0]], np.unique(site.windows[:, 1], return_inverse=True)[1]
+    shape = groups.max() + 1, len(site.windows)
+    seen_in = scipy.sparse.csr_array((np.ones(len(site.windows)), entries), shape)
+    return (seen_in[first] * seen_in[second]).sum(axis=1) > 0
+
+
 def _likeliest_pairs(
     weights: Weights,
     gallery: Gallery,
@@ -54,11 +69,9 @@ def _likeliest_pairs(
     new: np.ndarray,
     observe: Observer | None,
 ) -> Pairs:
-    """Of groups, best first. One of each two holds only `new` tracklets."""
-    earlier = np.bincount(groups, ~new) > 0
-    if not len(queries := np.flatnonzero(~earlier)):
-        return Pairs()
-    scores = score(weights, gallery, groups, queries, np.ones(len(earlier), bool))
+    """Of groups, best first. One of each two holds a `new` tracklet."""
+    queries = np.unique(groups[new])
+    scores = score(weights, gallery, groups, queries, np.ones(groups.max() + 1, bool))
     if observe:
         observe(groups, queries, scores)
     row, column = np.nonzero(scores.evidence.allowed)
@@ -66,8 +79,11 @@ def _likeliest_pairs(
     # Most pairs are scored from both sides, under two folds' metrics.
     _, firsts, index = np.unique(pair_keys(*pairs.T), return_index=True, return_inverse=True)
     odds = np.bincount(index, scores.log_odds[row, column]) / np.bincount(index)
-    found = Pairs(pairs[firsts], decide(odds[:, None])[:, 0])
-    return found.take(np.argsort(-odds, kind="stable")[: np.sum(found.values >= _WORTH_LISTING)])
+    pairs, chances = pairs[firsts], decide(odds[:, None])[:, 0]
+    # Those stay apart, but a question may still be asked about them.
+    chances[_kept_apart(gallery.site, groups, *pairs.T)] *= _BELOW_LINKS
+    count = max(np.sum(chances >= _WORTH_LISTING), _ALWAYS_LISTED)
+    return Pairs(pairs, chances).take(np.lexsort((-odds, -chances))[:count])
 
 
 def agglomerate(
@@ -79,7 +95,7 @@ def agglomerate(
 ) -> Links:
     """Merges the groups of `start`, surest first, and scores them again after each pass.
 
-    Two groups that both hold a tracklet that is not `new` stay apart.
+    Of two groups that merge, one holds a `new` tracklet.
     """
     _, leaders, groups = np.unique(start, return_index=True, return_inverse=True)
     made, found = Pairs(), _likeliest_pairs(weights, gallery, groups, new, observe)
@@ -96,7 +112,7 @@ def agglomerate(
             leaders, found = leaders[kept], _likeliest_pairs(weights, gallery, groups, new, observe)
             if np.sum(found.values >= level) < len(leaders) / 50:
                 break  # A few stragglers can wait for the next level.
-    return Links(made, Pairs(leaders[found.pairs], found.values.clip(max=0.99 * LEAST_LINK)))
+    return Links(made, Pairs(leaders[found.pairs], found.values.clip(max=_BELOW_LINKS)))
 
 
 def gallery_of(site: Site, groups: np.ndarray, loose: np.ndarray, seed: int) -> Gallery:
@@ -123,32 +139,47 @@ def rounds(
 
 
 def held_out_scores(
-    weights: Weights, gallery: Gallery, groups: np.ndarray, wanted: np.ndarray
+    weights: Weights, gallery: Gallery, groups: np.ndarray, units: np.ndarray, wanted: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Takes the `wanted` tracklets out of their groups, a few of each at a time, and scores them
-    like newcomers. Gives some of them, their candidates' groups, and the log-odds of those."""
-    count = groups.max() + 1
-    order = wanted[np.lexsort((np.random.default_rng(0).random(len(wanted)), groups[wanted]))]
-    for held in (order[part::_HELD_OUT_PARTS] for part in range(min(_HELD_OUT_PARTS, len(order)))):
-        labels = groups.copy()
-        labels[held] = count + np.arange(len(held))
-        names, labels = np.unique(labels, return_inverse=True)
-        if names[0] < count:
-            traits = gallery.site.traits.copy()
-            traits[held] = False  # They are its group's, and would bar it from that very group.
-            asked = gallery._replace(site=gallery.site._replace(traits=traits))
-            scores = score(weights, asked, labels, labels[held], names < count)
-            yield held, names[scores.groups], scores.log_odds
+    """Takes units out of their groups, a few of each at a time, and scores them like newcomers.
+
+    A unit is a local person, or a single tracklet. Each is numbered from 0, and lies in one group.
+
+    Yields:
+        Some of the `wanted` tracklets, their candidates' groups, and the log-odds of those.
+    """
+    count, site = groups.max() + 1, gallery.site
+    leaders = wanted[np.unique(units[wanted], return_index=True)[1]]
+    order = leaders[np.lexsort((np.random.default_rng(0).random(len(leaders)), groups[leaders]))]
+    for part in range(min(_HELD_OUT_PARTS, len(order))):
+        held = np.isin(units, units[order[part::_HELD_OUT_PARTS]])
+        names, labels = np.unique(np.where(held, count + units, groups), return_inverse=True)
+        if names[0] >= count:
+            continue
+        # The traits are its group's, and would bar it from that very group.
+        asked = gallery._replace(site=site._replace(traits=site.traits & ~held[:, None]))
+        rows = wanted[held[wanted]]
+        queries, query = np.unique(labels[rows], return_inverse=True)
+        scores = score(weights, asked, labels, queries, names < count)
+        candidates, odds = names[scores.groups][query], scores.log_odds[query]
+        others = np.nonzero((candidates != groups[rows, None]) & (candidates < count))
+        barred = _kept_apart(site, groups, groups[rows[others[0]]], candidates[others])
+        odds[others] = np.where(barred, -np.inf, odds[others])
+        yield rows, candidates, odds
 
 
 def stated_probabilities(
-    weights: Weights, gallery: Gallery, groups: np.ndarray, wanted: np.ndarray
+    weights: Weights, gallery: Gallery, groups: np.ndarray, units: np.ndarray, wanted: np.ndarray
 ) -> np.ndarray:
-    """For each `wanted` tracklet the probability of its own group, or if alone, of someone new."""
-    chances, alone = np.ones(len(groups)), np.bincount(groups)[groups] == 1
-    for held, candidates, odds in held_out_scores(weights, gallery, groups, wanted):
+    """For each `wanted` tracklet, the probability that its unit belongs with the rest of its group.
+
+    For a tracklet that is alone it is that of someone new. A larger unit that is alone gets 1.
+    """
+    chances, sizes = np.ones(len(groups)), np.bincount(groups)[groups]
+    asked = wanted[(sizes == 1)[wanted] | (np.bincount(units)[units] < sizes)[wanted]]
+    for held, candidates, odds in held_out_scores(weights, gallery, groups, units, asked):
         own = candidates == groups[held, None]
         belongs = np.sum(decide(as_member(weights, odds, own)) * own, axis=1)
         belongs[~own.any(axis=1)] = MIN_PROBABILITY  # All that is known is that it was linked.
-        chances[held] = np.where(alone[held], 1 - decide(odds).sum(axis=1), belongs)
+        chances[held] = np.where(sizes[held] == 1, 1 - decide(odds).sum(axis=1), belongs)
     return chances[wanted]

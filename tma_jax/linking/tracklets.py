@@ -53,6 +53,13 @@ class Tracklets(NamedTuple):
         """Two times compare only on one clock. Frame numbers start again in each delivery."""
         return np.where(is_date(self.times), DATES, self.deliveries)
 
+    def renumbered(self) -> "Tracklets":
+        """With cameras and deliveries numbered from 0, without gaps."""
+        return self._replace(
+            cameras=np.unique(self.cameras, return_inverse=True)[1],
+            deliveries=np.unique(self.deliveries, return_inverse=True)[1],
+        )
+
     def plus(self, later: "Tracklets") -> "Tracklets":
         return Tracklets._make(map(np.concatenate, zip(self, later, strict=True)))
 
@@ -71,6 +78,11 @@ class Pairs(NamedTuple):
 
     def take(self, index: np.ndarray) -> "Pairs":
         return Pairs(self.pairs[index], self.values[index])
+
+    def distinct(self) -> "Pairs":
+        """Each pair once, with its last value."""
+        lasts = np.unique(pair_keys(*self.pairs[::-1].T), return_index=True)[1]
+        return self.take(np.sort(len(self.pairs) - 1 - lasts))
 
     def among(self, place: np.ndarray) -> "Pairs":
         """Numbered by each tracklet's `place`, and without those whose place is -1."""

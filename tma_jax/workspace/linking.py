@@ -10,10 +10,13 @@ from tma_jax.linking.assignment import NO_ID, Assignment, inside, merge_order, w
 from tma_jax.linking.gallery import Site
 from tma_jax.linking.metric import Scatter
 from tma_jax.linking.tracklets import Pairs, Tracklets
+from tma_jax.numerics.compiled import blocks, pad_to
 from tma_jax.progress import Progress
 from tma_jax.storage.records import Records
 from tma_jax.workspace.holdings import Holdings, OpenStore, store_assignment
 from tma_jax.workspace.intake.descriptions import Descriptor, describe_all
+
+_READ_AT_ONCE = 10_000
 
 
 def is_due(records: Records) -> bool:
@@ -25,19 +28,31 @@ def is_due(records: Records) -> bool:
 
 def _site(store: OpenStore, held: Holdings) -> Site | None:
     """The IDs that the user has dismissed get no vectors, so nobody is linked to them."""
-    wanted = held.numbers[~np.isin(held.ids, held.ids[held.column("dismissed", bool)])]
+    wanted = ~np.isin(held.ids, held.ids[held.column("dismissed", bool)])
+    times = middles(held.column("first_time"), held.column("last_time"))
+    columns = held.cameras, held.column("delivery", int), times
+    parts, scatter = [], None
     with store.reading() as records:
         descriptor = Descriptor.of(store, records)
-        _, numbers, vectors = records.descriptions(wanted.tolist(), descriptor.key)
-    if not len(numbers):
+        for block in blocks(len(times), _READ_AT_ONCE):  # All crops at once could fill the memory.
+            numbers = held.numbers[block]
+            _, owned_by, vectors = records.descriptions(
+                numbers[wanted[block]].tolist(), descriptor.key
+            )
+            owners = numbers.searchsorted(owned_by)
+            parts.append(Tracklets.of(vectors, owners, *(column[block] for column in columns)))
+            if len(vectors):
+                own = Scatter.within(vectors, owners)
+                scatter = own if scatter is None else scatter.plus(own)
+    if scatter is None:
         return None
-    owners = held.numbers.searchsorted(numbers)
-    times = middles(held.column("first_time"), held.column("last_time"))
+    width = len(scatter.matrix)
+    parts = [part._replace(means=pad_to(part.means, part.size, width)) for part in parts]
     return Site(
-        Tracklets.of(vectors, owners, held.cameras, held.column("delivery", int), times),
-        Scatter.within(vectors, owners),
+        Tracklets._make(map(np.concatenate, zip(*parts, strict=True))),
+        scatter,
         apart=Pairs(),
-        continuity=held.box_evidence[1],
+        continuity=Pairs(),
         traits=np.zeros((len(times), 0), bool),
         pretrained=descriptor.pretrained,
     )
