@@ -85,17 +85,24 @@ def bfloat16() -> dict[str, float]:
     samples, weights = read_samples(data_folder("viper")), dinov2.load_weights()
     pixels = np.stack([resized(open_image(path), dinov2.IMAGE_SIZE) for path in samples.paths])
 
-    def results(half: bool) -> dict:
+    def measured(half: bool) -> tuple[dict, float]:
         batches = progress_bar(blocks(len(pixels), pictures_at_once()), "Computing dinov2")
+        started = time.perf_counter()
         rows = [
             np.asarray(over_devices(dinov2.describe, weights, pixels[batch], count=8, half=half))
             for batch in batches
         ]
+        seconds = time.perf_counter() - started
         described = dataclasses.replace(samples, features=np.concatenate(rows))
-        return run_benchmark(described, Experiment(protocol=Protocol(trials=TRIALS.value)))
+        return run_benchmark(described, Experiment(protocol=Protocol(trials=TRIALS.value))), seconds
 
-    halved, exact = results(True), results(False)
-    return {"float32_rank1": exact["stages"][-1]["rank1"]} | compare(halved, exact)._asdict()
+    (halved, seconds), (exact, float32_seconds) = measured(True), measured(False)
+    return {
+        "seconds": seconds,  # of describing, with its compilation
+        "float32_seconds": float32_seconds,
+        "float32_rank1": exact["stages"][-1]["rank1"],
+        **compare(halved, exact)._asdict(),
+    }
 
 
 def identify() -> dict[str, float]:
@@ -128,9 +135,8 @@ def run() -> None:
         raise InputError("Pass --data_root, or --market for the part identify.")
     device = jax.devices()[0].device_kind
     write_json(output("accelerator.json"), {"device": device, "rows": rows})
-    seconds = {name: row["seconds"] for name, row in rows.items() if "seconds" in row}
-    if seconds:
-        plot_bars(output("accelerator.png"), seconds, f"Seconds on {device}")
+    seconds = {name: row["seconds"] for name, row in rows.items()}
+    plot_bars(output("accelerator.png"), seconds, f"Seconds on {device}")
 
 
 if __name__ == "__main__":
