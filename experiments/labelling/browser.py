@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -118,8 +118,14 @@ def answers_given(page: Any) -> int:
     return int(page.inner_text("#answers").replace(",", ""))
 
 
+def true_keys(people: Sequence[Any]) -> str:
+    """The keys that answer a question, given whom its probe and its candidates show."""
+    same = [str(place) for place, person in enumerate(people) if place and person == people[0]]
+    return "".join([*same, "s"]) if same else "d"
+
+
 def answer_until(page: Any, truth: Mapping[str, str], answers: int) -> None:
-    """Judges the framed candidate by keyboard, up to `answers` in all or until none is left."""
+    """Judges all candidates by keyboard, until there are `answers` or no question is left."""
     hurry(page)
     while answers_given(page) < answers:
         if not (names := shown(page)):
@@ -127,4 +133,4 @@ def answer_until(page: Any, truth: Mapping[str, str], answers: int) -> None:
             settle(page)
             if not (names := shown(page)):
                 return
-        press(page, "s" if truth[names[0]] == truth[names[1]] else "d")
+        press(page, true_keys([truth[name] for name in names]))

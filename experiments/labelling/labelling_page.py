@@ -33,7 +33,7 @@ def viper(folder: Path) -> dict[str, Any]:
             browser.open_page(running[1]) as page,
         ):
             browser.answer_until(page, truth, answers)
-            shown = {name: page.inner_text(f"#{name}") for name in ("answers", "settled", "payoff")}
+            shown = {name: page.inner_text(f"#{name}") for name in ("answers", "people-count")}
             if answers == 1000:
                 running[0].terminate()
                 running[0].wait()
@@ -62,8 +62,10 @@ def latency(folder: Path) -> dict[str, Any]:
         first_start = time.perf_counter() - started
         browser.hurry(page)
         for _ in range(KEYS):
-            probe, candidate, *_ = (truth[Path(name).parts[:2]] for name in browser.shown(page))
-            waits.append(page.evaluate(_TIME_A_KEY, "s" if probe == candidate else "d"))
+            people = [truth[Path(name).parts[:2]] for name in browser.shown(page)]
+            keys = browser.true_keys(people)
+            browser.press(page, keys[:-1])
+            waits.append(page.evaluate(_TIME_A_KEY, keys[-1]))
             # A pause of two seconds starts an update, which then runs beside the next answers.
             time.sleep(0.3 if len(waits) % 50 != 1 else PAUSE)
         models = open_workspace(folder / "work").holdings().book.models_made

@@ -1,40 +1,56 @@
-"""How much of the gain from labelling has come in when the page first says "You could stop".
+"""How much of the gain from labelling has come in when the page first says that one could stop.
 
 Needs --market, --ward or both. The answers come from the labels. The whole gain is that of
-answering until no question is left. The tracks are linked after every eight answers, as the page
+answering until no question is left. The tracks are linked after every eight questions, as the page
 does in a pause.
 """
 
+import itertools
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from experiments.common import launch, output, show
 from experiments.labelling.audit import varied_sites
 from experiments.persistent_ids.site_data import Site
-from experiments.persistent_ids.sites import answer, identified, true_people
-from tma_jax import InputError
+from experiments.persistent_ids.sites import identified, true_people
+from tma_jax import InputError, Workspace
 from tma_jax.benchmark.results import write_json
+from tma_jax.data.pairs import DIFFERENT, SAME
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.evaluation.plots import plot_curves
-from tma_jax.labelling.summary import Summary
+from tma_jax.labelling import questions, summary
+from tma_jax.storage.rows import Image
+from tma_jax.workspace.corrections.conflicts import MERGE
 
 _STEP = 8
 
 
+def answered(
+    workspace: Workspace, person_in: Callable[[Image], Any], link_every: int = _STEP
+) -> Iterator[dict[str, Any]]:
+    """The page's status at first, and after each of its questions has been answered truly."""
+    for number in itertools.count(1):
+        yield summary.status(workspace.holdings())
+        if not (asked := questions.question(workspace)):
+            return
+        probe = person_in(asked.probe)
+        votes = {x.id: SAME if person_in(x) == probe else DIFFERENT for x in asked.candidates}
+        questions.answer(workspace, f"{summary.ASKED}-{number}", asked.probe.id, votes, MERGE)
+        if not number % link_every:
+            workspace.link()
+
+
 def labelling(site: Site) -> list[tuple[int, float, float, bool]]:
-    """The number of answers, the precision, the F1, and whether the advice is to stop."""
+    """The number of questions, the precision, the F1, and whether the advice is to stop."""
+    truth, rows = {(track.camera, track.name): track.person for track in site}, []
     with tempfile.TemporaryDirectory() as folder:
         workspace, _ = identified([site], Path(folder))
-        summary, held = Summary(workspace), workspace.holdings()
-        people = true_people(site, [(one.camera, one.track) for one in held.tracklets])
-        rows: list[tuple[int, float, float, bool]] = []
-        while not rows or len(held.answers) > rows[-1][0]:
-            found = evaluate_identities(held.ids, people)
-            stop = summary.status()["payoff"].startswith("You could stop")
-            rows.append((len(held.answers), found.precision, found.f1, stop))
-            answer(workspace, site, len(held.answers) + _STEP)
-            workspace.link()
-            held = workspace.holdings()
+        people = true_people(site, [(x.camera, x.track) for x in workspace.holdings().tracklets])
+        for number, status in enumerate(answered(workspace, lambda x: truth[x.camera, x.track])):
+            found = evaluate_identities(workspace.holdings().ids, people)
+            rows.append((number, found.precision, found.f1, status["could_stop"]))
     return rows
 
 
@@ -46,7 +62,7 @@ def run() -> None:
         at = next((place for place, row in enumerate(rows) if row[-1]), -1)
         curves[name], gain = (counts, f1), f1[-1] - f1[0]
         results[name] = {
-            "answers": [0, counts[at], counts[-1]],
+            "questions": [0, counts[at], counts[-1]],
             "f1": [f1[0], f1[at], f1[-1]],
             "share_of_gain": (f1[at] - f1[0]) / gain if gain > 0 else 1.0,
             "first_and_least_precision": [precisions[0], min(precisions)],
@@ -56,7 +72,7 @@ def run() -> None:
         raise InputError("Pass --market, --ward or both.")
     write_json(output("stopping.json"), results)
     plot_curves(
-        output("stopping.png"), curves, xlabel="Answers", ylabel="Pairwise F1", title="Labelling"
+        output("stopping.png"), curves, xlabel="Questions", ylabel="Pairwise F1", title="Labelling"
     )
 
 

@@ -67,7 +67,8 @@ def test_identify_reports_the_doubtful_people_first(tma, tmp_path):
         tmp_path / "ids.csv",
     )
     text = (tmp_path / "ids.html").read_text()
-    assert text.count("<figure") == len((tmp_path / "ids.csv").read_text().splitlines()) - 1
+    own = text.count("<figure") - text.count('<figure class="suggested')
+    assert own == len((tmp_path / "ids.csv").read_text().splitlines()) - 1
     least = [int(x) for x in re.findall(r"least sure track has a probability of (\d+)", text)]
     assert least == sorted(least) and least[0] < least[-1]
 

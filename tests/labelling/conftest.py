@@ -10,7 +10,6 @@ from experiments.labelling import browser
 from tma_jax import open_workspace
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.labelling.server import create_app
-from tma_jax.labelling.summary import Summary
 from tma_jax.labelling.updater import Updater
 from tma_jax.storage.rows import Answer
 
@@ -48,7 +47,7 @@ class Site:
     def __init__(self, template, folder):
         self.workspace = open_workspace(shutil.copytree(template, folder) / "work")
         self.updater, self.folder = Updater(self.workspace), self.workspace.folder
-        self.app = create_app(self.workspace, Summary(self.workspace), self.updater)
+        self.app = create_app(self.workspace, self.updater)
         self.client = self.app.test_client()
 
     @property

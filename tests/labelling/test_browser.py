@@ -39,19 +39,20 @@ def test_labelling_through_the_page_survives_a_kill_and_improves_the_model(
         browser.press(page, "z")
         assert (browser.shown(page), browser.answers_given(page)) == (first, 0)
         browser.answer_until(page, truth, 15)
+        given = browser.answers_given(page)
         process.kill()
         process.wait()
         page.wait_for_selector("#error:has-text('does not answer')")
         with browser.server(folder, port=urllib.parse.urlsplit(address).port) as (process, _):
             page.wait_for_selector("#error", state="hidden")
             browser.settle(page)
-            assert browser.answers_given(page) == 15
+            assert browser.answers_given(page) == given >= 15
             page.set_viewport_size({"width": 375, "height": 667})
             assert page.evaluate("document.documentElement.scrollWidth") <= 375
             browser.answer_until(page, truth, 300)
             assert page.is_visible("#done")
             assert int(page.inner_text("#people-count")) == 40
-            assert "now there are 40" in page.inner_text("#gained")
+            assert "is now 40 people" in page.inner_text("#gained")
             assert f"tma identify --workspace {folder}" in page.inner_text("#command")
             process.terminate()
             assert process.wait() == 0

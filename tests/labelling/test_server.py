@@ -8,7 +8,6 @@ from tma_jax import open_workspace
 from tma_jax.data import read_samples
 from tma_jax.labelling import server
 from tma_jax.labelling.server import MAX_REQUEST_BYTES, create_app
-from tma_jax.labelling.summary import Summary
 from tma_jax.labelling.updater import Updater
 
 ANSWER = {"action": "a", "answer": "same", "probe": 1, "candidates": [41]}
@@ -17,7 +16,7 @@ ANSWER = {"action": "a", "answer": "same", "probe": 1, "candidates": [41]}
 def open_client(folder, images, **options):
     workspace = open_workspace(folder, **options)
     workspace.add(images)
-    return create_app(workspace, Summary(workspace), Updater(workspace)).test_client()
+    return create_app(workspace, Updater(workspace)).test_client()
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +62,8 @@ def test_only_the_workspaces_images_are_served(client):
         {"probe": "1"},
         {"candidates": []},
         {"candidates": [1]},
+        {"rejected": [41]},
+        {"decided": "perhaps"},
         {"candidates": [41, 999]},
         {"candidates": [[41]]},
         {"action": "x" * MAX_REQUEST_BYTES},
@@ -79,9 +80,9 @@ def test_bad_requests_record_nothing(client, change):
 def test_a_retry_counts_once_and_undo_takes_back_its_own_action(client):
     for body in (ANSWER, ANSWER, ANSWER | {"action": "b", "answer": "unsure", "probe": 2}):
         status = client.post("/api/answer", json=body).json["status"]
-    assert (status["answers"], status["people_matched"]) == (2, 1)
+    assert (status["answers"], status["people"]) == (2, 79)
     state = client.post("/api/undo", json={"action": "a"}).json
-    assert (state["status"]["answers"], state["status"]["people_matched"]) == (1, 0)
+    assert (state["status"]["answers"], state["status"]["people"]) == (1, 80)
     assert state["question"]["probe"]["id"] == 1
 
 
@@ -114,5 +115,5 @@ def test_the_command_links_only_if_it_is_given_an_option(copy_site, tma, monkeyp
 
 
 def test_tracks_without_times_have_no_timeline(client):
-    person = client.get("/api/people").json["people"][0]
+    person = client.get("/api/people?search=person").json["people"][0]
     assert (person["timelines"], person["tracks"][0]["when"]) == ([], "")

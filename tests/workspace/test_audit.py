@@ -5,11 +5,6 @@ import pytest
 
 from tma_jax import InputError
 from tma_jax.evaluation import audit, evaluate_identities
-from tma_jax.identity import Log, People, Source
-from tma_jax.labelling.summary import Summary
-from tma_jax.linking.questions import expected_errors
-from tma_jax.linking.tracklets import Pairs
-from tma_jax.storage.rows import Answer
 from tma_jax.workspace.corrections import audits
 
 
@@ -85,8 +80,8 @@ def test_an_audit_of_unsure_answers_gives_no_figure_and_the_last_one_stays(site,
     site.deliver(site.rows([*range(15)] * 4))
     workspace = site.open()
     held = workspace.holdings()
-    for tracks in list(held.members.values())[:confirmed]:
-        workspace.join(held.numbers[tracks].tolist())
+    for person in list(held.members)[:confirmed]:
+        workspace.confirm(f"person_{person}")
     assert workspace.audit(lambda *_: None) is None
     assert "no figure" in audits.summary(workspace.holdings())
     found = workspace.audit(truthful(site))
@@ -98,27 +93,3 @@ def test_an_audit_of_ids_without_links_states_no_precision(site):
     site.deliver(site.rows(range(25)))
     site.open().audit(truthful(site))
     assert "%" not in audits.summary(site.open().holdings())
-
-
-def test_progress_survives_a_restart_until_new_tracks_come(site):
-    def summary():
-        return Summary(site.open())
-
-    site.deliver(site.rows([*range(10)] * 2))
-    with (first := summary()).answering():
-        site.open().answer([Answer("a", "a", 1, 31, -1)])
-    gained = first.status()["gained"]
-    assert "Your 1 answer added 0 missing links, removed 1 wrong link" in gained
-    assert summary().status()["gained"] == gained
-    site.deliver(site.rows([3]), "later")
-    assert "latest 0 answers, of 1 in all" in summary().status()["gained"]
-
-
-def test_the_expected_errors_are_the_doubts_times_the_pairs_at_stake():
-    # Tracks 0, 1 and 2 form a chain. Two links suggest that track 3 belongs to it too.
-    links = Pairs(np.array([[0, 1], [1, 2], [0, 3], [2, 3]]), np.array([0.9, 0.7, 0.3, 0.2]))
-    people, ids = People(np.zeros(4, int)), np.array([0, 0, 0, 3])
-    errors = 4 * expected_errors(people, ids, links, 0.02)
-    assert errors == pytest.approx(0.1 * 2 + 0.3 * 2 + 0.3 * 3)
-    answered = people.with_log(Log.of(0, 3, -1, Source.ANSWER))
-    assert 4 * expected_errors(answered, ids, links, 0.02) == pytest.approx(0.1 * 2 + 0.3 * 2)

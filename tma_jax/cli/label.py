@@ -11,7 +11,7 @@ from absl import flags
 from tma_jax.cli import options, workspaces
 from tma_jax.errors import InputError
 from tma_jax.labelling.questions import question
-from tma_jax.labelling.summary import Summary, answers_are_linked, next_command
+from tma_jax.labelling.summary import answers_are_linked, next_command, status
 from tma_jax.labelling.updater import Updater
 from tma_jax.workspace import Workspace
 from tma_jax.workspace.options import Options
@@ -66,11 +66,11 @@ def run(values: flags.FlagValues) -> None:
     if any(values[name].present for name in options.described_fields(Options)):
         workspace.link()  # Like new data, a new option such as --self_link calls for it.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    summary, updater = Summary(workspace), Updater(workspace)
+    updater = Updater(workspace)
     question(workspace)  # The first one is the slow one.
     with updater:
-        serve(create_app(workspace, summary, updater), values.port, _announce)
-    print(summary.status()["gained"], flush=True)
+        serve(create_app(workspace, updater), values.port, _announce)
+    print(status(workspace.holdings())["gained"], flush=True)
     _print_what_is_left(workspace)
     print(f"For the IDs that follow: {next_command(Path(values.workspace))}", flush=True)
     if updater.is_alive():

@@ -7,20 +7,34 @@ tma workspace audit --out FILE        about 60 sampled pairs; without --out, the
 tma workspace export --out DIR        identities.csv and answers.csv
 tma workspace rollback --model N      makes an earlier model the current one
 tma workspace name --person ID --name NAME
+tma workspace merge --person ID --other ID      one person; --leave_out drops clashing tracks
+tma workspace separate --person ID --other ID   two people
+tma workspace split --person ID --tracks A,B    these tracks show someone else
+tma workspace confirm --person ID     all its tracks show one person
+tma workspace dismiss --person ID     not a person, so it is not counted
+tma workspace history                 the edits so far
+tma workspace undo --edit N           by default, the latest
 tma workspace erase --person ID       forgets a person, with all tracks of that ID
 """
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from absl import flags
 
 from tma_jax.cli import options, workspaces
 from tma_jax.cli.status import print_status
+from tma_jax.data.samples import normal_name
 from tma_jax.errors import InputError, require_choice
 from tma_jax.workspace import Workspace
 from tma_jax.workspace.corrections import audits
+from tma_jax.workspace.corrections.edits import find_person
+from tma_jax.workspace.corrections.history import Edit
+from tma_jax.workspace.holdings import track_key
 
 TAKES_WORDS = True
+_EDITS = ("merge", "separate", "split", "confirm", "dismiss")
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -32,7 +46,14 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define(values, "answers", str, "A CSV file with the columns first, second and answer.")
     options.define(values, "model", int, "The number of the model to go back to.")
     options.define(values, "person", str, "An ID, an earlier ID, a name, or an image's name.")
-    options.define(values, "name", str, "The name to give that person.")
+    options.define(values, "name", str, "The name to give that person. A blank one removes it.")
+    options.define(values, "other", str, "A second person, given like --person.")
+    options.define(values, "leave_out", False, "Merge without the tracks that clash.")
+    text = (
+        "Tracks of that person, with commas between them: TRACK, CAMERA/TRACK or an image's name."
+    )
+    options.define(values, "tracks", str, text)
+    options.define(values, "edit", int, "The number of the edit to undo.")
     workspaces.define_intake(values)
 
 
@@ -72,8 +93,52 @@ def _rollback(workspace: Workspace, values: flags.FlagValues) -> None:
 
 
 def _name(workspace: Workspace, values: flags.FlagValues) -> None:
-    person = workspace.name(_needed(values, "person"), _needed(values, "name"))
-    print(f"{values.person} is now {values.name}, with the ID {person}")
+    if not _needed(values, "name").strip():
+        workspace.remove_name(_needed(values, "person"))
+        print(f"{values.person} now has no name")
+    else:
+        person = workspace.name(_needed(values, "person"), values.name)
+        print(f"{values.person} is now {values.name}, with the ID {person}")
+
+
+def _tracks(workspace: Workspace, person: str, names: str) -> list[int]:
+    """A name stands for all the parts of a track that the person has."""
+    with (store := workspace.holdings().store).reading() as records:
+        images = records.images(records.tracklets_of([find_person(records, person)]))
+    found = []
+    for name in (normal_name(name) for name in names.split(",")):
+        own = [x for x in images if name and name in (x.track, f"{x.camera}/{x.track}", x.name)]
+        if len(set(map(track_key, own))) != 1:
+            raise InputError(
+                f"{person} has {'several tracks' if own else 'no track'} named {name!r} in "
+                f"{store.folder}. Give CAMERA/TRACK, or an image's name."
+            )
+        found += [image.tracklet for image in own]
+    return found
+
+
+def _edit(action: str, workspace: Workspace, values: flags.FlagValues) -> None:
+    person, before = _needed(values, "person"), len(workspace.history())
+    if action == "merge":
+        workspace.merge(person, _needed(values, "other"), leave_out=values.leave_out)
+    elif action == "separate":
+        workspace.separate(person, _needed(values, "other"))
+    elif action == "split":
+        workspace.split(_tracks(workspace, person, _needed(values, "tracks")))
+    else:
+        getattr(workspace, action)(person)
+    _print_edits(workspace.history()[before:], "Nothing has changed.")
+
+
+def _print_edits(edits: Sequence[Edit], if_none: str) -> None:
+    for number, date, description, undone in edits:
+        print(f"Edit {number}, {date} UTC{', undone' if undone else ''}: {description}")
+    if not edits:
+        print(if_none)
+
+
+def _undo(workspace: Workspace, values: flags.FlagValues) -> None:
+    print(workspace.undo(values.edit))
 
 
 def _erase(workspace: Workspace, values: flags.FlagValues) -> None:
@@ -81,21 +146,25 @@ def _erase(workspace: Workspace, values: flags.FlagValues) -> None:
     print(f"Erased {values.person}", *erased.report, sep="\n")
 
 
-_WRITING = {
+_WRITING: dict[str, Callable[[Workspace, flags.FlagValues], None]] = {
     "questions": _questions,
     "audit": _audit,
     "import": _import,
     "rollback": _rollback,
     "name": _name,
+    **{action: functools.partial(_edit, action) for action in _EDITS},
+    "undo": _undo,
     "erase": _erase,
 }
 
 
 def run(values: flags.FlagValues, *words: str) -> None:
     action = " ".join(words) or "status"
-    require_choice("action", action, ["status", "export", *_WRITING])
+    require_choice("action", action, ["status", "export", "history", *_WRITING])
     if action == "status":
         print_status(values.workspace)
+    elif action == "history":
+        _print_edits(workspaces.existing(values).history(), "There has been no edit.")
     elif action == "export":
         workspaces.existing(values).export(_needed(values, "out"))
         print(f"Wrote identities.csv and answers.csv to {values.out}")

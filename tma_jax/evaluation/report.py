@@ -7,6 +7,7 @@ import html
 import itertools
 import json
 import math
+import urllib.parse
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path, PureWindowsPath
@@ -37,6 +38,24 @@ class Row(NamedTuple):
     timelines: Sequence[Timeline] = ()
 
 
+class Cell(NamedTuple):
+    text: str = ""
+    order: float | None = None  # what it is sorted by, if not by its text
+    picture: str | Path | None = None
+    marks: Sequence[Mark] = ()  # a lane of a timeline
+    search: str = ""  # what a click on it looks for among the rows
+
+
+class Overview(NamedTuple):
+    """The first screen: the answer in words, and a table that can be sorted."""
+
+    headline: str
+    sentences: Sequence[str]
+    links: Mapping[str, str]  # to files, by their texts; the paths are relative to the report
+    columns: Sequence[str]
+    lines: Sequence[Sequence[Cell]]
+
+
 def without_folders(text: str) -> str:
     """A report is made to be sent, so it shows only the last part of an absolute path.
 
@@ -51,8 +70,12 @@ def _text(*parts: str) -> str:
     return "".join(f"<bdi>{html.escape(without_folders(part))}</bdi>" for part in parts)
 
 
+def _shown(file: str | Path | None, numbers: Mapping[str | Path, int]) -> str:
+    return f'<svg><use href="#p{numbers[file]}"/></svg>' if file and file in numbers else ""
+
+
 def _figure(figure: Figure, numbers: Mapping[str | Path, int]) -> str:
-    picture = f'<svg><use href="#p{numbers[figure.file]}"/></svg>' if figure.file else ""
+    picture = _shown(figure.file, numbers)
     first, *rest = map(_text, filter(None, figure.caption))
     caption = "\n".join([f"<b>{first}</b>", *rest])
     return f'<figure class="{figure.style}">{picture}<figcaption>{caption}</figcaption></figure>'
@@ -60,17 +83,44 @@ def _figure(figure: Figure, numbers: Mapping[str | Path, int]) -> str:
 
 def _mark(mark: Mark) -> str:
     place = f"left: {mark.left}%; width: {mark.width}%"
-    style = "doubtful" * mark.doubtful
+    style = "doubtful" if mark.doubtful else ""
     return f'<i class="{style}" style="{place}" title="{html.escape(mark.caption)}"></i>'
 
 
+def _lane(marks: Sequence[Mark]) -> str:
+    return f'<div class="lane">{"".join(map(_mark, marks))}</div>' if marks else ""
+
+
 def _timeline(timeline: Timeline) -> str:
-    lanes = "".join(
-        f'{_text(camera)}<div class="lane">{"".join(map(_mark, marks))}</div>'
-        for camera, marks in timeline.lanes.items()
-    )
+    lanes = "".join(_text(camera) + _lane(marks) for camera, marks in timeline.lanes.items())
     ends = _text(timeline.start, timeline.end)
     return f'<div class="timeline">{lanes}<div class="ends">{ends}</div></div>'
+
+
+def _cell(cell: Cell, numbers: Mapping[str | Path, int]) -> str:
+    content = _shown(cell.picture, numbers) + _text(cell.text) + _lane(cell.marks)
+    if cell.search:
+        content = f'<a href="#rows" data-search="{html.escape(cell.search)}">{content}</a>'
+    order = "" if cell.order is None else f' data-order="{cell.order:.15g}"'
+    return f"<td{order}>{content}</td>"
+
+
+def _overview(overview: Overview, numbers: Mapping[str | Path, int]) -> str:
+    links = "".join(
+        f' <a href="{urllib.parse.quote(path, errors="surrogateescape")}">{_text(text)}</a>'
+        for text, path in overview.links.items()
+    )
+    words = (
+        f"<h2>{_text(overview.headline)}</h2><p>{_text(' '.join(overview.sentences))}{links}</p>"
+    )
+    if not overview.lines:
+        return f"<header>{words}</header>"
+    head = "".join(f"<th><button>{_text(column)}</button></th>" for column in overview.columns)
+    body = "\n".join(
+        f"<tr>{''.join(_cell(cell, numbers) for cell in line)}</tr>" for line in overview.lines
+    )
+    table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<header>{words}<div class="table">{table}</div></header>'
 
 
 def _section(row: Row, numbers: Mapping[str | Path, int]) -> str:
@@ -90,19 +140,14 @@ def _picture(number: int, file: str | Path) -> str:
     return f'<symbol id="p{number}"><image width="100%" height="100%" href="{source}"/></symbol>'
 
 
-def _head(title: str, about: Mapping[str, str], script: str, overview: Row | None) -> str:
+def _head(title: str, script: str) -> str:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
     policy += f"script-src 'sha256-{digest}'"
-    facts = "".join(f"<dt>{term}</dt><dd>{_text(text)}</dd>" for term, text in about.items())
-    opening = (
-        overview
-        and f"<h2>{_text(*overview.finding)}</h2>{''.join(map(_timeline, overview.timelines))}"
-    )
     return f"""<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
-<style>{_static("report.css")}</style><h1>{title}</h1>{opening or ""}<dl>{facts}</dl>"""
+<style>{_static("report.css")}</style><h1>{title}</h1>"""
 
 
 def _static(name: str) -> str:
@@ -114,11 +159,11 @@ def _controls(rows: Sequence[Row]) -> str:
     options = (
         f'<option value="{name}">{name} ({count})</option>' for name, count in counts.items()
     )
-    unsorted = all(math.isnan(row.probability) for row in rows)
-    return f"""<form>
+    hidden = "hidden" if all(math.isnan(row.probability) for row in rows) else ""
+    return f"""<div id="rows"></div><form>
 <input type="search" name="search" placeholder="Search by name" aria-label="Search">
 <select name="result" aria-label="Result"><option value="">All results</option>{"".join(options)}
-</select><select name="order" aria-label="Order" {"hidden" * unsorted}>
+</select><select name="order" aria-label="Order" {hidden}>
 <option value="0">Original order</option><option value="-1">Highest probability first</option>
 <option value="1">Lowest probability first</option></select><output name="count"></output></form>"""
 
@@ -130,19 +175,24 @@ def write_report(
     rows: Sequence[Row],
     progress: Progress,
     plots: Mapping[str, bytes] | None = None,
-    overview: Row | None = None,
+    overview: Overview | None = None,
 ) -> None:
     """The `overview`, `about` and the PNG `plots`, by their captions, head the page.
 
     Each file's picture is embedded once, however often it is shown.
     """
     script, shown = _static("report.js"), []
+    in_table = (cell.picture for line in overview.lines for cell in line) if overview else ()
     numbers: dict[str | Path, int] = {}
+    for file in itertools.islice(filter(None, in_table), MAX_PICTURES):
+        numbers.setdefault(file, len(numbers))
     for row in itertools.takewhile(lambda _: len(numbers) < MAX_PICTURES, rows):
         shown.append(row)
         for file in filter(None, (figure.file for figure in row.figures)):
             numbers.setdefault(file, len(numbers))
-    parts = [_head(title, about, script, overview)]
+    facts = "".join(f"<dt>{term}</dt><dd>{_text(text)}</dd>" for term, text in about.items())
+    parts = [_head(title, script), _overview(overview, numbers) if overview else ""]
+    parts.append(f"<dl>{facts}</dl>")
     for caption, png in (plots or {}).items():
         source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
         parts.append(f'<p>{_text(caption)}</p><img class="plot" alt="" src="{source}">')

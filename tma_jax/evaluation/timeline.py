@@ -13,6 +13,7 @@ class Sighting(NamedTuple):
     delivery: str
     caption: str
     doubtful: bool
+    in_seconds: bool = False  # otherwise, times that are no dates may be frame numbers
 
 
 class Mark(NamedTuple):
@@ -28,22 +29,37 @@ class Timeline(NamedTuple):
     lanes: dict[str, list[Mark]]
 
 
-def time_text(time: float) -> str:
-    """A time that is no date is a frame number, or is from a clock with an unknown start."""
-    return date_cell(time) or f"time {time:.10g}"
+def duration_text(seconds: float) -> str:
+    """As a video player shows it.
+
+    >>> duration_text(4.4), duration_text(754), duration_text(90_000)
+    ('0:04', '12:34', '25:00:00')
+    """
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{rest:02}" if hours else f"{minutes}:{rest:02}"
 
 
-def span_text(start: float, end: float) -> str:
+def time_text(time: float, in_seconds: bool = False) -> str:
+    """A date, a time into a video, a frame number, or a time on a clock with an unknown unit."""
+    if date := date_cell(time):
+        return date
+    if in_seconds and time >= 0:
+        return duration_text(time)
+    return f"{'time' if time % 1 else 'frame'} {time:.10g}"
+
+
+def span_text(start: float, end: float, in_seconds: bool = False) -> str:
     """The end leaves out what it shares with the start.
 
-    >>> span_text(1767600000, 1767600004), span_text(3, 5), span_text(3, 3)
-    ('2026-01-05 08:00:00 to 08:00:04', 'time 3 to 5', 'time 3')
+    >>> span_text(1767600000, 1767600004), span_text(3, 5), span_text(3, 3), span_text(3, 65, True)
+    ('2026-01-05 08:00:00 to 08:00:04', 'frame 3 to 5', 'frame 3', '0:03 to 1:05')
     """
-    first, last = time_text(start), time_text(end)
+    first, last = time_text(start, in_seconds), time_text(end, in_seconds)
     if first == last:
         return first
-    day, _ = first.split()
-    return f"{first} to {last.removeprefix(f'{day} ')}"
+    day_or_unit = first.split()[0]
+    return f"{first} to {last.removeprefix(f'{day_or_unit} ')}"
 
 
 def _timeline(sightings: Sequence[Sighting], clock: str) -> Timeline:
@@ -54,8 +70,9 @@ def _timeline(sightings: Sequence[Sighting], clock: str) -> Timeline:
         left, width = (one.start - start) * scale, (one.end - one.start) * scale
         mark = Mark(round(left, 2), round(width, 2), one.caption, one.doubtful)
         lanes.setdefault(one.camera, []).append(mark)
-    first = ", ".join(filter(None, [clock, time_text(start)]))
-    return Timeline(first, time_text(end), lanes)
+    in_seconds = all(one.in_seconds for one in sightings)
+    first = ", ".join(filter(None, [clock, time_text(start, in_seconds)]))
+    return Timeline(first, time_text(end, in_seconds), lanes)
 
 
 def timelines(sightings: Sequence[Sighting]) -> list[Timeline]:
@@ -64,7 +81,7 @@ def timelines(sightings: Sequence[Sighting]) -> list[Timeline]:
     >>> seen = [("gate", 0, 10, "monday"), ("hall", 30, 40, "monday"), ("gate", 5, 6, "friday")]
     >>> monday, friday = timelines([Sighting(*one, "", False) for one in seen])
     >>> monday.start, monday.lanes["hall"][0][:2], friday.end
-    ('monday, time 0', (75.0, 25.0), 'time 6')
+    ('monday, frame 0', (75.0, 25.0), 'frame 6')
     """
     clocks: dict[tuple[bool, str], list[Sighting]] = {}
     for one in sightings:

@@ -1,4 +1,4 @@
-"""What the page's routes share: reading a request, searching and paging, and showing a track."""
+"""What the page's routes share: reading a request, searching, paging, editing and showing."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -6,14 +6,17 @@ from typing import Any, TypeVar
 
 import flask
 
-from tma_jax.errors import InputError
-from tma_jax.labelling import questions
+from tma_jax.errors import InputError, require_choice
 from tma_jax.storage.rows import Image
-from tma_jax.workspace.holdings import Holdings
+from tma_jax.workspace import Workspace
+from tma_jax.workspace.corrections import history
+from tma_jax.workspace.corrections.conflicts import ASK, LEAVE_OUT, MERGE, ConflictError
+from tma_jax.workspace.holdings import Holdings, person_id
 from tma_jax.workspace.outputs.captions import Captions, track_terms
+from tma_jax.workspace.outputs.portraits import Portraits
 
 FRAMES_IN_LISTS = 2
-_PAGE = 20
+_PAGE, _CONFLICTS_SHOWN = 20, 10
 
 Item = TypeVar("Item")
 
@@ -26,14 +29,20 @@ def field(name: str, kind: Any, default: Any = None) -> Any:
     return value
 
 
-def one_page(items: list[Item]) -> tuple[list[Item], dict[str, Any]]:
-    last = max(len(items) - 1, 0) // _PAGE
+def decision() -> str:
+    """What the user has chosen to do about a conflict."""
+    require_choice("decided", decided := field("decided", str, ASK), (ASK, MERGE, LEAVE_OUT))
+    return decided
+
+
+def one_page(items: list[Item], size: int = _PAGE) -> tuple[list[Item], dict[str, Any]]:
+    last = max(len(items) - 1, 0) // size
     number = min(max(flask.request.args.get("page", 0, int), 0), last)
-    shown = items[number * _PAGE : (number + 1) * _PAGE]
+    shown = items[number * size : (number + 1) * size]
     return shown, {"page": number, "pages": last + 1, "total": len(items)}
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     """Without case, accents and spare spaces. macOS stores an accent apart from its letter."""
     if not text.isascii():
         letters = unicodedata.normalize("NFKD", text)
@@ -43,11 +52,11 @@ def _folded(text: str) -> str:
 
 def searched(items: list[Item], terms_of: Callable[[Item], Sequence[str]]) -> list[Item]:
     """Those that match the request's search. An exact match leads, and so does an earlier term."""
-    if not (wanted := _folded(flask.request.args.get("search", ""))):
+    if not (wanted := folded(flask.request.args.get("search", ""))):
         return items
     exact, partial = [], []
     for item in items:
-        terms = list(map(_folded, terms_of(item)))
+        terms = list(map(folded, terms_of(item)))
         if wanted in terms:
             exact.append((terms.index(wanted), item))
         elif any(wanted in term for term in terms):
@@ -60,13 +69,42 @@ def search_terms(images: Sequence[Image]) -> list[str]:
     return [*track_terms(images), *files, *(name.rpartition("/")[2] for name in files)]
 
 
-def track_shower(held: Holdings, frames: int) -> Callable[[Image], dict[str, Any]]:
-    """Gives the JSON of an image's track, with at most that many frames."""
-    captions = Captions(held)
+def edited(workspace: Workspace, edit: Callable[..., object], *arguments: Any) -> dict[str, Any]:
+    """Runs a function of `edits`, and says what it did."""
+    store = workspace.holdings().store
+    with store.writing() as records:
+        before = records.history.latest()
+        edit(store, records, *arguments)
+        if (number := records.history.latest()) == before:
+            return {"said": "Nothing has changed.", "number": None}
+        return {"said": history.content_of(records, number)["description"], "number": number}
 
-    def shown(image: Image) -> dict[str, Any]:
-        pictures = [frame.id for frame in questions.frames(held, image, frames)]
-        labels = {"id": image.id, "name": image.name, "track": image.track, "frames": pictures}
-        return labels | captions.of(held.places[image.tracklet])._asdict()
 
-    return shown
+class Tracks:
+    """Gives tracks as JSON, each with at most that many of its clearest frames."""
+
+    def __init__(self, held: Holdings, frames: int):
+        self._held, self._frames = held, frames
+        self.captions, self.portraits = Captions(held), Portraits(held)
+
+    def at(self, place: int) -> dict[str, Any]:
+        row = self._held.tracklets[place]
+        return self.captions.of(place)._asdict() | {
+            "id": row.id,
+            "name": row.first_image,
+            "track": row.track,
+            "person": person_id(self._held.ids[place]),
+            "frames": [image.id for image in self.portraits.frames(place, self._frames)],
+        }
+
+    def of(self, image: Image) -> dict[str, Any]:
+        return self.at(self._held.place(image.id)) | {"id": image.id, "name": image.name}
+
+
+def conflicts_of(held: Holdings, error: ConflictError) -> dict[str, Any]:
+    tracks = Tracks(held, FRAMES_IN_LISTS)
+    shown = [
+        {"reason": reason, "pair": [tracks.at(held.place(n)) for n in pair], "leaving": leaving}
+        for reason, *pair, leaving in error.conflicts[:_CONFLICTS_SHOWN]
+    ]
+    return {"error": str(error), "conflicts": shown, "more": len(error.conflicts) - len(shown)}

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from tma_jax.data.images import strip
 from tma_jax.errors import InputError, StaleError, require_choice
-from tma_jax.labelling import questions
+from tma_jax.labelling import questions, summary
 from tma_jax.labelling.questions import Question
-from tma_jax.labelling.summary import Summary
 from tma_jax.progress import progress_bar
 from tma_jax.workspace import open_workspace
 from tma_jax.workspace.corrections.exchange import VOTES
 from tma_jax.workspace.intake.sources import read_delivery
+from tma_jax.workspace.outputs.portraits import Portraits
 
 if TYPE_CHECKING:
     from tma_jax.workspace.learning import Matcher
@@ -40,7 +40,6 @@ class NotebookLabeller:
         samples = read_delivery(data, **reading)  # A mistake here creates no workspace.
         self._workspace = open_workspace(workspace, progress=progress_bar, **options)
         self._workspace.add_samples(samples, data)
-        self._summary = Summary(self._workspace)
         fitting = {"height": "320px", "max_width": "48%", "object_fit": "contain", "margin": "1%"}
         self._pictures = [ipywidgets.Image(format="jpeg", layout=fitting) for _ in range(2)]
         self._status = ipywidgets.HTML()
@@ -61,13 +60,11 @@ class NotebookLabeller:
         require_choice("answer", word, (*VOTES, "undo"))
         workspace, numbers = self._workspace, [image.id for image in self._pair]
         if word == "undo":
-            with self._summary.answering():
-                undone = questions.undo(workspace)
-            return self._show(undone)
+            return self._show(questions.undo(workspace))
         try:
             if numbers:
-                with self._summary.answering():
-                    questions.answer(workspace, uuid.uuid4().hex, numbers, VOTES[word])
+                action = f"{summary.ASKED}-{uuid.uuid4().hex}"
+                questions.answer(workspace, action, numbers[0], {numbers[1]: VOTES[word]})
         except StaleError:
             self._show()
             raise
@@ -90,11 +87,15 @@ class NotebookLabeller:
     def _show(self, question: Question | None = None) -> None:
         question = question or questions.question(self._workspace)
         self._pair = [question.probe, question.candidates[0]] if question else []
-        held, status = self._workspace.holdings(), self._summary.status()
-        for side, picture in enumerate(self._pictures):
-            frames = questions.frames(held, self._pair[side]) if question else []
-            picture.value = strip(list(map(held.store.file, frames)), 320) if frames else b""
-        ending = f"{status['payoff']} {status['notice']}"
+        held = self._workspace.holdings()
+        status, portraits = summary.status(held), Portraits(held)
+        for picture in self._pictures:
+            picture.value = b""
+        for image, picture in zip(self._pair, self._pictures, strict=False):
+            if frames := portraits.frames(held.place(image.id), questions.FRAMES):
+                picture.value = strip(list(map(held.store.file, frames)), 320)
+        advice = "You could stop." if status["could_stop"] else ""
+        ending = f"{status['payoff']} {advice} {status['notice']}"
         if not question:
             finished = f"Nothing more is worth asking. {status['gained']}"
             ending = questions.missing(self._workspace) or finished

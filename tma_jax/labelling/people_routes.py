@@ -2,22 +2,23 @@
 
 import functools
 import time
-import uuid
 from typing import Any
 
 import flask
 import numpy as np
 
-from tma_jax.data.pairs import DIFFERENT
 from tma_jax.errors import InputError, StaleError
 from tma_jax.evaluation.timeline import Timeline
-from tma_jax.labelling import api, questions
-from tma_jax.labelling.summary import Summary
+from tma_jax.labelling import api
 from tma_jax.labelling.updater import Updater
 from tma_jax.workspace import Workspace
-from tma_jax.workspace.holdings import Holdings, grouped, person_id
-from tma_jax.workspace.outputs.captions import Captions
-from tma_jax.workspace.outputs.review import Person, review
+from tma_jax.workspace.corrections import edits
+from tma_jax.workspace.corrections.conflicts import ASK, Conflict, ConflictError, conflicts
+from tma_jax.workspace.holdings import DISMISSED, Holdings, grouped, person_id
+from tma_jax.workspace.outputs.portraits import Portraits
+from tma_jax.workspace.outputs.review import Person, Review
+
+_CARDS_PER_PAGE, _DUPLICATES_SHOWN = 60, 8
 
 
 def _timeline(timeline: Timeline) -> dict[str, Any]:
@@ -28,94 +29,151 @@ def _timeline(timeline: Timeline) -> dict[str, Any]:
     return timeline._asdict() | {"lanes": lanes}
 
 
-def _listing(held: Holdings) -> dict[str, Any]:
-    found, people, captions = held.identities, review(held), Captions(held)
-    shown, in_view = api.track_shower(held, api.FRAMES_IN_LISTS), held.in_view(time.time())
+class _Listing:
+    """The overview, or for a search the people with all their tracks."""
 
-    @functools.cache
-    def images_of() -> dict[int, list]:
+    def __init__(self, held: Holdings):
+        self._held, self._review = held, Review(held)
+        self._tracks = api.Tracks(held, api.FRAMES_IN_LISTS)
+        self._in_view = set(held.ids[held.in_view(time.time())].tolist())
+
+    @functools.cached_property
+    def _images(self) -> dict[int, list]:
+        held = self._held
         return grouped(held.images, held.ids[[held.places[x.tracklet] for x in held.images]])
 
-    def terms(person: Person) -> list[str]:
-        own = images_of()[int(held.ids[person.tracks[0]])]
-        return [person.identity, person.name, *person.aliases, *api.search_terms(own)]
+    def _terms(self, person: Person) -> list[str]:
+        own = api.search_terms(self._images.get(person.number, []))
+        return [person.identity, person.name, *person.aliases, *own]
 
-    def track(place: int, person: Person) -> dict[str, Any]:
-        return shown(held.image(held.tracklets[place].id)) | {
-            "status": str(found.status[place]),
-            "probability": float(found.probability[place]),
-            "doubtful": place in person.doubtful,
-            "pictures": held.tracklets[place].images,
-        }
+    def _cards(self, people: list[Person]) -> list[dict[str, Any]]:
+        portraits = self._tracks.portraits.of_people([person.number for person in people])
+        return [
+            {
+                "id": person.identity,
+                "name": person.name,
+                "portrait": self._tracks.at(portrait),
+                "size": len(person.tracks),
+                "in_view": person.number in self._in_view,
+                "counted": person.is_counted,
+                "doubtful": person.is_doubtful,
+                "remark": person.remark,
+            }
+            for person, portrait in zip(people, portraits, strict=True)
+        ]
 
-    def described(person: Person) -> dict[str, Any]:
-        tracks, match = captions.in_order(person.tracks), person.match
+    def _details(self, person: Person) -> dict[str, Any]:
+        found, captions = self._held.identities, self._tracks.captions
+        places = captions.in_order(person.tracks)
+        self._tracks.portraits.read(places)
+        tracks = [
+            self._tracks.at(place)
+            | {
+                "status": str(found.status[place]),
+                "probability": float(found.probability[place]),
+                "doubtful": place in person.weakest,
+                "pictures": self._held.tracklets[place].images,
+            }
+            for place in places
+        ]
         return {
-            "id": person.identity,
-            "name": person.name,
             "aliases": person.aliases,
-            "confirmed": bool(np.all(found.status[tracks] == "confirmed")),
-            "in_view": bool(in_view[tracks].any()),
-            "tracks": [track(place, person) for place in tracks],
+            "confirmed": bool(np.all(found.status[places] == "confirmed")),
+            "dismissed": person.status == DISMISSED,
+            "tracks": tracks,
             "finding": person.finding,
             "advice": person.advice,
-            "match": match
-            and {"id": match.identity, "track": shown(held.image(held.tracklets[match.track].id))},
-            "timelines": list(map(_timeline, captions.timelines(tracks, person.doubtful))),
+            "timelines": list(map(_timeline, captions.timelines(places, person.weakest))),
         }
 
-    if (wanted := flask.request.args.get("track", type=int)) is not None:
-        people = [one for one in people if held.places.get(wanted) in one.tracks]
-    rows, paging = api.one_page(api.searched(people, terms))
-    return paging | {"people": list(map(described, rows))}
+    def reply(self, search: str, only: str) -> dict[str, Any]:
+        everyone = self._review.people
+        people = sorted(
+            everyone.values(),
+            key=lambda one: (one.number not in self._in_view, not one.is_counted, one.number),
+        )
+        if only:
+            people = [
+                x for x in people if (x.is_doubtful if only == "doubtful" else not x.is_counted)
+            ]
+        found = {"searched": bool(search), "newest": int(self._held.numbers.max(initial=0))}
+        if search:
+            rows, paging = api.one_page(api.searched(people, self._terms))
+            cards = zip(self._cards(rows), map(self._details, rows), strict=True)
+            return found | paging | {"people": [card | details for card, details in cards]}
+        rows, paging = api.one_page(people, _CARDS_PER_PAGE)
+        shown = 0 if only == "uncounted" or paging["page"] else _DUPLICATES_SHOWN
+        pairs = [[everyone[n] for n in pair] for *pair, _ in self._review.duplicates[:shown]]
+        duplicates = list(map(self._cards, pairs))
+        return found | paging | {"people": self._cards(rows), "duplicates": duplicates}
 
 
-def _ids(held: Holdings, tracks: list[int]) -> set[int]:
-    return {int(held.ids[held.place(number)]) for number in tracks}
-
-
-def _shown_tracks(held: Holdings, field: str, default: list[int] | None = None) -> list[int]:
-    """An edit of what was shown as one person must not overwrite a split made since."""
-    if not (tracks := api.field(field, list, default)) and default is None:
+def _ticked() -> list[int]:
+    if not (tracks := api.field("tracks", list)):
         raise InputError("Tick some tracks first.")
-    if len(_ids(held, tracks)) > 1:
-        raise StaleError("This person has been split since. Check the tracks and try again.")
     return tracks
 
 
-def people_routes(workspace: Workspace, summary: Summary, updater: Updater) -> flask.Blueprint:
-    routes = flask.Blueprint("people", __name__)
+def _name(workspace: Workspace, track: int, text: str) -> dict[str, Any]:
+    """A name that is in use, in any spelling, merges two people. So the user is asked first."""
+    held = workspace.holdings()
+    person, name = int(held.ids[held.place(track)]), edits.checked_name(text) if text else ""
+    alike = [n for n, other in held.names.items() if api.folded(other) == api.folded(name)]
+    if not (namesakes := sorted(set(alike) - {person}, key=lambda n: held.names[n] != name)):
+        return api.edited(workspace, edits.name, person, name)
+    places = [*Portraits(held).of_people(namesakes[:1]), held.place(track)]
+    pair = held.numbers[places].tolist()
+    if api.decision() == ASK:
+        reason = f"{held.names[namesakes[0]]} is the name of {person_id(namesakes[0])}."
+        in_use = Conflict(f"{reason} One name makes the two one person.", *pair)
+        raise ConflictError([in_use, *conflicts(held, places, ())])
+    return api.edited(workspace, edits.merge, pair, api.decision())
 
-    @routes.get("/people")
+
+def _erase(workspace: Workspace, tracks: list[int]) -> list[str]:
+    """A whole person goes with the tracks that a camera has added since they were listed."""
+    held = workspace.holdings()
+    places = list(map(held.place, tracks))
+    if len(set(held.ids[places].tolist())) > 1:
+        raise StaleError("This person has been split since. Check the tracks and try again.")
+    if not api.field("whole", bool, False):
+        return workspace.erase_tracks(tracks).report
+    unseen = held.ids == held.ids[places[0]]
+    unseen[places] = False
+    if (unseen & (held.numbers <= api.field("newest", int)) & ~held.in_view(time.time())).any():
+        raise StaleError("Other tracks have joined this person since. Check them and try again.")
+    # An ID would not do, since a name may look like it.
+    return workspace.erase(held.image(tracks[0]).name).report
+
+
+def people_routes(workspace: Workspace, updater: Updater) -> flask.Blueprint:
+    routes = flask.Blueprint("people", __name__, url_prefix="/people")
+
+    @routes.get("")
     def people() -> dict[str, Any]:
-        updater.hurry(wait="again" not in flask.request.args)
-        return _listing(workspace.holdings())
+        wanted = flask.request.args
+        updater.hurry(wait="again" not in wanted)
+        listing = _Listing(workspace.holdings())
+        return listing.reply(wanted.get("search", "").strip(), wanted.get("only", ""))
 
-    @routes.post("/people/<any(join, split, part, name):action>")
+    @routes.post("/merge")
+    def merge() -> dict[str, Any]:
+        return api.edited(workspace, edits.merge, _ticked(), api.decision())
+
+    @routes.post("/<any(split, part, confirm, dismiss):action>")
     def edit(action: str) -> dict[str, Any]:
-        """Returns the IDs that the tracks have afterwards."""
-        held = workspace.holdings()
-        tracks, others = _shown_tracks(held, "tracks"), _shown_tracks(held, "others", [])
-        person = held.image(tracks[0]).name  # An ID would not do, since a name may look like it.
-        if action == "name" and (name := api.field("name", str)).strip():
-            workspace.name(person, name)
-        elif action == "name":
-            workspace.remove_name(person)
-        else:
-            with summary.answering():
-                if action == "part":
-                    questions.answer(workspace, uuid.uuid4().hex, [tracks[0], *others], DIFFERENT)
-                else:
-                    (workspace.join if action == "join" else workspace.split)([*tracks, *others])
-        return {"ids": list(map(person_id, sorted(_ids(workspace.holdings(), tracks))))}
+        return api.edited(workspace, getattr(edits, action), _ticked())
 
-    @routes.post("/people/erase")
+    @routes.post("/count")
+    def count_again() -> dict[str, Any]:
+        return api.edited(workspace, edits.dismiss, _ticked(), False)
+
+    @routes.post("/name")
+    def name() -> dict[str, Any]:
+        return _name(workspace, _ticked()[0], api.field("name", str).strip())
+
+    @routes.post("/erase")
     def erase() -> dict[str, Any]:
-        tracks = _shown_tracks(held := workspace.holdings(), "tracks")
-        if not api.field("whole", bool, False):
-            return {"report": workspace.erase_tracks(tracks).report}
-        if len(held.members[min(_ids(held, tracks))]) > len(tracks):
-            raise StaleError("This person has gained tracks since. Check them and try again.")
-        return {"report": workspace.erase(held.image(tracks[0]).name).report}
+        return {"report": _erase(workspace, _ticked())}
 
     return routes

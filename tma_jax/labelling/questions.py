@@ -1,14 +1,17 @@
 """Questions for a person, and their answers. The page and the notebook share these."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from tma_jax.data.pairs import SAME
 from tma_jax.errors import InputError, StaleError
 from tma_jax.storage.rows import Answer, Image
 from tma_jax.workspace import Workspace
+from tma_jax.workspace.corrections import edits
+from tma_jax.workspace.corrections.conflicts import ASK
 from tma_jax.workspace.holdings import Holdings
 
 CANDIDATES, FRAMES = 5, 4
@@ -44,13 +47,10 @@ def question(workspace: Workspace, showing: Sequence[int] = ()) -> Question | No
 
 
 def question_after(workspace: Workspace, current: Question) -> Question | None:
-    """The best one about other people, which the page can show before an answer is stored."""
+    """The best one without the probe, which the page can show before an answer is stored."""
     held = workspace.holdings()
-    person = held.people.person
-    on_show = np.isin(
-        held.numbers, [image.tracklet for image in (current.probe, *current.candidates)]
-    )
-    busy = held.numbers[np.isin(person, person[on_show])].tolist()
+    probe = held.ids[held.numbers == current.probe.tracklet]
+    busy = held.numbers[np.isin(held.ids, probe)].tolist()
     return of_pairs(workspace.questions.propose(CANDIDATES, one_probe=True, without=busy))
 
 
@@ -68,41 +68,47 @@ def missing(workspace: Workspace, pairs: Sequence[Sequence[Image]] | None = None
     return ""
 
 
-def frames(held: Holdings, image: Image, most: int = FRAMES) -> list[Image]:
-    """Pictures that are on disk, from along the track. At its ends the person is often hidden."""
-    own = held.frames(held.place(image.id))
-    intact = list(filter(held.store.is_intact, own))
-    count = min(most, len(intact))
-    return [intact[(2 * n + 1) * len(intact) // (2 * count)] for n in range(count)]
-
-
-def _is_repeat(held: Holdings, answer: Answer) -> bool:
-    """Whether the same was said of these two images before, and has settled the matter."""
+def _is_news(held: Holdings, answer: Answer) -> bool:
+    """False if the same was said before, and has settled the matter."""
+    first, second = (np.array([held.place(image)]) for image in (answer.first, answer.second))
+    if held.people.person[first] == held.people.person[second]:
+        if answer.vote != SAME:
+            raise StaleError(
+                "That pair has been called one person meanwhile, perhaps in another tab. "
+                "History can change that."
+            )
+        return False
     pair = {answer.first, answer.second}
     if not any(x.vote == answer.vote and {x.first, x.second} == pair for x in held.answers):
-        return False
-    return bool(held.people.evidence(*(np.array([held.place(n)]) for n in pair)).closed[0])
+        return True
+    return not held.people.evidence(first, second).closed[0]
 
 
-def answer(workspace: Workspace, action: str, numbers: Sequence[int], vote: int) -> None:
-    """`numbers` are the probe and its candidates. Sending an `action` again changes nothing."""
-    if len(numbers) < 2 or len(set(numbers)) < len(numbers):
-        raise InputError("An answer needs a probe and other images, each named once.")
-    held, (probe, *others) = workspace.holdings(), numbers
-    answers = [Answer(f"{action}-{n}", action, probe, x, vote) for n, x in enumerate(others)]
-    if earlier := {x._replace(number=0) for x in held.answers if x.action == action}:
-        if not earlier <= set(answers):
+def answer(
+    workspace: Workspace, action: str, probe: int, votes: Mapping[int, int], decided: str = ASK
+) -> None:
+    """Stores a vote on each candidate. Sending an `action` again changes nothing."""
+    held = workspace.holdings()
+    answers = [Answer(f"{action}-{n}", action, probe, n, vote) for n, vote in votes.items()]
+    if earlier := [x for x in held.answers if x.action == action]:
+        if not {x._replace(firm=False, number=0) for x in earlier} <= set(answers):
             raise InputError("This action was already recorded with other answers.")
-    elif new := [answer for answer in answers if not _is_repeat(held, answer)]:
-        workspace.answer(new)
+    elif new := [answer for answer in answers if _is_news(held, answer)]:
+        with held.store.writing() as records:
+            edits.judge(held.store, records, new, decided)
     else:
         raise StaleError("That pair had been answered already in the same way, which counts once.")
 
 
 def undo(workspace: Workspace, action: str = "") -> Question | None:
-    """Takes back an action, by default the latest, and returns its question."""
+    """Takes back an action, by default the latest answer's, and returns its question."""
     held = workspace.holdings()
     action = action or (held.answers[-1].action if held.answers else "")
     undone = [answer for answer in held.answers if answer.action == action]
-    workspace.answer(amended=dict.fromkeys(answer.token for answer in undone))
+    with held.store.writing() as records:
+        own = [x.number for x in records.history.edits() if x.action == action and not x.undone]
+        if own:
+            edits.undo(held.store, records, own[-1])
+        else:  # Its edit went with someone who was erased, or it is older than the history.
+            edits.answer(held.store, records, amended=dict.fromkeys(x.token for x in undone))
     return of_pairs([(held.image(x.first), held.image(x.second)) for x in undone])

@@ -1,56 +1,49 @@
 """What the page asks of a workspace, as JSON: the status, the questions and the audit."""
 
-import contextlib
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import flask
 
-from tma_jax.errors import InputError
-from tma_jax.labelling import questions
-from tma_jax.labelling.api import field, track_shower
+from tma_jax.data.pairs import DIFFERENT
+from tma_jax.errors import InputError, require_choice
+from tma_jax.labelling import questions, summary
+from tma_jax.labelling.api import Tracks, decision, field
 from tma_jax.labelling.history_routes import history_routes
 from tma_jax.labelling.people_routes import people_routes
 from tma_jax.labelling.questions import Question
-from tma_jax.labelling.summary import Summary, next_command
 from tma_jax.labelling.updater import Updater
 from tma_jax.workspace import Workspace
 from tma_jax.workspace.corrections import audits
 from tma_jax.workspace.corrections.exchange import VOTES
+from tma_jax.workspace.outputs.portraits import Portraits
 
 
-def api_routes(workspace: Workspace, summary: Summary, updater: Updater) -> flask.Blueprint:
-    @contextlib.contextmanager
-    def answering() -> Iterator[None]:
-        with summary.answering():
-            yield
-        updater.note_answer()
-
+def api_routes(workspace: Workspace, updater: Updater) -> flask.Blueprint:
     api = flask.Blueprint("api", __name__, url_prefix="/api")
-    api.register_blueprint(people_routes(workspace, summary, updater))
-    api.register_blueprint(history_routes(workspace, answering))
+    api.register_blueprint(people_routes(workspace, updater))
+    api.register_blueprint(history_routes(workspace, updater))
 
     @api.get("/status")
-    def status(quick: bool = False) -> dict[str, Any]:
+    def status() -> dict[str, Any]:
         """`erased` says whether any of the images that the page is `showing` has gone."""
         linking, held = updater.is_linking, workspace.holdings()
-        found, showing = summary.status(quick=quick), flask.request.args.get("showing", "")
+        found, showing = summary.status(held), flask.request.args.get("showing", "")
         return found | {
             "notice": updater.notice or found["notice"],
-            "next_command": next_command(workspace.folder),
+            "next_command": summary.next_command(workspace.folder),
             "linking": linking,
             "change": held.last_change,
             "erased": not workspace.has_images(set(map(int, re.findall(r"\d{1,18}", showing)))),
         }
 
     def state(question: Question | None, after: Question | None, missing: str) -> dict[str, Any]:
-        shown = track_shower(workspace.holdings(), questions.FRAMES)
+        shown = Tracks(workspace.holdings(), questions.FRAMES).of
         found = {
             key: one and {"probe": shown(one.probe), "candidates": list(map(shown, one.candidates))}
             for key, one in (("question", question), ("after", after))
         }
-        return found | {"missing": missing, "status": status(quick=bool(question))}
+        return found | {"missing": missing, "status": status()}
 
     def asking(question: Question | None) -> dict[str, Any]:
         if question:
@@ -66,16 +59,22 @@ def api_routes(workspace: Workspace, summary: Summary, updater: Updater) -> flas
         return found
 
     def store_answer() -> None:
-        action, vote = field("action", str), VOTES.get(field("answer", str))
-        if vote is None or not re.fullmatch(r"[\w-]{1,64}", action, re.ASCII):
-            raise InputError("An answer is same, different or unsure, with a short action name.")
-        numbers = [field("probe", int), *field("candidates", list)]
-        with answering():
-            questions.answer(workspace, action, numbers, vote)
+        """The `answer` is about the `candidates`. Those `rejected` beside them are different."""
+        action, probe, word = field("action", str), field("probe", int), field("answer", str)
+        require_choice("answer", word, VOTES)
+        said = [(n, VOTES[word]) for n in field("candidates", list)]
+        said += [(n, DIFFERENT) for n in field("rejected", list, [])]
+        if not re.fullmatch(r"[\w-]{1,64}", action, re.ASCII):
+            raise InputError("An answer needs a short action name.")
+        if not said or len(dict(said).keys() - {probe}) < len(said):
+            raise InputError("An answer needs a probe and other images, each named once.")
+        questions.answer(workspace, action, probe, dict(said), decision())
+        updater.note_answer()
 
     def take_back() -> Question | None:
-        with answering():
-            return questions.undo(workspace, field("action", str, ""))
+        undone = questions.undo(workspace, field("action", str, ""))
+        updater.note_answer()
+        return undone
 
     @api.post("/answer")
     def answer() -> dict[str, Any]:
@@ -104,7 +103,8 @@ def api_routes(workspace: Workspace, summary: Summary, updater: Updater) -> flas
     @api.get("/audit/question")
     def audit_question() -> dict[str, Any]:
         pairs = audits.open_questions(held := workspace.holdings())
-        visible = (pair for pair in pairs if all(questions.frames(held, x) for x in pair))
+        frames = Portraits(held).frames
+        visible = (pair for pair in pairs if all(frames(held.place(x.id), 1) for x in pair))
         first = next((Question(probe, [other]) for probe, other in visible), None)
         missing = "" if first else questions.missing(workspace, pairs)
         return state(first, None, missing) | {"left": len(pairs)}

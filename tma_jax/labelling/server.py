@@ -15,10 +15,11 @@ from werkzeug.exceptions import HTTPException
 
 from tma_jax.data.images import thumbnail
 from tma_jax.errors import InputError, StaleError
+from tma_jax.labelling.api import conflicts_of
 from tma_jax.labelling.routes import api_routes
-from tma_jax.labelling.summary import Summary
 from tma_jax.labelling.updater import Updater
 from tma_jax.workspace import Workspace
+from tma_jax.workspace.corrections.conflicts import ConflictError
 
 MAX_REQUEST_BYTES = 16_384
 _SHOWN_PIXELS = 768
@@ -44,7 +45,7 @@ def _remedy(error: Exception) -> str:
     return ""
 
 
-def create_app(workspace: Workspace, summary: Summary, updater: Updater) -> flask.Flask:
+def create_app(workspace: Workspace, updater: Updater) -> flask.Flask:
     # Windows takes these types from its registry, where other programs change them.
     mimetypes.add_type("text/javascript", ".js")
     mimetypes.add_type("text/css", ".css")
@@ -80,6 +81,8 @@ def create_app(workspace: Workspace, summary: Summary, updater: Updater) -> flas
     def explain(error: Exception) -> tuple[dict[str, Any], int]:
         if isinstance(error, HTTPException):
             return {"error": error.description}, error.code or 500
+        if isinstance(error, ConflictError):
+            return conflicts_of(workspace.holdings(), error), 409
         if isinstance(error, InputError):
             return {"error": str(error)}, 409 if isinstance(error, StaleError) else 400
         return {"error": f"The workspace cannot be used ({error}). {_remedy(error)}".strip()}, 507
@@ -101,7 +104,7 @@ def create_app(workspace: Workspace, summary: Summary, updater: Updater) -> flas
             flask.abort(404, str(error))
         return flask.Response(content, mimetype="image/jpeg")
 
-    app.register_blueprint(api_routes(workspace, summary, updater))
+    app.register_blueprint(api_routes(workspace, updater))
     return app
 
 

@@ -55,13 +55,16 @@ class Updater(threading.Thread):
     def _while_wanted(self, items: Iterable[Item], description: str) -> Iterator[Item]:
         """A fit gives way to a new answer, which outdates it. Linking commits on top of one."""
         for item in items:
-            if self._stopping.is_set() or self._linked == self._considered != self._answered:
+            is_fitting = self._linked == self._considered
+            has_new_answer = self._answered != self._considered
+            if self._stopping.is_set() or (is_fitting and has_new_answer):
                 raise _GaveWayError
             yield item
 
     def _step(self) -> None:
         workspace, answered = self._workspace, self._answered
-        is_new, self._considered = answered != self._considered, answered
+        is_new = answered != self._considered
+        self._considered = answered
         pause = time.perf_counter() - answered
         if self._linked != answered:
             if self._hurried or pause > LINK_AFTER or (is_new and workspace.questions.update_due()):

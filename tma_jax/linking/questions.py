@@ -2,14 +2,18 @@
 
 A link that was made may be wrong, and a "different" then splits its group. One that was not
 made may be right, and a "same" merges two. Both kinds compete in one list.
+
+Questions about whole people come in another order: the likeliest to change the count is first.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 from scipy.special import expit, logit
 
+from tma_jax.data.pairs import UNKNOWN
 from tma_jax.identity import People
 from tma_jax.identity.ids import LEAST_LINK
 from tma_jax.identity.log import pair_keys
@@ -20,6 +24,7 @@ from tma_jax.linking.tracklets import Pairs
 
 # Large groups are the least pure, so their stakes count for less than in full.
 _POWER = 0.75
+_UNSUSPECTED = 0.1  # The chance that an ID repeats someone whom the model does not suspect.
 _ANSWERS_PER_LINKING, _ROWS_PER_QUESTION = 20, 200
 
 
@@ -94,17 +99,44 @@ def linking_due(answers: int, tracklets: int) -> bool:
     return answers >= max(_ANSWERS_PER_LINKING, tracklets // 10)
 
 
-def expected_errors(people: People, ids: np.ndarray, links: Pairs, give_up: float) -> float:
-    """The pairs of tracks that the open questions are expected to correct, as a share of the pairs
-    that have one ID."""
-    pairs, doubt, at_stake, made, group = _doubts(people, ids, links)
-    order = np.argsort(-doubt, kind="stable")
-    # Several links between two groups put the same pairs at stake.
-    counted = made.copy()
-    counted[order[np.unique(pair_keys(*group[pairs[order].T]), return_index=True)[1]]] = True
-    expected, sizes = (
-        np.sum(doubt * at_stake, where=counted & (doubt >= give_up)),
-        np.bincount(group),
-    )
-    # Among people who each came once, hardly any pair has one ID.
-    return float(expected / max(sizes @ (sizes - 1) / 2, len(group)))
+def _duplicates(people: People, doubts: _Doubts) -> Pairs:
+    pairs, doubt, _, _, group = doubts
+    keys, said = pair_keys(*group[pairs.T]), people.answers
+    unsure = said.take(said.vote == UNKNOWN)
+    is_open = group[pairs[:, 0]] != group[pairs[:, 1]]
+    is_open &= ~np.isin(keys, pair_keys(group[unsure.first], group[unsure.second]))
+    order = np.flatnonzero(is_open)[np.argsort(-doubt[is_open], kind="stable")]
+    return Pairs(pairs, doubt).take(order[np.sort(np.unique(keys[order], return_index=True)[1])])
+
+
+def duplicates(people: People, ids: np.ndarray, links: Pairs) -> Pairs:
+    """One link for each two IDs that nothing keeps apart, the likeliest first."""
+    return _duplicates(people, _doubts(people, ids, links))
+
+
+def about_people(
+    people: People, ids: np.ndarray, links: Pairs, askable: np.ndarray, give_up: float, count: int
+) -> Iterator[np.ndarray]:
+    """Questions, the likeliest to change an ID first. Each has pairs (m, 2) with one probe.
+
+    A question shows an ID beside up to `count` others that may repeat it, or else the two ends of
+    a doubtful link inside an ID. Only tracklets in the mask `askable` take part.
+    """
+    doubts = _doubts(people, ids, links)
+    rivals = _duplicates(people, doubts)
+    pairs, chances = rivals.take(askable[rivals.pairs].all(axis=1))
+    # The model is too sure that IDs differ, which matters most among few people.
+    chances = chances + _UNSUSPECTED / len(np.unique(ids))
+    pairs, chances = np.stack([pairs, pairs[:, ::-1]], 1).reshape(-1, 2), chances.repeat(2)
+    order = np.argsort(ids[pairs[:, 0]], kind="stable")
+    pairs, chances = pairs[order], chances[order]  # by the probe's ID, the likeliest first
+    _, starts, probe = np.unique(ids[pairs[:, 0]], return_index=True, return_inverse=True)
+    shown = np.arange(len(pairs)) - starts[probe] < count
+    worth = np.bincount(probe[shown], chances[shown], len(starts))
+    inner = doubts.made & askable[doubts.pairs].all(axis=1)
+    worth, inner_pairs = np.r_[worth, doubts.doubt[inner]], doubts.pairs[inner]
+    for number in np.argsort(-worth, kind="stable")[: np.sum(worth >= give_up)].tolist():
+        if number < len(starts):
+            yield pairs[shown & (probe == number)]
+        else:
+            yield inner_pairs[[number - len(starts)]]

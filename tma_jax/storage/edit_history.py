@@ -53,12 +53,18 @@ class EditHistory:
         query = f"SELECT {', '.join(StoredEdit._fields)} FROM edits ORDER BY number"
         return list(map(StoredEdit._make, self._connection.execute(query)))
 
-    def content(self, number: int) -> dict[str, Any]:
-        query = "SELECT content FROM edits WHERE number = ?"
-        return json.loads(self._connection.execute(query, [number]).fetchone()[0])
+    def latest(self) -> int:
+        """The number of the latest edit, or 0."""
+        return self._connection.execute("SELECT max(number) FROM edits").fetchone()[0] or 0
 
-    def mark_undone(self, number: int) -> None:
-        self._connection.execute("UPDATE edits SET undone = 1 WHERE number = ?", [number])
+    def content(self, number: int) -> dict[str, Any] | None:
+        row = self._connection.execute("SELECT content FROM edits WHERE number = ?", [number])
+        return next((json.loads(content) for (content,) in row), None)
+
+    def mark_undone(self, number: int) -> bool:
+        """Returns whether there was such an edit to undo."""
+        statement = "UPDATE edits SET undone = 1 WHERE number = ? AND NOT undone"
+        return self._connection.execute(statement, [number]).rowcount > 0
 
     def forget(self, tracklets: Collection[int], names: Collection[str]) -> None:
         """Deletes the edits that mention these tracklets, or a name that they have or had."""

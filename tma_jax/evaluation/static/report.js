@@ -39,6 +39,26 @@ function show(count) {
   more.onclick = () => show(2 * count);
 }
 
+function sortBy(heading) {
+  const body = document.querySelector("tbody");
+  const cellOf = (line) => line.cells[heading.cellIndex];
+  const byNumber = "order" in cellOf(body.rows[0]).dataset;
+  const descending = heading.ariaSort ? heading.ariaSort === "ascending" : byNumber;
+  const collator = new Intl.Collator(undefined, { numeric: true });
+  const compare = (a, b) => (byNumber ? a.dataset.order - b.dataset.order : collator.compare(a.textContent, b.textContent));
+  body.append(...[...body.rows].sort((a, b) => (descending ? -1 : 1) * compare(cellOf(a), cellOf(b))));
+  for (const other of heading.parentNode.cells) other.ariaSort = null;
+  heading.ariaSort = descending ? "descending" : "ascending";
+}
+
+for (const heading of document.querySelectorAll("th")) heading.onclick = () => sortBy(heading);
+for (const link of document.querySelectorAll("[data-search]")) {
+  link.onclick = () => {
+    form.reset();
+    form.search.value = link.dataset.search;
+    show(PAGE);
+  };
+}
 form.oninput = () => show(PAGE);
 form.onsubmit = (event) => event.preventDefault();
 show(PAGE);

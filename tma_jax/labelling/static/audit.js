@@ -22,6 +22,8 @@ export const showAudit = () => request("audit").then(show, (error) => complain(e
 
 byId("continue-audit").onclick = () => (location.hash = AUDIT.view);
 byId("start-audit").onclick = async () => {
+  const drop = "An audit is still open. Drop it and draw new questions? Your answers are kept.";
+  if (!byId("continue-audit").hidden && !confirm(drop)) return;
   byId("start-audit").disabled = true;
   complain("");
   try {

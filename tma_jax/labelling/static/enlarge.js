@@ -5,8 +5,6 @@ import { byId, trackFigure } from "./elements.js";
 const dialog = byId("large");
 const ANSWER_KEYS = /^[sdunz1-9]$/;
 
-export const isEnlarged = () => dialog.open;
-
 export function enlarge(...tracks) {
   byId("large-tracks").replaceChildren(...tracks.map((track) => trackFigure(track, "")));
   byId("large-hint").hidden = true;

@@ -1,32 +1,31 @@
-// The History view: every answer, to correct or to withdraw.
+// The History view: every answer, to correct or to withdraw, and every edit, to undo.
 
-import { button, byId, count, element, paragraph } from "./elements.js";
+import { edit, undo } from "./edits.js";
+import { actions, button, byId, count, element, item, paragraph, tracksRow } from "./elements.js";
 import { enlarge } from "./enlarge.js";
-import { actions, item, listedFigure, listView, tracksRow } from "./lists.js";
+import { listedFigure, listView } from "./lists.js";
 
 const SUSPECT = "Suspect. The pictures or your other answers speak against this one, so look at it again.";
-const warning = (text) => paragraph(text, "warning");
 
-function send(token, answer, { seen, told = [] } = {}) {
-  const done = ({ contradictions }) => history.tell(...told, ...contradictions.map(warning));
-  history.change("correct", { token, answer }, { doing: "Saving the change…", seen, done });
-}
-
-function withdraw(number, token) {
-  const undo = button("Undo", () => send(token, "restore"));
-  send(token, "withdraw", { told: [paragraph(`Answer ${number} was withdrawn.`), undo] });
-}
-
-function answerItem({ number, id, answer, pair, overruled, suspect }) {
+function answerItem({ number, token, answer, pair, overruled, suspect }) {
   const figures = pair.map((track, place) => listedFigure(track, pair, "AB"[place]));
+  const correct = (word, seen) => edit(history, "history/correct", { token, answer: word }, { seen });
   const choices = ["Same", "Different", "Unsure"].map((text) => {
     const word = text.toLowerCase();
-    const choice = button(text, () => send(id, word, { seen: figures }));
+    const choice = button(text, () => word === answer || correct(word, figures));
     return Object.assign(choice, { ariaPressed: String(word === answer) });
   });
-  const marks = [overruled && `Overruled. ${overruled}`, suspect && SUSPECT].filter(Boolean).map(warning);
-  const more = [button("Withdraw", () => withdraw(number, id)), button("Enlarge", () => enlarge(...pair))];
-  return item(element("h2", {}, `Answer ${number}`), ...marks, tracksRow(figures), actions(...choices, ...more));
+  const marks = [overruled && `Overruled. ${overruled}`, suspect && SUSPECT].filter(Boolean);
+  const more = [button("Withdraw", () => correct("withdraw")), button("Enlarge", () => enlarge(...pair))];
+  const warnings = marks.map((text) => paragraph(text, "warning"));
+  return item(element("h2", {}, `Answer ${number}`), ...warnings, tracksRow(figures), actions(...choices, ...more));
+}
+
+function editItem({ number, description, date, undone, tracks }) {
+  const heading = element("h2", {}, `Edit ${number} `, element("small", {}, `${date} UTC`, undone ? ", undone" : ""));
+  if (undone) return item(heading, paragraph(description));
+  const figures = tracks.map((track) => listedFigure(track, tracks, ""));
+  return item(heading, paragraph(description), tracksRow(figures), actions(button("Undo", () => undo(history, number))));
 }
 
 function offerSuspects({ suspects }) {
@@ -38,8 +37,7 @@ byId("suspects").onclick = () => history.choose("only", "suspect");
 
 export const history = listView({
   name: "history",
-  key: "answers",
-  itemOf: answerItem,
-  loading: "Loading the answers…",
+  rowsOf: ({ entries }) => entries.map((row) => [row, row.token ? answerItem : editItem]),
+  loading: "Loading the history…",
   afterLoad: offerSuspects,
 });

@@ -23,7 +23,7 @@ export function complain(text) {
 }
 
 export function retract(text) {
-  if (complaint === text) complain("");
+  if (complaint.endsWith(text)) complain("");
 }
 
 export function hint(text) {

@@ -4,7 +4,7 @@ import { AUDIT, showAudit } from "./audit.js";
 import { byId } from "./elements.js";
 import { history } from "./history.js";
 import { clearMessages } from "./messages.js";
-import { enterPeople, people } from "./people.js";
+import { enterPeople, people } from "./overview.js";
 import { hasQuestion, loadQuestion, MOST_USEFUL, showing } from "./questions.js";
 import { checkConnection, request } from "./server.js";
 import { showStatus } from "./status.js";
@@ -23,7 +23,9 @@ const VIEWS = {
 let questionsLeft = true;
 let followed = null; // the last change of the workspace that the view shows
 
-const chosen = () => (Object.hasOwn(VIEWS, location.hash.slice(1)) ? location.hash.slice(1) : "questions");
+// An address is a view, or a view and what it is to show, as in #people/person_7.
+const hashParts = () => location.hash.slice(1).split("/");
+const chosen = () => (Object.hasOwn(VIEWS, hashParts()[0]) ? hashParts()[0] : "questions");
 const isAsking = () => VIEWS[chosen()].shows === "questions";
 
 function showView() {
@@ -32,14 +34,14 @@ function showView() {
   for (const view of document.querySelectorAll("[data-view]")) view.hidden = view.dataset.view !== name;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = String(`#${chosen()}`.startsWith(link.hash));
   byId("ending").textContent = `${ranOut ? "Nothing more is worth asking. " : ""}Your answers are saved.`;
-  byId("payoff").hidden = !questionsLeft;
+  byId("payoff").hidden = name !== "questions";
 }
 
 function enterView() {
   clearMessages();
   questionsLeft ||= chosen() === "questions"; // until the server says otherwise
   showView();
-  VIEWS[chosen()].enter();
+  VIEWS[chosen()].enter(hashParts()[1]);
 }
 
 async function takeInChanges() {
@@ -67,10 +69,12 @@ async function keepInTouch(entered) {
   setTimeout(keepInTouch, POLL_MS, entered || connected);
 }
 
-// A held key or a double click is one act, wherever it lands.
+// A held key or a double click is one act. Answers may come quickly, and have a guard of their own.
 function once(event) {
-  const typing = event.target.matches?.("input");
-  if (!typing && (event.type === "click" ? event.detail > 1 : event.repeat && !/Arrow|Page|Tab/.test(event.key))) {
+  if (event.target.matches?.("[type=search]")) return;
+  const isDouble = event.type === "click" && event.detail > 1 && !event.target.closest("#same, #different, #unsure");
+  const isHeld = event.repeat && !/Arrow|Page|Tab/.test(event.key);
+  if (isDouble || isHeld) {
     event.preventDefault();
     event.stopPropagation();
   }

@@ -1,10 +1,11 @@
 // Answering and undoing. An answer counts only once its pictures have been in view for a glance.
 
-import { byId, glanceMs } from "./elements.js";
-import { enlarge, isEnlarged } from "./enlarge.js";
+import { send } from "./conflict.js";
+import { byId, glanceMs, isShortcut } from "./elements.js";
+import { enlarge } from "./enlarge.js";
 import { clearMessages, complain, hint, retract, whileBusy } from "./messages.js";
 import { isOnline, request } from "./server.js";
-import { display, fitToScreen, isInView, prepare, select, selected } from "./stage.js";
+import { display, fitToScreen, isInView, isTicked, prepare, toggle } from "./stage.js";
 import { showStatus } from "./status.js";
 
 // A source of questions: the view that asks them, and its three routes. Others name an `ending` view.
@@ -15,17 +16,19 @@ const main = document.querySelector("main");
 let source = MOST_USEFUL;
 let ownActions = []; // with their questions; undo never takes back another tab's answer
 let question = null; // on show
+let spent = false; // the question on show has its answer, and none is ready to follow
 let after = null; // prepared, to follow it at once
 let queue = Promise.resolve();
 let waiting = 0; // tasks in the queue
 let glance = null; // the timer that runs while the question is too new to have been seen
 
-const idsOf = (asked) => (asked ? [asked.probe, ...asked.candidates].map((track) => track.id) : []);
+const tracksOf = (asked) => (asked ? [asked.probe, ...asked.candidates] : []);
+const idsOf = (asked) => tracksOf(asked).map((track) => track.id);
 const undoable = () => ownActions.findLast((own) => own.source === source);
 
 function refreshControls() {
   main.ariaBusy = String(waiting > 0 || glance !== null);
-  for (const id of ["same", "different", "unsure", "none", "enlarge"]) byId(id).disabled = !question || !isOnline();
+  for (const id of ["same", "different", "unsure", "enlarge"]) byId(id).disabled = !question || !isOnline();
   byId("undo").disabled = byId("undo-last").disabled = !undoable() || !isOnline();
 }
 
@@ -45,29 +48,34 @@ function show(prepared) {
     prepared = null;
   }
   question = prepared;
+  spent = false;
   display(question);
   startGlance();
 }
 
 async function adopt(state) {
-  if (!question || String(idsOf(question)) !== String(idsOf(state.question))) show(await prepare(state.question));
+  const isOnShow = () => question && !spent && String(idsOf(question)) === String(idsOf(state.question));
+  const [first, second] = await Promise.all([isOnShow() ? null : prepare(state.question), prepare(state.after)]);
+  if (waiting > 1) return; // A later answer is on its way, and its reply will be newer.
+  if (!isOnShow()) show(first);
   if (question) retract(BROKEN);
-  after = await prepare(state.after);
+  after = second;
   showStatus(state.status);
   byId("left").textContent = state.left ? `Audit: ${state.left} left` : "";
   byId("missing").textContent = state.missing;
   const isOver = !state.question && !state.missing;
   if (source === MOST_USEFUL) document.dispatchEvent(new CustomEvent("questions", { detail: !isOver }));
-  else if (isOver && location.hash === `#${source.view}`) location.hash = source.ending;
+  // It takes the place of this view in the browser's history, or Back would lead here again.
+  else if (isOver && location.hash === `#${source.view}`) location.replace(`#${source.ending}`);
 }
 
 // Tasks run one after another, so an undo always follows the answer that it takes back.
-function enqueue(text, task) {
+function enqueue(task) {
   waiting++;
   refreshControls();
   queue = queue.then(async () => {
     try {
-      await whileBusy(text, task());
+      await task();
     } catch (error) {
       complain(`Not confirmed. ${error.message}`);
       // The server says what stands; until it does, nothing can be answered.
@@ -84,13 +92,13 @@ export const showing = () => [...idsOf(question), ...idsOf(after)];
 
 export async function loadQuestion(wanted = source) {
   if (waiting && wanted === source) return;
-  await enqueue("Finding a question…", async () => {
+  await enqueue(async () => {
     if (wanted !== source) {
       show(null);
       byId("left").textContent = byId("missing").textContent = "";
     }
     source = wanted;
-    await adopt(await request(source.question));
+    await adopt(await whileBusy("Finding a question…", request(source.question)));
   });
 }
 
@@ -98,34 +106,55 @@ function forget(own) {
   ownActions = ownActions.filter((other) => other !== own);
 }
 
-function answer(word, { all = false } = {}) {
-  if (waiting) return hint("That answer was not taken, because the server is still busy. Please give it again.");
+// For each candidate: the answer about it, or null. Without ticks, an answer is about all in view.
+function wordsFor(word, figures) {
+  const ticked = figures.some(isTicked);
+  return figures.map((figure) => {
+    if (!isInView(figure)) return null;
+    if (!ticked || isTicked(figure)) return word;
+    return word === "same" ? "different" : null;
+  });
+}
+
+function answer(word) {
+  if (spent) return hint("That answer was not taken, because the next question has not come yet.");
   if (glance !== null) return hint("That answer was not taken, because the pictures had only just appeared.");
   const asked = question;
-  const judged = asked.figures.map((figure, place) => (all || place === selected) && isInView(figure));
-  if (!judged.includes(true) || !isInView(asked.probeFigure)) return complain("Bring both pictures into view first.");
-  const open = (list) => list.filter((_, place) => !judged[place]);
+  const from = source;
+  const words = wordsFor(word, asked.figures);
+  if (!words.includes(word) || !isInView(asked.probeFigure)) return complain("Bring both pictures into view first.");
+  const isVague = word === "same" && !asked.figures.some(isTicked) && asked.figures.filter((figure) => !figure.hidden).length > 1;
+  if (isVague) return hint("Click the candidates who are this person first, or press their numbers.");
+  const open = (list) => list.filter((_, place) => !words[place]);
   const rest = { ...asked, candidates: open(asked.candidates), figures: open(asked.figures) };
+  const called = (said) => asked.candidates.filter((_, place) => words[place] === said);
+  const merging = called("same").map((track) => track.person);
+  if (tracksOf(after).some((track) => merging.includes(track.person))) after = null; // This answer outdates it.
   const next = word !== "same" && rest.candidates.length ? rest : after;
   const body = {
-    action: crypto.randomUUID(),
+    action: `${source.view}-${crypto.randomUUID()}`,
     answer: word,
     probe: asked.probe.id,
-    candidates: asked.candidates.filter((_, place) => judged[place]).map((track) => track.id),
+    candidates: called(word).map((track) => track.id),
+    rejected: word === "same" ? called("different").map((track) => track.id) : [],
     showing: idsOf(next),
   };
   // It may be stored although no reply comes, so it can be undone from now on.
-  const own = { source, action: body.action, showing: idsOf(asked), framed: asked.candidates[selected].id };
+  const own = { source, action: body.action, showing: idsOf(asked) };
   ownActions.push(own);
   clearMessages();
-  enqueue("Saving your answer…", async () => {
-    if (next) show(next);
-    const state = await request(source.answer, { body }).catch((error) => {
+  if (next === after) after = null;
+  if (next) show(next);
+  else spent = true;
+  enqueue(async () => {
+    const state = await send("Saving your answer…", from.answer, body).catch((error) => {
       if (error.status) forget(own);
       throw error;
     });
-    if (!next) question = null;
-    await adopt(state);
+    if (state) return adopt(state);
+    forget(own);
+    after = null;
+    show(asked);
   });
 }
 
@@ -133,17 +162,24 @@ function undo() {
   const own = undoable();
   forget(own);
   hint("");
-  enqueue("Undoing…", async () => {
+  spent = true;
+  enqueue(async () => {
     complain("");
     const body = { action: own.action, showing: own.showing };
-    const state = await request(own.source.undo, { body }).catch((error) => {
+    const state = await whileBusy("Undoing…", request(own.source.undo, { body })).catch((error) => {
       if (error.status !== 400) ownActions.push(own);
       throw error;
     });
     location.hash = own.source.view;
     await adopt(state);
-    select(idsOf(question).indexOf(own.framed) - 1);
   });
+}
+
+// The ticked candidates, or else all that are on show.
+function enlargeCandidates() {
+  const ticked = question.figures.some(isTicked);
+  const wanted = (figure) => (ticked ? isTicked(figure) : !figure.hidden);
+  enlarge(question.probe, ...question.candidates.filter((_, place) => wanted(question.figures[place])));
 }
 
 function press(id) {
@@ -151,26 +187,21 @@ function press(id) {
   else hint(id === "undo" ? "This tab has no answer to undo." : "There is no question to answer yet.");
 }
 
-function frame(index) {
-  if (!select(index)) hint("There is no such candidate.");
+function tick(index) {
+  if (!toggle(index)) hint("There is no such candidate.");
 }
 
-byId("same").onclick = () => answer("same");
-byId("different").onclick = () => answer("different");
-byId("unsure").onclick = () => answer("unsure");
-byId("none").onclick = () => answer("different", { all: true });
-byId("enlarge").onclick = () => enlarge(question.probe, question.candidates[selected]);
+for (const word of ["same", "different", "unsure"]) byId(word).onclick = () => answer(word);
+byId("enlarge").onclick = enlargeCandidates;
 byId("undo").onclick = byId("undo-last").onclick = undo;
 
-const BUTTONS = { s: "same", d: "different", u: "unsure", n: "none", e: "enlarge", z: "undo" };
+const BUTTONS = { s: "same", d: "different", n: "different", u: "unsure", e: "enlarge", z: "undo" };
 document.addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   const listening = !main.hidden || (key === "z" && !byId("done").hidden);
-  if (!listening || isEnlarged() || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!listening || !isShortcut(event)) return;
   if (key in BUTTONS) press(BUTTONS[key]);
-  else if (key === "arrowleft") frame(selected - 1);
-  else if (key === "arrowright") frame(selected + 1);
-  else if (/^[1-9]$/.test(key)) frame(Number(key) - 1);
+  else if (/^[1-9]$/.test(key)) tick(Number(key) - 1);
   else return;
   event.preventDefault();
 });
@@ -180,6 +211,6 @@ new ResizeObserver(() => {
   fitToScreen();
   startGlance();
 }).observe(byId("stage"));
-byId("large").addEventListener("close", startGlance);
+for (const dialog of document.querySelectorAll("dialog")) dialog.addEventListener("close", startGlance);
 document.addEventListener("visibilitychange", startGlance);
 document.addEventListener("connection", refreshControls);

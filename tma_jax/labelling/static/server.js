@@ -1,9 +1,10 @@
 // All talk with the server.
 
-import { reportTrouble } from "./messages.js";
+import { reportTrouble, retract } from "./messages.js";
 
 const PATIENCE_MS = 3000;
 const DOWN = "The server does not answer, so nothing can be changed. Start tma label again; what was stored is safe.";
+const NO_REPLY = "No reply came from the server.";
 let workspace = null;
 let trouble = "";
 
@@ -23,14 +24,14 @@ export async function request(route, { body, parameters, signal } = {}) {
   const response = await fetch(address(`/api/${route}`, parameters), { ...post, signal }).catch(() => null);
   const content = await response?.json().catch(() => null);
   if (response?.ok && content) return content;
-  const message = content?.error ?? "No reply came from the server.";
-  throw Object.assign(new Error(message), { status: response?.status });
+  throw Object.assign(new Error(content?.error ?? NO_REPLY), { status: response?.status, content });
 }
 
 // Whether the server is up, and still serves this tab's workspace.
 export async function checkConnection() {
   try {
     ({ workspace } = await request("workspace", { signal: AbortSignal.timeout(PATIENCE_MS) }));
+    if (trouble) retract(NO_REPLY);
     trouble = "";
   } catch (error) {
     trouble = error.status ? error.message : DOWN;

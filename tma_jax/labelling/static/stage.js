@@ -1,4 +1,4 @@
-// The pictures of a question: loading them, fitting them to the screen, and framing a candidate.
+// The pictures of a question: loading them, fitting them to the screen, and ticking candidates.
 
 import { byId, hasLoaded, trackFigure } from "./elements.js";
 
@@ -7,7 +7,7 @@ const TALLEST_PX = 480;
 const stage = byId("stage");
 const figures = () => [...byId("candidates").children];
 
-export let selected = 0;
+export const isTicked = (figure) => figure.ariaChecked === "true" && !figure.hidden;
 
 export function isInView(figure) {
   const box = figure.getBoundingClientRect();
@@ -18,11 +18,19 @@ export function isInView(figure) {
   return box.width > 0 && across && down;
 }
 
+function refreshWords() {
+  const several = figures().filter((figure) => !figure.hidden).length > 1;
+  byId("asking").textContent = several ? "Which of these show the same person?" : "Is this the same person?";
+  byId("different").firstChild.textContent = several && !figures().some(isTicked) ? "None of these" : "Different";
+  document.querySelector(".keys").style.visibility = several ? "" : "hidden";
+}
+
 // Returns whether that candidate is on show.
-export function select(index) {
-  if (!figures()[index] || figures()[index].hidden) return false;
-  selected = index;
-  figures().forEach((figure, place) => figure.setAttribute("aria-checked", place === index));
+export function toggle(index) {
+  const figure = figures()[index];
+  if (!figure || figure.hidden) return false;
+  figure.ariaChecked = String(!isTicked(figure));
+  refreshWords();
   return true;
 }
 
@@ -45,7 +53,7 @@ export function fitToScreen() {
     [low, high] = fits(middle) ? [middle, high] : [low, middle];
   }
   fits(low);
-  if (!select(selected)) select(0);
+  refreshWords();
 }
 
 // Loads a question's pictures off the screen. A candidate with a broken one is left out.
@@ -62,10 +70,9 @@ export function display(prepared) {
   byId("probe").replaceChildren(...(prepared ? [prepared.probeFigure] : []));
   byId("candidates").replaceChildren(...(prepared?.figures ?? []));
   figures().forEach((figure, place) => {
-    figure.setAttribute("role", "radio");
+    Object.assign(figure, { role: "checkbox", ariaChecked: "false" });
     figure.querySelector("b").textContent = place + 1;
-    figure.onclick = () => select(place);
+    figure.onclick = () => toggle(place);
   });
-  selected = 0;
   fitToScreen();
 }

@@ -10,6 +10,7 @@ from tma_jax.errors import InputError
 from tma_jax.evaluation.audit import Estimate
 from tma_jax.linking import audit as auditing
 from tma_jax.storage.rows import Image, StoredAudit
+from tma_jax.wording import counted
 from tma_jax.workspace.holdings import Holdings, OpenStore
 from tma_jax.workspace.known_people import KnownPeople
 
@@ -126,7 +127,7 @@ def result(held: Holdings) -> Audit | None:
 
 def summary(held: Holdings) -> str:
     found, left = result(held), len(open_questions(held))
-    sentences = [f"The audit needs {left} more answer{'s' * (left > 1)}."] if left else []
+    sentences = [f"The audit needs {counted(left, 'more answer')}."] if left else []
     if held.book.audit and not left and not _result(held, held.book.audit):
         sentences = ["The latest audit gives no figure, as too little of it was judged."]
     sentences += [f"{found} {LIMITS}"] if found else []

@@ -1,16 +1,16 @@
 """What a person says about who is who. Each edit is part of one short transaction.
 
-An edit reads only the IDs that it names, so it cannot move any other track.
+An edit reads only the IDs that it names, so it cannot move any other track. Each is recorded, and
+can be undone.
 """
 
 import itertools
 import re
-import uuid
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from tma_jax.data.pairs import DIFFERENT, SAME
+from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN
 from tma_jax.data.samples import normal_name
 from tma_jax.errors import InputError, StaleError
 from tma_jax.identity import Log, Source
@@ -27,9 +27,21 @@ from tma_jax.linking.assignment import (
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Answer
 from tma_jax.storage.store import Store
-from tma_jax.workspace.holdings import Holdings, store_assignment
+from tma_jax.wording import counted
+from tma_jax.workspace.corrections import history
+from tma_jax.workspace.corrections.conflicts import (
+    ASK,
+    LEAVE_OUT,
+    MERGE,
+    ConflictError,
+    conflicts,
+    in_one_camera,
+)
+from tma_jax.workspace.corrections.history import QUESTION, Draft, recording
+from tma_jax.workspace.holdings import DISMISSED, Holdings, person_id, store_assignment
 
 AN_ID = re.compile(r"person_(\d+)")
+_VERDICTS = {SAME: "same", DIFFERENT: "different", UNKNOWN: "unsure"}
 
 
 def find_person(records: Records, text: str) -> int:
@@ -75,19 +87,11 @@ def _groups(held: Holdings, withdrawn: Log) -> np.ndarray:
     return linked.with_log(linked.log.plus(parted)).joined(merge_order(held.ids, links)).person
 
 
-def _regroup(
-    records: Records,
-    before: Holdings,
-    assignment: Assignment | None = None,
-    moving: np.ndarray | bool = True,
+def _store_groups(
+    records: Records, held: Holdings, assignment: Assignment, groups: np.ndarray
 ) -> None:
-    """Gives the `moving` tracklets the IDs that follow from the answers as they are now."""
-    held = Holdings(before.store, records, before.members)
-    standing = {(one.token, one.vote) for one in held.answers}
-    withdrawn = [one for one in before.answers if (one.token, one.vote) not in standing]
-    groups = np.where(moving, _groups(held, before.answer_log(withdrawn)), -1 - held.ids)
     new = with_ids(
-        assignment or held.assignment,
+        assignment,
         held.people,
         groups,
         by_size=False,
@@ -101,6 +105,38 @@ def _regroup(
     records.note("revision")
 
 
+def _regroup(
+    records: Records,
+    before: Holdings,
+    assignment: Assignment | None = None,
+    moving: np.ndarray | bool = True,
+) -> None:
+    """Gives the `moving` tracklets the IDs that follow from the answers as they are now."""
+    held = Holdings(before.store, records, before.members)
+    standing = {(one.token, one.vote) for one in held.answers}
+    withdrawn = [one for one in before.answers if (one.token, one.vote) not in standing]
+    groups = np.where(moving, _groups(held, before.answer_log(withdrawn)), -1 - held.ids)
+    _store_groups(records, held, assignment or held.assignment, groups)
+
+
+def _ends(answers: Iterable[Answer]) -> list[int]:
+    return list(dict.fromkeys(image for one in answers for image in (one.first, one.second)))
+
+
+def _ids_text(records: Records, images: Iterable[int]) -> str:
+    *others, last = map(person_id, sorted(records.people_of(images)))
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _correction_text(known: Sequence[Answer], votes: Mapping[str, int | None]) -> str:
+    if len(known) > 1:
+        return f"Changed or withdrew {len(known)} answers."
+    number, before, vote = known[0].number, _VERDICTS[known[0].vote], votes[known[0].token]
+    if vote is None:
+        return f"Withdrew answer {number}, which was “{before}”."
+    return f"Changed answer {number} from “{before}” to “{_VERDICTS[vote]}”."
+
+
 def answer(
     store: Store,
     records: Records,
@@ -108,12 +144,16 @@ def answer(
     amended: Mapping[str, int | None] = {},
 ) -> None:
     """Adds answers, or changes them by their tokens. None withdraws one."""
-    tokens = {*amended, *(one.token for one in new)}
-    concerned = [*new, *(one for one in records.answers() if one.token in tokens)]
-    if concerned:
-        before = holdings_around(
-            store, records, [n for x in concerned for n in (x.first, x.second)]
-        )
+    votes = {**amended, **{one.token: one.vote for one in new}}
+    known = [one for one in records.answers() if one.token in votes]
+    if not (images := _ends([*new, *known])):
+        return
+    before = holdings_around(store, records, images)
+    if known:
+        draft = Draft("correction", _ends(known[:1]), description=_correction_text(known, votes))
+    else:
+        draft = Draft(QUESTION, images[:2], new[0].action, f"Gave {counted(len(new), 'answer')}.")
+    with recording(records, before.numbers.tolist(), draft):
         records.amend_answers(amended)
         records.add_answers(new)
         _regroup(records, before)
@@ -133,26 +173,110 @@ def _leaders(held: Holdings, mask: np.ndarray) -> list[int]:
     return places[np.unique(held.people.person[places], return_index=True)[1]].tolist()
 
 
-def _new_answers(held: Holdings, pairs: Iterable[Sequence[int]], vote: int) -> list[Answer]:
-    action, images = uuid.uuid4().hex, (held.numbers[list(pair)].tolist() for pair in pairs)
-    return [Answer(f"{action}-{n}", action, a, b, vote) for n, (a, b) in enumerate(images)]
+def _firm_answers(
+    held: Holdings, action: str, pairs: Iterable[Sequence[int]], vote: int
+) -> list[Answer]:
+    images = (held.numbers[list(pair)].tolist() for pair in pairs)
+    return [Answer(f"{action}-{a}-{b}", action, a, b, vote, firm=True) for a, b in images]
 
 
-def join(store: Store, records: Records, images: Sequence[int]) -> None:
-    """Their tracks are all one person. Earlier answers to the contrary are corrected."""
+def _merge(store: Store, records: Records, joins: Sequence[Answer], decided: str) -> str:
+    """Stores the `joins` as firm answers, and gives their IDs one ID. Returns a sentence."""
+    held = holdings_around(store, records, images := _ends(joins))
+    joined, parts = list(map(held.place, images)), _ids_text(records, images)
+    found = conflicts(held, joined, {one.token for one in joins})
+    if found and decided == ASK:
+        raise ConflictError(found)
+    leaving = np.isin(held.numbers, [one.leaving for one in found if decided == LEAVE_OUT])
+    anchors = leave(records, held, leaving).anchors
+
+    outdated = _answers_between(held, ~leaving, ~leaving, DIFFERENT)
+    outdated += _answers_between(held, leaving, ~leaving, SAME)
+    records.amend_answers(dict.fromkeys(outdated))
+    exempt = in_one_camera(held, np.flatnonzero(~leaving).tolist())
+    records.add_answers([one._replace(firm=True) for one in joins])
+    records.add_answers(_firm_answers(held, joins[0].action, exempt, SAME))
+    names = [held.names[person] for person in held.ids[joined] if person in held.names]
+    rows = records.tracklets(held.places)
+    records.put_name([one.id for one in rows if one.name and one.name != names[0]], "")
+    if not all(held.not_people.get(held.ids[place]) == DISMISSED for place in joined):
+        records.dismiss(held.numbers[~leaving].tolist(), False)
+
+    held = Holdings(store, records, held.members)
+    groups = np.where(leaving, -1 - held.ids, 0)
+    _store_groups(records, held, held.assignment._replace(anchors=anchors), groups)
+    sentence = f"Merged {parts} into {_ids_text(records, images)}."
+    if left_out := held.numbers[leaving].tolist():
+        sentence += (
+            f" Left out {counted(len(left_out), 'track')}, as {_ids_text(records, left_out)}."
+        )
+    return sentence
+
+
+def merge(store: Store, records: Records, images: Sequence[int], decided: str = MERGE) -> None:
+    """These images show one person, so their IDs become one. Nothing is said of other tracks."""
     held = holdings_around(store, records, images)
-    own, people = in_tracks(held, images), held.people
-    if len(names := sorted(held.names.values())) > 1:
-        raise InputError(f"{' and '.join(names)} are different people; give them one name.")
-    at_once = people.log.by(Source.TOGETHER)
-    if (own[at_once.first] & own[at_once.second]).any():
-        raise InputError("One camera saw two of these tracks at once, so they are two people.")
-    cameras = people.cameras[own]
-    if held.options.one_to_one and len(set(cameras)) < len(cameras):
-        raise InputError("Two of these are from one camera, which --one_to_one rules out.")
-    records.amend_answers(dict.fromkeys(_answers_between(held, own, own, DIFFERENT), SAME))
-    records.add_answers(_new_answers(held, itertools.pairwise(_leaders(held, own)), SAME))
-    _regroup(records, held)
+    first, *others = {held.ids[place]: place for place in map(held.place, images)}.values()
+    if not others:
+        raise StaleError(f"These have one ID already, {_ids_text(records, images)}.")
+    draft = Draft("merge", images)
+    with recording(records, held.numbers.tolist(), draft):
+        joins = _firm_answers(held, draft.action, itertools.product([first], others), SAME)
+        draft.description = _merge(store, records, joins, decided)
+
+
+def judge(store: Store, records: Records, answers: Sequence[Answer], decided: str) -> None:
+    """`answer` for one probe, where a "same" that meets a conflict becomes a merge."""
+    held = holdings_around(store, records, _ends(answers))
+    joins = [one for one in answers if one.vote == SAME]
+    if not conflicts(held, list(map(held.place, _ends(joins))), {one.token for one in answers}):
+        return answer(store, records, answers)
+    draft = Draft("merge", _ends(joins), answers[0].action)
+    with recording(records, held.numbers.tolist(), draft):
+        draft.description = _merge(store, records, joins, decided)
+        before = holdings_around(store, records, held.numbers.tolist())
+        records.add_answers([one for one in answers if one.vote != SAME])
+        _regroup(records, before)
+        return records.note("evidence")
+
+
+def part(store: Store, records: Records, images: Sequence[int]) -> None:
+    """Two images, which have different IDs, show two people."""
+    held = holdings_around(store, records, images)
+    if len(images) != 2 or len(held.members) != 2:
+        raise StaleError("These two have one ID by now. Split it instead.")
+    draft = Draft("part", images, description=f"Called {_ids_text(records, images)} two people.")
+    with recording(records, held.numbers.tolist(), draft):
+        pair = list(map(held.place, images))
+        records.add_answers(_firm_answers(held, draft.action, [pair], DIFFERENT))
+        records.note("revision")
+
+
+def _one_person(store: Store, records: Records, images: Sequence[int]) -> Holdings:
+    if len((held := holdings_around(store, records, images)).members) > 1:
+        raise StaleError("These tracks no longer have one ID. Check them, and try again.")
+    return held
+
+
+def confirm(store: Store, records: Records, images: Sequence[int]) -> None:
+    """Their tracks, which have one ID, all show one person."""
+    held = _one_person(store, records, images)
+    own = in_tracks(held, images)
+    text = f"Confirmed {counted(own.sum(), 'track')} of {_ids_text(records, images)}."
+    draft = Draft("confirm", images, description=text)
+    with recording(records, held.numbers.tolist(), draft):
+        chain = itertools.pairwise(_leaders(held, own))
+        records.amend_answers(dict.fromkeys(_answers_between(held, own, own, DIFFERENT)))
+        records.add_answers(_firm_answers(held, draft.action, chain, SAME))
+        records.note("revision")
+
+
+def dismiss(store: Store, records: Records, images: Sequence[int], value: bool = True) -> None:
+    """Their IDs show no person, and are not counted. False takes the mark away."""
+    held, who = holdings_around(store, records, images), _ids_text(records, images)
+    text = f"Marked {who} as not a person." if value else f"Counted {who} again."
+    with recording(records, held.numbers.tolist(), Draft("dismiss", images, description=text)):
+        records.dismiss(held.numbers.tolist(), value)
 
 
 def leave(records: Records, held: Holdings, leaving: np.ndarray) -> Assignment:
@@ -172,19 +296,21 @@ def split(store: Store, records: Records, images: Sequence[int]) -> None:
 
     An enrolled photo is what its name stands for, so that name and ID go with the photo.
     """
-    held = holdings_around(store, records, images)
+    held = _one_person(store, records, images)
     leaving, photos = in_tracks(held, images), held.column("is_photo", bool)
-    if len(held.members) > 1:
-        raise StaleError("These tracks no longer have one ID. Check them, and try again.")
     if leaving.all():
         raise InputError("Choose some of a person's tracks, but not all.")
-    pairs = np.array(list(itertools.product(_leaders(held, leaving), _leaders(held, ~leaving))))
-    records.amend_answers(dict.fromkeys(_answers_between(held, leaving, ~leaving, SAME), DIFFERENT))
-    records.add_answers(_new_answers(held, pairs, DIFFERENT))
-    assignment = leave(
-        records, held, ~leaving if photos.any() and leaving[photos].all() else leaving
-    )
-    _regroup(records, held, assignment, leaving)
+    others = held.numbers[~leaving].tolist()
+    draft = Draft("split", [*images, others[0]])
+    with recording(records, held.numbers.tolist(), draft):
+        pairs = itertools.product(_leaders(held, leaving), _leaders(held, ~leaving))
+        records.amend_answers(dict.fromkeys(_answers_between(held, leaving, ~leaving, SAME)))
+        records.add_answers(_firm_answers(held, draft.action, pairs, DIFFERENT))
+        photos_leave = photos.any() and leaving[photos].all()
+        assignment = leave(records, held, ~leaving if photos_leave else leaving)
+        _regroup(records, held, assignment, leaving)
+        tracks, source = counted(leaving.sum(), "track"), _ids_text(records, others)
+        draft.description = f"Split {tracks} off {source}, as {_ids_text(records, images)}."
 
 
 def checked_name(name: str) -> str:
@@ -193,28 +319,41 @@ def checked_name(name: str) -> str:
     return normal_name(name)
 
 
-def _contested(held: Holdings) -> list[int]:
-    """The places of the tracklets that keep two IDs apart, as they were called different."""
-    log = held.people.answers
-    apart = log.take((log.vote == DIFFERENT) & (held.ids[log.first] != held.ids[log.second]))
-    return np.union1d(apart.first, apart.second).tolist()
-
-
 def name(store: Store, records: Records, person: int, text: str) -> int:
     """Returns the ID that has the name. That of someone else makes the two one person.
 
     No text removes the name.
     """
-    namesakes = records.people_of(
-        image.id for image in records.images_with("identity", [text or None])
-    )
-    held = Holdings(store, records, {person, *namesakes})
+    namesake = [image.id for image in records.images_with("identity", [text or None])[:1]]
+    held = Holdings(store, records, {person, *records.people_of(namesake)})
     named = [n for n in held.members[person] if held.tracklets[n].name]
     named = named or [held.assignment.anchors[person]]
-    if len(held.members) > 1:
-        named += _contested(held)  # Linking would part them, unless they are named too.
-    records.put_name(held.numbers[named].tolist(), text)
-    survivor = min(held.members)
-    store_assignment(records, held, held.assignment._replace(ids=np.full(len(held.ids), survivor)))
-    records.note("revision")
-    return survivor
+    images, earlier = held.numbers[named].tolist(), held.names.get(person, "")
+    who = f"{person_id(person)}, earlier {earlier}," if earlier else person_id(person)
+    draft = Draft("name", [images[0], *namesake], description=f"Gave {who} the name {text}.")
+    if not text:
+        draft.description = f"Removed the name {earlier} from {person_id(person)}."
+    with recording(records, held.numbers.tolist(), draft):
+        records.put_name(images, text)
+        if text and text != earlier:
+            records.dismiss(held.numbers.tolist(), False)
+        if len(held.members) > 1:
+            joins = _firm_answers(held, draft.action, [(held.place(namesake[0]), named[0])], SAME)
+            draft.description += f" {_merge(store, records, joins, MERGE)}"
+        records.note("revision")
+    return min(records.people_of(images))
+
+
+def undo(store: Store, records: Records, number: int) -> str:
+    """Restores the answers, IDs and names from before an edit, as far as later answers allow.
+
+    Returns a sentence that says so.
+    """
+    held = Holdings(store, records, history.restore(records, number))
+    _regroup(records, held)
+    kind = next(edit.kind for edit in records.history.edits() if edit.number == number)
+    if kind in (QUESTION, "correction"):
+        records.note("evidence")
+    if [one.person for one in records.tracklets(held.places)] != held.ids.tolist():
+        return f"Undid edit {number}, but later answers or edits keep some tracks where they are."
+    return f"Undid edit {number}."

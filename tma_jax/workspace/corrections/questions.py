@@ -11,9 +11,41 @@ from tma_jax.linking import questions
 from tma_jax.progress import Progress, silent
 from tma_jax.storage.rows import Answer, Image
 from tma_jax.workspace.holdings import Holdings, OpenStore
+from tma_jax.workspace.outputs.portraits import Portraits
 
 if TYPE_CHECKING:
     from tma_jax.workspace.learning import SelectorQuestions
+
+_SPARE = 2  # This many times the wanted pairs are chosen, since some have no clear pictures.
+
+
+def _as_shown(
+    held: Holdings, portraits: Portraits, hidden: np.ndarray, pairs: np.ndarray
+) -> np.ndarray:
+    """Two IDs are compared by their clearest tracks. A pair with an unclear track is left out."""
+    across = held.ids[pairs[:, 0]] != held.ids[pairs[:, 1]]
+    pairs = pairs.copy()
+    pairs[across] = np.reshape(portraits.of_people(held.ids[pairs[across]].ravel()), (-1, 2))
+    pairs = pairs[~hidden[pairs].any(axis=1)]
+    portraits.read(pairs.ravel().tolist())
+    return pairs[[all(map(portraits.is_clear, pair)) for pair in pairs.tolist()]]
+
+
+def _about_links(
+    held: Holdings, hidden: np.ndarray, count: int, one_probe: bool
+) -> list[tuple[Image, Image]]:
+    known, portraits = (held.people, held.ids, held.assignment.links), Portraits(held)
+    if one_probe:
+        asked = questions.about_people(*known, ~hidden, held.options.give_up, count)
+        shown = (_as_shown(held, portraits, hidden, pairs) for pairs in asked)
+        pairs = next(filter(len, shown), np.zeros((0, 2), int))
+    else:
+        pairs = questions.ranked(*known, held.options.give_up)
+        pairs = pairs[~hidden[pairs].any(axis=1)]
+        pairs = pairs[questions.chosen(pairs, held.ids, False, _SPARE * count)]
+        pairs = _as_shown(held, portraits, hidden, pairs)[:count]
+    images = (list(map(portraits.clearest, pair)) for pair in pairs.tolist())
+    return [(first, second) for first, second in images if first and second]
 
 
 class Questions:
@@ -29,17 +61,6 @@ class Questions:
         with self._lock:
             self._by_selector = self._by_selector or SelectorQuestions(self._store)
             return self._by_selector
-
-    def _about_links(
-        self, held: Holdings, hidden: np.ndarray, count: int, one_probe: bool
-    ) -> list[tuple[Image, Image]]:
-        pairs = questions.ranked(held.people, held.ids, held.assignment.links, held.options.give_up)
-        pairs = pairs[~hidden[pairs].any(axis=1)]
-        pairs = pairs[questions.chosen(pairs, held.ids, one_probe, count)]
-        numbers = held.numbers[questions.probe_first(pairs) if one_probe else pairs]
-        with self._store.reading() as records:
-            images = {x.id: x for x in records.images_with("id", numbers.ravel().tolist())}
-        return [(images[a], images[b]) for a, b in numbers.tolist() if images.keys() >= {a, b}]
 
     def propose(
         self,
@@ -57,7 +78,7 @@ class Questions:
         hidden = np.isin(held.numbers, list(without)) | ~held.counted
         while True:
             if held.options.asks_about_links:
-                pairs = self._about_links(held, hidden, count, one_probe)
+                pairs = _about_links(held, hidden, count, one_probe)
             else:
                 pairs = self._selector().propose(held, hidden, count, one_probe, bool(without))
             lost = [

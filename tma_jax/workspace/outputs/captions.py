@@ -41,9 +41,15 @@ class Captions:
             return f"track {row.track}"
         return f"track {row.track}, part {parts.index(place) + 1} of {len(parts)}"
 
+    def _times(self, place: int) -> tuple[float, float, bool] | None:
+        """A start, an end, and whether they are known to be seconds."""
+        if seconds := self._rows[place].seconds:
+            return *seconds, True
+        return (*span, False) if (span := self._span(place)) else None
+
     def of(self, place: int) -> Caption:
-        row, span = self._rows[place], self._span(place)
-        when = span_text(*span) if span else ""
+        row, times = self._rows[place], self._times(place)
+        when = span_text(*times) if times else ""
         delivery = self._deliveries.get(row.delivery, "")
         return Caption(row.camera, self._title(place), when, delivery)
 
@@ -55,8 +61,9 @@ class Captions:
         """Of those tracks that have times."""
         sightings = []
         for track in tracks:
-            if span := self._span(track):
+            if times := self._times(track):
                 camera, title, when, delivery = self.of(track)
-                text = f"{title}, {when}"
-                sightings.append(Sighting(camera, *span, delivery, text, track in doubtful))
+                start, end, in_seconds = times
+                about = f"{title}, {when}", track in doubtful, in_seconds
+                sightings.append(Sighting(camera, start, end, delivery, *about))
         return timelines(sightings)

@@ -1,108 +1,111 @@
-"""The people in the order in which to check them, each with its doubt and the way to correct it."""
+"""What is doubtful about each person, and how to correct it."""
 
 from typing import NamedTuple
 
-import numpy as np
-
-from tma_jax.linking.assignment import merge_order
+from tma_jax.linking import questions
 from tma_jax.storage.rows import FRAGMENT, OBJECT
 from tma_jax.workspace.holdings import DISMISSED, Holdings, person_id
 
-DOUBTFUL = 0.8
+DOUBTFUL = 0.8  # A track under this probability puts its ID in doubt.
+_LIKELY_DUPLICATE = 0.05  # So does another ID from this probability, which tends to be too low.
 _MIXED = (
     "This may be more than one person. If a dashed track shows someone else, tick it and press "
     "“Split off ticked”. Otherwise press “Confirm all”."
 )
+_REPEATED = "If the two are one person, choose both in People and press “Merge”."
 _FINDINGS = {
     "confirmed": "Confirmed by answers or by a name.",
     "unsure": "Unlinked, but it may be someone who has an ID.",
-    "new": "Unlinked, with no likely match.",
+    "new": "Unlinked.",
     FRAGMENT: "Not counted, since it was seen too briefly to identify. A name makes it count.",
     DISMISSED: "Not counted, since you marked it as not a person.",
     OBJECT: "Not counted, since it seems to be an object. A name makes it count.",
 }
-_UNLINKED = "Compare the two, and press “Same person” or “Different people”."
-
-
-class LikelyMatch(NamedTuple):
-    track: int
-    identity: str
-    name: str
+_UNCOUNTED = {FRAGMENT: "Fragment", OBJECT: "Object", DISMISSED: "Not a person"}
 
 
 class Person(NamedTuple):
     """Tracks are given by their places."""
 
-    identity: str
+    number: int
     name: str
     aliases: list[str]
     tracks: list[int]
-    doubtful: list[int]  # the least sure ones, if the model linked them with little confidence
+    weakest: list[int]  # the least sure tracks, if the model linked them with little confidence
     status: str  # of the least sure track, like the probability
     probability: float
-    match: LikelyMatch | None
+    duplicate: int | None  # another ID that is likely to be this person
+
+    @property
+    def identity(self) -> str:
+        return person_id(self.number)
+
+    @property
+    def is_counted(self) -> bool:
+        return self.status not in _UNCOUNTED
+
+    @property
+    def is_doubtful(self) -> bool:
+        return bool(self.weakest) or self.duplicate is not None
+
+    @property
+    def remark(self) -> str:
+        """The finding in a few words, or blank."""
+        if self.duplicate is not None:
+            return f"May be {person_id(self.duplicate)}"
+        return "May be mixed" if self.weakest else _UNCOUNTED.get(self.status, "")
 
     @property
     def finding(self) -> str:
-        if self.match:
-            who = " ".join(filter(None, self.match[1:]))
-            return f"Unlinked, but may be {who}, with a probability of {1 - self.probability:.0%}."
-        if self.status == "match":
-            least = f"{self.probability:.0%}"
-            return f"Linked by the model. The least sure track has a probability of {least}."
-        return _FINDINGS[self.status]
+        least = f"The least sure track has a probability of {self.probability:.0%}."
+        sentence = _FINDINGS.get(self.status, f"Linked by the model. {least}")
+        return sentence if self.duplicate is None else f"{sentence} {self.remark}."
 
     @property
     def advice(self) -> str:
         """What to do in the page's People view."""
-        if self.doubtful:
+        if self.weakest:
             return _MIXED
-        return _UNLINKED if self.match else ""
+        return "" if self.duplicate is None else _REPEATED
+
+    @property
+    def urgency(self) -> tuple:
+        """Likely mixed groups lead, and likely duplicates follow."""
+        doubts = not self.weakest, self.duplicate is None
+        return not self.is_counted, *doubts, self.status == "new", self.probability
 
 
-def _likeliest_matches(held: Holdings) -> dict[int, int]:
-    """For each track with a candidate that is still possible, the likeliest one."""
-    links = held.assignment.links
-    believed = held.people.joined(merge_order(held.ids, links))
-    links = links.take(~believed.evidence(*links.pairs.T).closed)
-    best = {}
-    for first, second in links.pairs[np.argsort(links.values, kind="stable")].tolist():
-        best[first], best[second] = second, first
-    return best
+class Review:
+    """Everyone in a workspace, with their doubts.
 
+    Attributes:
+        duplicates: two counted IDs that nothing keeps apart, and their probability. Best first.
+        people: by their IDs.
+    """
 
-def _urgency(person: Person) -> tuple:
-    uncounted = person.status in (FRAGMENT, OBJECT)
-    return (
-        uncounted,
-        not person.doubtful,
-        not person.match,
-        person.status == "new",
-        person.probability,
-    )
+    def __init__(self, held: Holdings):
+        self._held = held
+        links = questions.duplicates(held.people, held.ids, held.assignment.links)
+        pairs, chances = links.take(held.counted[links.pairs].all(axis=1))
+        self.duplicates = list(zip(*held.ids[pairs].T.tolist(), chances.tolist(), strict=True))
+        self._likeliest: dict[int, int] = {}
+        for first, second, chance in reversed(self.duplicates):
+            if chance >= _LIKELY_DUPLICATE:
+                self._likeliest |= {first: second, second: first}
+        self.people = {number: self._person(number) for number in held.members}
 
-
-def review(held: Holdings) -> list[Person]:
-    """Likely mixed groups lead, and unlinked tracks with a likely match follow."""
-    found, candidates = held.identities, _likeliest_matches(held)
-    is_doubtful = (found.status == "match") & (found.probability < DOUBTFUL)
-
-    def likely_match(track: int) -> LikelyMatch:
-        other = int(held.ids[candidates[track]])
-        return LikelyMatch(candidates[track], person_id(other), held.names.get(other, ""))
-
-    def person(number: int, tracks: list[int]) -> Person:
-        weakest = min(tracks, key=lambda n: (found.probability[n], found.status[n] == "confirmed"))
-        status, lowest = str(found.status[weakest]), found.probability[weakest]
+    def _person(self, number: int) -> Person:
+        held, found, tracks = self._held, self._held.identities, self._held.members[number]
+        least = min(tracks, key=lambda n: (found.probability[n], found.status[n] == "confirmed"))
+        status, lowest = str(found.status[least]), float(found.probability[least])
+        is_mixed = status == "match" and lowest < DOUBTFUL
         return Person(
-            identity=person_id(number),
+            number=number,
             name=held.names.get(number, ""),
             aliases=held.aliases.get(number, []),
             tracks=tracks,
-            doubtful=[n for n in tracks if is_doubtful[n] and found.probability[n] == lowest],
+            weakest=[n for n in tracks if is_mixed and found.probability[n] == lowest],
             status=status,
-            probability=float(lowest),
-            match=likely_match(weakest) if status == "unsure" and weakest in candidates else None,
+            probability=lowest,
+            duplicate=self._likeliest.get(number),
         )
-
-    return sorted((person(*one) for one in held.members.items()), key=_urgency)

@@ -9,12 +9,13 @@ import numpy as np
 
 from tma_jax.data.tables import write_table
 from tma_jax.data.tracks import date_cell
+from tma_jax.wording import counted
 from tma_jax.workspace.holdings import Holdings, person_id
 
 VISIT_GAP = "30m"
 _PEOPLE = (
     *("identity", "name", "first_seen", "last_seen", "first_delivery", "last_delivery"),
-    *("cameras", "tracks", "visits", "status"),
+    *("cameras", "tracks", "visits", "status", "seconds"),
 )
 _VISITS = ("identity", "name", "camera", "start", "end", "seconds", "delivery")
 
@@ -70,7 +71,15 @@ def all_visits(held: Holdings, gap: float) -> dict[int, list[Visit]]:
 def headline(visits: Mapping[int, list[Visit]]) -> str:
     counts = [len(own) for own in visits.values() if own]
     returning = sum(count > 1 for count in counts)
-    return f"{len(counts)} people, {returning} of them returning, in {sum(counts)} visits"
+    people, in_all = counted(len(counts), "person"), counted(sum(counts), "visit")
+    return f"{people}, {returning} of them returning, in {in_all}"
+
+
+def seconds_on_site(visits: Sequence[Visit]) -> float | None:
+    """Each visit lasts from its first sighting to its last, in any camera. None is unknown."""
+    timed = [[stay for stay in visit if stay.in_seconds] for visit in visits]
+    lengths = [max(x.end for x in own) - min(x.start for x in own) for own in timed if own]
+    return round(sum(lengths), 2) if lengths else None
 
 
 def _time_cell(time: float) -> str:
@@ -104,7 +113,8 @@ def _person_row(held: Holdings, person: int, visits: Sequence[Visit]) -> list:
     cameras = " | ".join(sorted({stay.camera for stay in stays} - {""}))
     status = ("enrolled", "new", "returning")[min(len(visits), 2)]
     who = person_id(person), held.names.get(person, "")
-    return [*who, dates[0], dates[-1], came[0], came[-1], cameras, len(tracks), len(visits), status]
+    when = dates[0], dates[-1], came[0], came[-1]
+    return [*who, *when, cameras, len(tracks), len(visits), status, seconds_on_site(visits)]
 
 
 def write_people(held: Holdings, visits: Mapping[int, list[Visit]], path: Path) -> None:
