@@ -3,6 +3,7 @@ tracker can be believed."""
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import scipy.linalg
 from scipy.special import expit, logit
@@ -22,20 +23,24 @@ _SHRINKAGE = 1.4
 _MOST_WEIGHT = 8192.0  # Older looks fade beyond this, since the scene changes.
 
 
+class TrackerCounts(NamedTuple):
+    places: np.ndarray = np.zeros(KINDS)  # how many there are of each kind
+    switches: np.ndarray = np.zeros(KINDS)  # at how many of them the track changed person
+    overlaps: float = 0.0  # pairs of tracklets whose boxes overlap
+    duplicates: float = 0.0  # how many of them showed one person
+
+
 class Counts(NamedTuple):
     """Sufficient statistics, which add up over the windows of a recording."""
 
     weight: float  # of the looks
     scatter: np.ndarray  # (width, width): of the looks around each person's own mean
     freedom: float  # its degrees of freedom: the weight, less what the means took
-    places: np.ndarray = np.zeros(KINDS)  # how many there are of each kind
-    switches: np.ndarray = np.zeros(KINDS)  # at how many of them the track changed person
-    overlaps: float = 0.0  # pairs of tracklets whose boxes overlap
-    duplicates: float = 0.0  # how many of them showed one person
+    tracker: TrackerCounts = TrackerCounts()
 
     def plus(self, later: "Counts") -> "Counts":
         kept = min(_MOST_WEIGHT / (self.weight + 1), 1.0)
-        return Counts._make(kept * old + new for old, new in zip(self, later, strict=True))
+        return jax.tree.map(lambda old, new: kept * old + new, self, later)
 
 
 def _whitening(counts: Counts) -> tuple[np.ndarray, float]:
@@ -73,9 +78,11 @@ class Beliefs(NamedTuple):
         signal = between / (between + within + 1e-30)
 
         prior_places = _PRIOR_SWITCHES / expit(_SWITCH)
-        switch = (counts.switches + _PRIOR_SWITCHES) / (counts.places + prior_places)
-        duplicates = counts.duplicates + _PRIOR_PAIRS * expit(_DUPLICATE)
-        duplicate = duplicates / (counts.overlaps + _PRIOR_PAIRS)
+        switch = (counts.tracker.switches + _PRIOR_SWITCHES) / (
+            counts.tracker.places + prior_places
+        )
+        duplicates = counts.tracker.duplicates + _PRIOR_PAIRS * expit(_DUPLICATE)
+        duplicate = duplicates / (counts.tracker.overlaps + _PRIOR_PAIRS)
         return cls(centre, whitening, signal, max(len(means), 1), -logit(switch), logit(duplicate))
 
     def whitened(self, sums: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from tma_jax.data.pairs import group_sums
 from tma_jax.numerics.proximal import unit_length
 from tma_jax.video.first_stage import evidence
-from tma_jax.video.first_stage.beliefs import Beliefs
+from tma_jax.video.first_stage.beliefs import Beliefs, TrackerCounts
 from tma_jax.video.first_stage.past import Answer, Past, People, counted, counts_of_looks
 from tma_jax.video.first_stage.seen import LOST, Seen
 from tma_jax.video.first_stage.steps import Steps
@@ -118,9 +118,10 @@ def decide(beliefs: Beliefs, past: Past, seen: Seen) -> Answer:
     changed = (previous >= 0) & (people[previous] != people[nodes])
     begins, switches = np.zeros((2, seen.size), bool)
     begins[first_rows] = changed | (previous < 0) | (seen.lost[first_rows] > LOST)
-    switches[steps.rows[heads]] = changed
+    switches[steps.rows[heads]] = changed & cut[heads]
     places = np.full(seen.size, -1)
-    places[steps.rows] = np.where(steps.first & (steps.before < 0), -1, steps.kinds)
+    is_place = seen.is_look[steps.rows] | cut
+    places[steps.rows] = np.where(is_place & ~(steps.first & (steps.before < 0)), steps.kinds, -1)
     totals = entries.pooled(people[entry_nodes])
     owners = people[np.r_[past.places(past.owners), box_nodes[begins]]]
     return Answer(
@@ -137,7 +138,7 @@ def decide(beliefs: Beliefs, past: Past, seen: Seen) -> Answer:
     )
 
 
-def learned(past: Past, seen: Seen, answer: Answer) -> Beliefs:
+def _learned(past: Past, seen: Seen, answer: Answer) -> Beliefs:
     counts = counted(past, seen, answer, seen.size)
     return Beliefs.of(counts, answer.totals.sums, answer.totals.weights)
 
@@ -157,20 +158,21 @@ def _runs(seen: Seen) -> np.ndarray:
     return np.cumsum(np.r_[False, leaps | ~goes_on])[np.argsort(order)]
 
 
-def _first_beliefs(past: Past, seen: Seen) -> Beliefs:
+def first_beliefs(past: Past, seen: Seen, tracker: TrackerCounts) -> Beliefs:
     """Before anything is decided, each track stands for a person. A glaring ID switch is left
     out, or the whitening would hide the very difference that it makes."""
     counts, people = past.counts, past.people
     if len(rows := np.flatnonzero(seen.is_look)):
         looks, runs = past.as_people(seen, rows), _runs(seen)
         totals = looks.pooled(runs)
-        counts, people = counts.plus(counts_of_looks(looks, runs, totals)), people.plus(totals)
+        counts = counts.plus(counts_of_looks(looks, runs, totals)._replace(tracker=tracker))
+        people = people.plus(totals)
     return Beliefs.of(counts, people.sums, people.weights)
 
 
 def weigh(past: Past, seen: Seen) -> tuple[Answer, Beliefs]:
     """Decides, learns from the answer how far the tracker can be believed, and decides again."""
-    answer = decide(beliefs := _first_beliefs(past, seen), past, seen)
+    answer = decide(beliefs := first_beliefs(past, seen, TrackerCounts()), past, seen)
     for _ in range(_ROUNDS - 1):
-        answer = decide(beliefs := learned(past, seen, answer), past, seen)
+        answer = decide(beliefs := _learned(past, seen, answer), past, seen)
     return answer, beliefs

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.data.pairs import group_sums
-from tma_jax.video.first_stage.beliefs import KINDS, Counts
+from tma_jax.video.first_stage.beliefs import KINDS, Counts, TrackerCounts
 from tma_jax.video.first_stage.seen import Seen, clarity
 from tma_jax.video.motion import Paths
 
@@ -83,7 +83,7 @@ class Answer(NamedTuple):
     people: np.ndarray
     probabilities: np.ndarray  # that it belongs with the rest of its person
     begins: np.ndarray  # whether a tracklet begins with it
-    places: np.ndarray  # for a look within a track, the kind of place before it, or else -1
+    places: np.ndarray  # for a step within a track, the kind of place before it, or else -1
     switches: np.ndarray  # whether its track changed person at that place
 
     renamed: np.ndarray  # the number that each person of the past has now
@@ -103,21 +103,27 @@ def counts_of_looks(looks: People, people: np.ndarray, totals: People) -> Counts
     return Counts(float(looks.weights.sum()), rest.T @ rest, float(freedom))
 
 
+def tracker_counts(answer: Answer, start: int, stop: int) -> TrackerCounts:
+    """What the answer says of the tracker, over this range of boxes."""
+    places, switches = answer.places[start:stop], answer.switches[start:stop]
+    # A pair is counted once, when the later of its tracklets begins.
+    pairs = answer.at_once[answer.overlap & answer.begins[answer.at_once].any(axis=1)]
+    first, second = answer.people[
+        pairs[(start <= pairs.max(axis=1)) & (pairs.max(axis=1) < stop)].T
+    ]
+    return TrackerCounts(
+        places=np.bincount(places[places >= 0], minlength=KINDS),
+        switches=np.bincount(places[switches], minlength=KINDS),
+        overlaps=len(first),
+        duplicates=int(np.sum(first == second)),
+    )
+
+
 def counted(past: Past, seen: Seen, answer: Answer, boxes: int) -> Counts:
     """The counts of the past, with what the answer says of the first so many boxes."""
     rows = np.flatnonzero(seen.is_look[:boxes])
     counts = counts_of_looks(past.as_people(seen, rows), answer.people[rows], answer.totals)
-    places = answer.places[rows]
-    pairs = answer.at_once[answer.overlap]
-    # A pair is counted once, when the later of its tracklets begins.
-    pairs = pairs[(pairs < boxes).all(axis=1) & answer.begins[pairs].any(axis=1)]
-    counts = counts._replace(
-        places=np.bincount(places[places >= 0], minlength=KINDS),
-        switches=np.bincount(places[answer.switches[rows]], minlength=KINDS),
-        overlaps=len(pairs),
-        duplicates=int(np.sum(answer.people[pairs[:, 0]] == answer.people[pairs[:, 1]])),
-    )
-    return past.counts.plus(counts)
+    return past.counts.plus(counts._replace(tracker=tracker_counts(answer, 0, boxes)))
 
 
 def settled(past: Past, seen: Seen, answer: Answer, boxes: int) -> Past:

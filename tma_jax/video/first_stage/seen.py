@@ -33,7 +33,8 @@ class Seen(NamedTuple):
 
     def take(self, kept: np.ndarray) -> "Seen":
         """`kept` is a mask."""
-        return Seen._make([*(x[kept] for x in self[:-1]), self.vectors[kept[self.is_look]]])
+        vectors = self.vectors[kept[self.is_look]] if len(self.vectors) else self.vectors
+        return Seen._make([*(column[kept] for column in self[:-1]), vectors])
 
     @property
     def size(self) -> int:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from tma_jax.data.arrays import as_numbers
 from tma_jax.data.samples import checked_features
 from tma_jax.data.times import read_time
 from tma_jax.data.tracks import DAY, date_text
@@ -26,7 +27,7 @@ from tma_jax.workspace.intake.sources import rgb_pixels
 from tma_jax.workspace.known_people import KnownPeople
 from tma_jax.workspace.outputs.visits import visits_of
 from tma_jax.workspace.streams.live_tracks import LEASE, UNDECIDED, LiveTrack
-from tma_jax.workspace.streams.stream import LiveFrame, Stream
+from tma_jax.workspace.streams.stream import BRIEFLY, FOR_THE_LOG, LiveFrame, Stream, unless_busy
 
 RELINK_SECONDS, _TICK, _LONGEST_JUMP = 60.0, 1.0, 30 * DAY
 _STILL_HERE = 5.0  # After a shorter absence, a person's time in view goes on.
@@ -63,10 +64,7 @@ def _checked_features(
     features: Any, boxes: int, usable: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A row that is not finite costs only its box."""
-    try:
-        rows = np.asarray(features, np.float32)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"features must be an array of numbers ({error}).") from error
+    rows = as_numbers(features, "features", np.float32)
     if rows.ndim != 2 or len(rows) != boxes:
         raise InputError(f"features needs a row for each of the {boxes} boxes, not {rows.shape}.")
     usable = usable[np.isfinite(rows[usable]).all(axis=1)]
@@ -127,7 +125,7 @@ class Live:
             )
         self._end_all()
         # The new clock's times cannot be compared with the old one's.
-        self._stream = Stream(self._store, self.camera, delivery_name(), self._note_once)
+        self._stream.set_clock(delivery_name())
         return now
 
     def _judge_resolution(self, corners: np.ndarray, size: tuple[int, int]) -> None:
@@ -141,7 +139,7 @@ class Live:
     def _shown(self) -> np.ndarray:
         """Of two boxes on one person, the older track shows the ID."""
         people, taken = np.full(len(self._boxes), UNDECIDED), set()
-        for _, n, track in sorted((x.tracklet.start, n, x) for n, x in enumerate(self._boxes) if x):
+        for _, n, track in sorted((x.start, n, x) for n, x in enumerate(self._boxes) if x):
             if track.person not in taken:
                 people[n] = track.person
                 taken.add(track.person)
@@ -175,7 +173,7 @@ class Live:
         usable = np.flatnonzero(numbers >= 0)
         if features is not None and len(usable):
             features, usable = _checked_features(features, len(corners), usable)
-        names = list(map(str, numbers[usable].tolist()))
+        names = numbers[usable]
         with self._lock:
             if self._closed.is_set():
                 raise InputError(f"The stream of camera {self.camera} is closed.")
@@ -185,35 +183,48 @@ class Live:
             for note in notes:
                 self._note_once(note)
             self._judge_resolution(corners, size)
-            tracks = dict(zip(usable.tolist(), map(self._stream.tracks.get, names), strict=True))
+            tracks = dict(
+                zip(usable.tolist(), map(self._stream.tracks.get, names.tolist()), strict=True)
+            )
             self._boxes = [tracks.get(n) for n in range(len(corners))]
             stays = {n: stay for n, stay in self._stays.items() if 0 <= now - stay[1] < _STILL_HERE}
             for track in filter(None, self._boxes):
                 if track.number:
                     since, _ = stays.get(track.person, (now, now))
-                    stays[track.person] = min(since, track.tracklet.start), now
+                    stays[track.person] = min(since, track.start), now
             self._stays = stays
             return self._shown()
 
-    def _in_view(self, held: Holdings, track: LiveTrack | None, person: int) -> InView:
+    def _in_view(self, track: LiveTrack | None, person: int) -> InView:
         if not track:
             return InView()
-        seconds = self._time - self._stays.get(person, [track.tracklet.start])[0]
+        seconds = self._time - self._stays.get(person, [track.start])[0]
         if person == UNDECIDED:
             return InView(seconds=seconds)
-        name = held.names.get(person, "")
-        returning = len(visits_of(held, person, self._visit_gap)) > 1
+        name, returning = "", False
+        if self._held and person in self._held.members:
+            name = self._held.names.get(person, "")
+            returning = len(visits_of(self._held, person, self._visit_gap)) > 1
         return InView(person_id(person), name, track.probability, seconds, returning)
 
     @property
     def people(self) -> list[InView]:
-        """Who is in each box of the last frame, with what any program has changed since."""
-        with self._lock, self._stream.in_step() as records:
-            shown, held = self._shown().tolist(), self._held
-            people = set(shown) - {UNDECIDED}
-            if not held or held.last_change != records.last_change or people - held.members.keys():
-                held = self._held = Holdings(self._store, records, shown)
-            return [self._in_view(held, *one) for one in zip(self._boxes, shown, strict=True)]
+        """Who is in each box of the last frame, with what any program has changed since.
+
+        If the database stays locked for a second, those changes are left out.
+        """
+        deadline = clock.monotonic() + FOR_THE_LOG
+        with self._lock:
+            with (
+                unless_busy(),
+                self._stream.in_step(max(deadline - clock.monotonic(), 0)) as records,
+            ):
+                people, held = set(self._shown().tolist()) - {UNDECIDED}, self._held
+                is_current = held and held.last_change == records.last_change
+                if not held or not is_current or people - held.members.keys():
+                    self._held = Holdings(self._store, records, people)
+            shown = zip(self._boxes, self._shown().tolist(), strict=True)
+            return [self._in_view(track, person) for track, person in shown]
 
     def _until_closed(self, items: Iterable[Item], description: str) -> Iterator[Item]:
         for item in items:
@@ -232,8 +243,8 @@ class Live:
             try:
                 with self._lock:
                     if clock.monotonic() - self._fed_at > LEASE:
-                        self._stream.end(list(self._stream.tracks))
-                    self._stream.keep_up()
+                        self._stream.end_all()
+                    self._stream.keep_up(log_wait=BRIEFLY)
                 elapsed = max(clock.monotonic() - forgot_at, self._time - forgot_time)
                 if self._patience and elapsed >= min(self._patience / 10, 3600):
                     forgot_at, forgot_time = clock.monotonic(), self._time
@@ -256,12 +267,12 @@ class Live:
                 return
             known = KnownPeople(self._store, records)
         known.fit()
-        with self._lock, stream.in_step() as records:
+        with self._lock, unless_busy(), stream.in_step(BRIEFLY) as records:
             known.follow(records)
             stream.known = known
 
     def _end_all(self) -> None:
-        self._stream.end(list(self._stream.tracks))
+        self._stream.end_all()
         self._stream.keep_up(wait=database.WAIT)
 
     def close(self) -> None:

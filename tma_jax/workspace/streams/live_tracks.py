@@ -1,11 +1,12 @@
-"""The tracks that one camera has in view: who they are, and how they are stored.
+"""A stream's tracklets, and how they are stored.
 
-A track is stored as soon as it has an ID, so that it can be named and erased like any other.
+A tracklet is stored as soon as it has an ID, so that it can be named and erased like any other.
 """
 
 import dataclasses
 import time
 import uuid
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,55 +14,122 @@ from PIL import Image as Picture
 
 from tma_jax.data.images import jpeg
 from tma_jax.data.tracks import FRAMES_PER_TRACK
-from tma_jax.identity.ids import LEAST_LINK
-from tma_jax.linking.known import Ranking
-from tma_jax.linking.tracklets import Pairs
 from tma_jax.storage.own_crops import put_crop
 from tma_jax.storage.records import Records
-from tma_jax.storage.rows import OBJECT, Image, StoredTracklet, box_text
+from tma_jax.storage.rows import FRAGMENT, OBJECT, Image, StoredTracklet, box_text
 from tma_jax.storage.store import Store
 from tma_jax.video.background import Background, is_object, is_still
-from tma_jax.video.tracklets import Tracklet, clearest
-from tma_jax.workspace.intake.deliveries import require_room
+from tma_jax.video.first_stage.present import NOBODY
+from tma_jax.video.first_stage.seen import clearest
+from tma_jax.video.motion import thinned_path
 from tma_jax.workspace.intake.descriptions import as_bytes
-from tma_jax.workspace.intake.recordings import stored_path
 
 UNDECIDED = -1
-# A first look decides only a clear case. On this frame of a track, the likelier side wins.
-_CLEAR_MATCH, _CLEAR_STRANGER, LAST_UNDECIDED_FRAME = 0.8, 0.05, 3
-_TO_SWITCH = 3  # Another ID must be this many times as likely as the one on the screen.
-LEASE = 30.0  # For this many seconds after its last storing, a track counts as in view.
-_EARLY_CROPS = 4
+LEASE = 30.0  # For this many seconds after its last storing, a tracklet counts as in view.
+# While it is in view, a few crops are stored. They must be so many seconds old, since an ID switch
+# may yet hand the latest to another tracklet.
+_EARLY_CROPS, _AGED = 4, 1.0
+_MOST_LOOKS, _LONGEST_PATH, _STORED_PATH = 32, 512, 64
 
 
-@dataclasses.dataclass
+class Look(NamedTuple):
+    time: float
+    box: np.ndarray  # left, top, width and height
+    hidden: float
+    vector: np.ndarray
+    crop: Picture.Image
+    own_vector: bytes | None
+
+
+def few_of(looks: Sequence[Look], most: int) -> list[Look]:
+    times, hidden = np.array([(look.time, look.hidden) for look in looks]).reshape(-1, 2).T
+    return [looks[place] for place in clearest(times, hidden, most)] if most > 0 else []
+
+
+@dataclasses.dataclass(eq=False)
 class LiveTrack:
-    """The latest tracklet of one of the tracker's tracks."""
+    """A tracklet. It keeps a bounded number of boxes and looks, however long it is."""
 
-    name: str
-    tracklet: Tracklet = dataclasses.field(default_factory=Tracklet)
-    frames: int = 0
-    looks: int = 0
-    next_decision: int = 1  # at this many looks
-    number: int = 0  # in the workspace
+    name: int  # the tracker's number
+    path: list[list[float]] = dataclasses.field(default_factory=list)  # a time and a box each
+    looks: list[Look] = dataclasses.field(default_factory=list)  # none once it is stored whole
+    kept_vectors: list[np.ndarray] = dataclasses.field(
+        default_factory=list
+    )  # then take their place
+    look_count: int = 0
+    has_ended: bool = False
+    is_object: bool = False
+
+    # What the first stage says:
+    box: int = NOBODY  # the number of the box that stands for it
+    local_person: int = NOBODY
+    local_probability: float = 1.0
+    is_fragment: bool = False
+    mates: tuple["LiveTrack", ...] = ()  # the other tracklets of its local person
+
+    # What the workspace holds:
+    number: int = 0
     person: int = UNDECIDED
     probability: float = 0.0
+    row: StoredTracklet = dataclasses.field(default_factory=StoredTracklet)
     stored_at: float = 0.0  # on the monotonic clock
     stored_looks: set[float] = dataclasses.field(default_factory=set)  # their times
-    own_vectors: dict[float, bytes] = dataclasses.field(default_factory=dict)
-    dropped: bool = False  # Its person was erased, so nothing more is kept of it.
 
-    def drop(self) -> None:
-        self.tracklet, self.own_vectors = Tracklet(self.tracklet.path[-1:]), {}
-        self.number, self.person, self.probability, self.dropped = 0, UNDECIDED, 0.0, True
+    # How it came by its ID:
+    decided_with: tuple["LiveTrack", ...] = ()  # its mates at the time
+    next_question: int = 1  # at this many looks
+    inherited: int = 0  # the looks of other tracklets that bear the ID out
+    is_founder: bool = False  # The ID was made for it.
 
     @property
-    def is_due(self) -> bool:
-        return bool(self.tracklet.looks) and self.looks >= self.next_decision
+    def start(self) -> float:
+        return self.path[0][0]
+
+    @property
+    def end(self) -> float:
+        return self.path[-1][0]
+
+    @property
+    def vectors(self) -> list[np.ndarray]:
+        looks = few_of(self.looks, FRAMES_PER_TRACK)
+        return [look.vector for look in looks] or self.kept_vectors
+
+    def add_box(self, row: list[float]) -> None:
+        if len(self.path) == _LONGEST_PATH:
+            half = _LONGEST_PATH // 2
+            self.path[:half] = thinned_path(np.array(self.path[:half]), half // 4).tolist()
+        self.path.append(row)
+
+    def add_look(self, look: Look) -> None:
+        if len(self.looks) == _MOST_LOOKS:
+            half = _MOST_LOOKS // 2
+            self.looks[:half] = few_of(self.looks[:half], FRAMES_PER_TRACK)
+        self.looks.append(look)
+        self.look_count += 1
+
+    def cut_off(self, since: float) -> "LiveTrack":
+        """Takes away its boxes and looks from this time on, and returns them as a new tracklet."""
+        later = LiveTrack(self.name, [row for row in self.path if row[0] >= since])
+        later.looks = [look for look in self.looks if look.time >= since]
+        later.look_count = len(later.looks)
+        del self.path[len(self.path) - len(later.path) :]
+        del self.looks[len(self.looks) - len(later.looks) :]
+        self.look_count -= later.look_count
+        return later
+
+    def verdict(self) -> dict[str, int | str]:
+        """The fields of its row that the first stage may change even after it has ended."""
+        kind = FRAGMENT if self.is_fragment else ""
+        first = min(one.number for one in (self, *self.mates) if one.number)
+        return {"kind": OBJECT if self.is_object else kind, "local_person": first}
+
+    @property
+    def is_outdated(self) -> bool:
+        return bool(self.number) and self.row != self.row._replace(**self.verdict())
 
 
 class Camera(NamedTuple):
-    """What a stream's tracks have in common."""
+    """What a stream's tracklets have in common."""
 
     store: Store
     name: str
@@ -70,96 +138,49 @@ class Camera(NamedTuple):
     background: Background
 
 
-def store_track(camera: Camera, records: Records, track: LiveTrack, *, ended: bool) -> None:
-    """Adds crops too: the first at once, a few more as they settle, and the rest at the end."""
-    looks, stored = track.tracklet.looks, track.stored_looks
-    # An ID switch may yet hand the last looks to another tracklet.
-    unstored = [look for look in (looks if ended else looks[:-2]) if look.time not in stored]
-    room = FRAMES_PER_TRACK - len(stored) if ended else int(len(stored) < _EARLY_CROPS)
-    chosen = clearest(unstored, room) if room and (stored or ended) else looks[: not stored]
-    for look in chosen:
-        crop: Picture.Image = look.crop
-        image = Image(
-            0, f"live/{uuid.uuid4().hex[:16]}", *put_crop(camera.store, jpeg(crop, 95)), camera.name
-        )
-        image = image._replace(delivery=camera.delivery, track=track.name, tracklet=track.number)
-        image = image._replace(time=look.time, box=box_text(look.box), arrived=time.time())
-        image = records.add_image(image, track.own_vectors.get(look.time))
+def _looks_to_store(track: LiveTrack) -> list[Look]:
+    """The first at once, a few more as they age, and the rest at the end."""
+    stored = track.stored_looks
+    unstored = [look for look in track.looks if look.time not in stored]
+    if track.has_ended:
+        return few_of(unstored, FRAMES_PER_TRACK - len(stored))
+    if not stored:
+        return unstored[-1:]
+    aged = [look for look in unstored if max(stored) < look.time <= track.end - _AGED]
+    return few_of(aged, min(_EARLY_CROPS - len(stored), 1))
+
+
+def store_crops(camera: Camera, records: Records, track: LiveTrack) -> None:
+    for look in _looks_to_store(track):
+        path, digest = put_crop(camera.store, jpeg(look.crop, 95))
+        image = Image(0, f"live/{uuid.uuid4().hex[:16]}", path, digest, camera.name)
+        image = image._replace(delivery=camera.delivery, track=str(track.name))
+        image = image._replace(tracklet=track.number, time=look.time, box=box_text(look.box))
+        image = records.add_image(image._replace(arrived=time.time()), look.own_vector)
         records.put_descriptions({image.id: as_bytes(look.vector)}, camera.features)
         records.note("revision")
         track.number = image.tracklet
-        stored.add(look.time)
-    track.stored_at = time.monotonic()
-    path, lease = track.tracklet.path, 0 if ended else time.time() + LEASE
-    kind = ""
-    if looks and is_still(path[:, 1:]):
-        best = min(looks, key=lambda look: look.hidden)
-        kind = OBJECT if is_object(best.box, best.crop, camera.background) else ""
-    row = StoredTracklet(track.number, None, 1, kind, path[0, 0], path[-1, 0], lease)
-    records.put_tracklet(row, stored_path(path))
+        track.stored_looks.add(look.time)
 
 
-def _is_settled(records: Records, track: LiveTrack) -> bool:
-    """A person has said who it is, or other tracks have their ID from it."""
-    leads = (
-        track.person in records.anchors([track.number])
-        and len(records.tracklets_of([track.person])) > 1
-    )
-    named = any(image.identity for image in records.images([track.number]))
-    return leads or named or records.is_answered(track.number)
-
-
-def _choice(
-    track: LiveTrack, ranking: Ranking, least: float, alone: bool, last: bool
-) -> int | None:
-    """An ID, None for someone new, or UNDECIDED.
-
-    As in linking, an ID competes with someone new. Two IDs of one person would otherwise share
-    the probability, and make way for a third.
-    """
-    best, chance = next(iter(ranking.items()), (None, 0.0))
-    new = max(1 - sum(ranking.values()), 1e-9)
-    own = new if alone else ranking.get(track.person, 0.0)
-    if not last and min(_CLEAR_STRANGER, least) <= chance < _CLEAR_MATCH:
-        return UNDECIDED
-    if own / (own + new) >= LEAST_LINK and chance < _TO_SWITCH * own:
-        return track.person
-    if chance / (chance + new) >= least:
-        return best
-    return track.person if alone else None
-
-
-def decide_track(
-    camera: Camera,
-    records: Records,
-    track: LiveTrack,
-    ranking: Ranking,
-    least: float,
-    *,
-    ended: bool,
-) -> None:
-    """The decision is made again each time that the track's looks have grown by half."""
-    alone = bool(track.number) and len(records.tracklets_of([track.person])) == 1
-    last = ended or bool(track.number) or track.frames >= LAST_UNDECIDED_FRAME
-    person = _choice(track, ranking, least, alone, last)
-    track.next_decision = track.looks + 1 + track.looks // 2
-    if person == UNDECIDED:
-        return
-    if not track.number:
-        require_room(camera.store, records.tracklet_count() + 1)
-    elif person != track.person and _is_settled(records, track):
-        person = track.person
-    store_track(camera, records, track, ended=ended)
-    anchors = {}
-    if person is None:  # It may have had an ID of its own before.
-        person = min(records.anchors([track.number]), default=records.next_id())
-        anchors, alone = {person: track.number}, True
-    chance = ranking.get(person, (1 - sum(ranking.values())) * alone)
-    if person != track.person:
-        others = [n for n in records.tracklets_of([person]) if n != track.number][-1:]
-        pairs = np.array([(other, track.number) for other in others], int).reshape(-1, 2)
-        records.replace_links(
-            records.links([track.number]), Pairs(pairs, np.full(len(pairs), chance))
+def store_row(camera: Camera, records: Records, track: LiveTrack, window: int) -> None:
+    """`window` is for a tracklet that has none yet."""
+    path = thinned_path(np.array(track.path), _STORED_PATH)
+    if track.looks:
+        best = min(track.looks, key=lambda look: look.hidden)
+        track.is_object = is_still(path[:, 1:]) and is_object(
+            best.box, best.crop, camera.background
         )
-    records.assign([(track.number, person, chance)], anchors)
-    track.person, track.probability = person, chance
+    track.row = StoredTracklet(
+        id=track.number,
+        start=track.start,
+        end=track.end,
+        in_view_until=0 if track.has_ended else time.time() + LEASE,
+        local_probability=track.local_probability,
+        window=track.row.window if track.row.id else window,
+    )._replace(**track.verdict())
+    records.put_tracklet(track.row, path)
+    track.stored_at = time.monotonic()
+    if track.has_ended:
+        track.kept_vectors = [vector.copy() for vector in track.vectors]
+        track.looks, track.path = [], path.tolist()

@@ -1,10 +1,10 @@
-"""Follows one camera's tracks from frame to frame, in step with the workspace."""
+"""Takes one camera's frames through the first stage, in step with the workspace."""
 
 import contextlib
 import math
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,37 +13,32 @@ from PIL import Image
 from tma_jax.errors import FullError
 from tma_jax.features.compact import compact
 from tma_jax.features.extractors import describe_crops
-from tma_jax.linking.motion import is_beside
 from tma_jax.storage import database
 from tma_jax.storage.records import Records
 from tma_jax.video.background import Background
 from tma_jax.video.detections import pixel_corners
-from tma_jax.video.tracklets import (
-    LOOKS_PER_SECOND,
-    Centre,
-    Look,
-    Tracklet,
-    hidden_shares,
-    with_look,
-)
+from tma_jax.video.first_stage.local_people import WINDOW
+from tma_jax.video.first_stage.seen import LOST, Seen, Watch
 from tma_jax.workspace.holdings import OpenStore
-from tma_jax.workspace.intake.deliveries import require_width
+from tma_jax.workspace.intake.deliveries import require_room, require_width
 from tma_jax.workspace.intake.descriptions import as_bytes
-from tma_jax.workspace.known_people import KnownPeople, Query
+from tma_jax.workspace.known_people import KnownPeople
+from tma_jax.workspace.streams import identities
+from tma_jax.workspace.streams.following import Following
 from tma_jax.workspace.streams.live_tracks import (
-    LAST_UNDECIDED_FRAME,
+    UNDECIDED,
     Camera,
     LiveTrack,
-    decide_track,
-    store_track,
+    Look,
+    store_crops,
+    store_row,
 )
 
-_LONGEST_CROP, _FEWEST_LOOKS, _DECISIONS_PER_SECOND, _RECENT_PATHS = 384, 2, 25, 16
+_LONGEST_CROP = 384
 # In seconds: how long a frame waits to write, and how often tracks in view are stored.
-_BRIEFLY, _HEARTBEAT = 0.005, 5.0
+BRIEFLY, _HEARTBEAT = 0.005, 5.0
 # A frame that skipped the log might show an erased ID, so it waits out another program's commit.
-_FOR_THE_LOG = 1.0
-_SWAP = 2.0  # The two tracks of a swap are cut within this many seconds.
+FOR_THE_LOG = 1.0
 
 
 class LiveFrame(NamedTuple):
@@ -52,199 +47,207 @@ class LiveFrame(NamedTuple):
     time: float
     pixels: np.ndarray  # RGB
     corners: np.ndarray
-    tracks: list[str]
+    tracks: np.ndarray
     features: np.ndarray | None
 
 
-def _due_for_a_look(tracks: Sequence[LiveTrack], now: float, step: float) -> list[int]:
-    """Tracks without an ID come first. The others are spread over the frames, which keeps each
-    frame quick. `step` is the time since the last frame."""
-    urgent, others = [], []
-    for n, track in enumerate(tracks):
-        looks = track.tracklet.looks
-        if track.dropped:
-            continue
-        if not looks or (not track.number and track.frames == LAST_UNDECIDED_FRAME):
-            urgent.append(n)
-        elif track.tracklet.needs_a_look(now):
-            others.append((looks[-1].time, n))
-    share = max(_FEWEST_LOOKS, math.ceil(len(tracks) * step * LOOKS_PER_SECOND))
-    return urgent + [n for _, n in sorted(others)[: max(share - len(urgent), 0)]]
+@contextlib.contextmanager
+def unless_busy() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        if not database.is_busy(error):
+            raise
 
 
 class Stream:
-    """One thread at a time may use it.
-
-    Attributes:
-        tracks: those that are open, by the tracker's numbers.
-        change: the last entry of the log that it has followed.
-    """
+    """One thread at a time may use it."""
 
     def __init__(self, store: OpenStore, camera: str, delivery: str, note: Callable[[str], None]):
-        self._store, self._camera, self.delivery, self._note = store, camera, delivery, note
-        self.tracks: dict[str, LiveTrack] = {}
-        self._ended: list[LiveTrack] = []
-        self._paths: dict[int, np.ndarray] = {}
-        self._centre, self._background = Centre(), Background()
-        self._time = -math.inf
+        self._store, self._camera, self._note = store, camera, note
+        self.set_clock(delivery)
+        with store.writing() as records:  # A new tracker gives its numbers out anew.
+            records.end_erased_tracks(camera, records.erased_tracks(camera))
         with store.reading() as records:
-            self.known, self.change = KnownPeople(store, records), records.last_change
+            self.known, self._change = KnownPeople(store, records), records.last_change
             self._erasures = records.book.erasures
         self._descriptor, self._rolled_back = self.known.descriptor, False
+        # The tracks of erased people, as the workspace lists them, and those of them that are lost.
+        self._erased, self._lost_erased = set[str](), set[str]()
+
+    def set_clock(self, delivery: str) -> None:
+        """Begins anew, with times that cannot be compared with any earlier ones."""
+        self._delivery, self._following = delivery, Following()
+        self._watch, self._background = Watch(), Background()
+        self._window, self._window_start = 0, -math.inf
+        self._missing_since: dict[str, float] = {}  # of erased tracks
+        self._has_news = False
+
+    @property
+    def tracks(self) -> dict[int, LiveTrack]:
+        """The open tracklets, by the tracker's numbers."""
+        return self._following.tracks
+
+    def end_all(self) -> None:
+        self._following.end(list(self.tracks))
+
+    def _restart(self) -> None:
+        self._following.restart()
+        self._window_start = -math.inf
+
+    def _follow_erasure(self, records: Records, gone: set[int]) -> None:
+        """What is not stored yet may show the erased person, and so may the stage's sums."""
+        self._erased, self._lost_erased = records.erased_tracks(self._camera), set()
+        self._missing_since.clear()
+        for track in [*self.tracks.values(), *self._following.ended]:
+            is_erased = str(track.name) in self._erased and not track.has_ended
+            if is_erased or track.number in gone or not track.number:
+                self._following.drop(track)
+                track.number, track.person, track.looks = 0, UNDECIDED, []
+        self._restart()
 
     def _follow(self, records: Records) -> None:
         if self._rolled_back:
-            self.known, self.change = KnownPeople(self._store, records), records.latest_change()
-            self._rolled_back = False
-        if records.latest_change() == self.change:
+            self.known, self._change = KnownPeople(self._store, records), records.latest_change()
+            self._erasures, self._rolled_back = records.book.erasures, False
+            self._follow_erasure(records, set())
+        if records.latest_change() == self._change:
             return
-        changed = records.changed_since(self.change)
-        everyone = [*self.tracks.values(), *self._ended]
-        rows = {one.id: one for one in records.tracklets(changed & {x.number for x in everyone})}
-        for track in everyone:
-            if row := rows.get(track.number):
-                track.person, track.probability = row.person or 0, row.probability
-            elif track.number in changed:
-                track.drop()
-            elif not track.number and records.book.erasures != self._erasures:
-                last_box = track.tracklet.path[-1:]  # Its looks may show the erased person.
-                track.tracklet = Tracklet(last_box)
+        changed = records.changed_since(self._change)
+        following = self._following
+        ours = {x.number: x for x in [*following.recent, *following.ended] if x.number in changed}
+        for row in records.tracklets(ours):
+            track = ours.pop(row.id)
+            track.is_founder &= row.person == track.person
+            track.person, track.probability = row.person or 0, row.probability
+        if ours or records.book.erasures != self._erasures:
+            self._follow_erasure(records, set(ours))
         self.known.follow(records)
-        self.change, self._erasures = records.latest_change(), records.book.erasures
+        self._change, self._erasures = records.latest_change(), records.book.erasures
 
     @contextlib.contextmanager
-    def in_step(self) -> Iterator[Records]:
-        with self._store.reading() as records:
+    def in_step(self, wait: float = database.WAIT) -> Iterator[Records]:
+        with self._store.reading(wait) as records:
             self._follow(records)
             yield records
 
-    def _decide(self, records: Records, camera: Camera, track: LiveTrack, *, ended: bool) -> None:
-        self._follow(records)
-        vectors = np.array([x.vector for x in track.tracklet.looks])
-        query = Query(vectors, camera.name, camera.delivery, track.tracklet.path, track.number)
-        in_view = [x for x in self.tracks.values() if x.number]
-        paths = self._paths | {x.number: x.tracklet.path for x in in_view}
-        others = [x.number for x in in_view if x.person != track.person]
-        beside = [n for n in others if is_beside(track.tracklet.path, paths[n])]
-        ranking = self.known.ranking(query, paths, beside)
-        try:
-            decide_track(camera, records, track, ranking, self.known.min_probability, ended=ended)
-        except FullError as error:
-            self._note(f"New tracks get no ID. {error}")
+    def _due(self) -> list[LiveTrack]:
+        """The tracklets that have something to store."""
+        beat = time.monotonic() - _HEARTBEAT
+        due = [track for track in self._following.ended if track.number or track.looks]
+        due += [x for x in self.tracks.values() if x.number and x.stored_at < beat]
+        if self._has_news:
+            due += [track for track in self.tracks.values() if identities.is_due(track)]
+            due += [track for track in self._following.recent if track.is_outdated]
+        return list(dict.fromkeys(due))
 
-    def _due(self, room: int) -> list[LiveTrack]:
-        """Tracks without an ID. Those that have one can wait until a frame has `room` for them."""
-        tracks, beat = self.tracks.values(), time.monotonic() - _HEARTBEAT
-        new = [track for track in tracks if track.is_due and not track.number]
-        known = [
-            track for track in tracks if track.number and (track.is_due or track.stored_at < beat)
-        ]
-        known.sort(key=lambda track: track.stored_at)
-        room = max(room - len(new) - len(self._ended), 0)
-        return new + known[:room]
+    def _store_track(self, records: Records, camera: Camera, track: LiveTrack) -> None:
+        choice = None
+        if identities.is_due(track) or not track.number:
+            self.known.follow(records)
+            choice = identities.choose(camera, records, self.known, track, self._following.recent)
+        if not track.number:
+            require_room(self._store, records.tracklet_count() + 1)
+        store_crops(camera, records, track)
+        if not track.row.id and track.start - self._window_start > WINDOW:
+            self._window, self._window_start = track.number, track.start
+        store_row(camera, records, track, self._window)
+        if choice:
+            identities.assign(records, track, *choice)
 
-    def _write(self, records: Records, room: int) -> None:
+    def _write(self, records: Records) -> None:
         self._follow(records)
         self._use_descriptor(self._descriptor.own_width)
-        ended = [track for track in self._ended if track.number or track.tracklet.looks]
-        if not (due := self._due(room)) and not ended:
+        records.end_erased_tracks(self._camera, self._lost_erased)
+        if not (due := self._due()):
             return
         require_width(records, self._descriptor.own_width)
-        delivery = records.live_delivery(self.delivery)
+        delivery = records.live_delivery(self._delivery)
         camera = Camera(self._store, self._camera, delivery, self._descriptor.key, self._background)
-        for track in ended:
-            if track.number:
-                store_track(camera, records, track, ended=True)
-            else:
-                self._decide(records, camera, track, ended=True)
-            self._paths[track.number] = track.tracklet.path
-        self._paths = dict(list(self._paths.items())[-_RECENT_PATHS:])
         for track in due:
-            if track.is_due:
-                self._decide(records, camera, track, ended=False)
-            else:
-                store_track(camera, records, track, ended=False)
+            try:
+                self._store_track(records, camera, track)
+            except FullError as error:
+                self._note(f"New tracks get no ID. {error}")
 
-    def keep_up(self, room: int = 1, wait: float = _BRIEFLY) -> None:
+    def keep_up(self, wait: float = BRIEFLY, log_wait: float = FOR_THE_LOG) -> None:
         """Stores what is due, and follows the log. If the database is busy, storing can wait."""
-        if self._due(room) or self._ended:
+        if self._due() or self._lost_erased:
             try:
                 with self._store.writing(wait) as records:
-                    self._write(records, room)
-                self._ended = []
-                return
+                    self._write(records)
             except BaseException as error:
-                if wait != _BRIEFLY or not database.is_busy(error):
-                    # The tracks and the gallery may speak of rows that were never committed.
-                    self.tracks, self._ended, self._paths, self._rolled_back = {}, [], {}, True
+                if wait != BRIEFLY or not database.is_busy(error):
+                    # The tracklets and the gallery may speak of rows that were never committed.
+                    self._following, self._rolled_back = Following(), True
                     raise
-        try:
-            with self._store.reading(max(wait, _FOR_THE_LOG)) as records:
-                self._follow(records)
-        except sqlite3.Error as error:
-            if not database.is_busy(error):
-                raise
-
-    def end(self, names: Sequence[str]) -> None:
-        self._ended += [self.tracks.pop(name) for name in names]
+            else:
+                self._following.ended, self._lost_erased, self._has_news = [], set(), False
+                return
+        else:
+            self._following.ended, self._has_news = [], False
+        with unless_busy(), self.in_step(log_wait):
+            pass
 
     def _use_descriptor(self, width: int) -> None:
         """Looks under different descriptors cannot be compared."""
         if (descriptor := self.known.descriptor._replace(own_width=width)) != self._descriptor:
-            self._descriptor, self._centre = descriptor, Centre()
-            for track in [*self.tracks.values(), *self._ended]:
-                track.tracklet = track.tracklet._replace(looks=())
+            self._descriptor = descriptor
+            for track in [*self.tracks.values(), *self._following.ended]:
+                track.looks, track.kept_vectors = [], []
+            self._restart()
 
-    def _look(self, frame: LiveFrame, boxes: np.ndarray, due: list[int]) -> None:
-        size = frame.pixels.shape[1], frame.pixels.shape[0]
+    def _without_erased(self, now: float, seen: Seen) -> np.ndarray:
+        """A mask. An erased track ends only when frames have come without it for some time."""
+        names = list(map(str, seen.tracks.tolist())) if self._erased else []
+        for name in list(self._erased):
+            if now - self._missing_since.get(name, now) > LOST:
+                self._erased.remove(name)
+                self._lost_erased.add(name)
+            elif name in names:
+                self._missing_since.pop(name, None)
+            else:
+                self._missing_since.setdefault(name, now)
+        return np.array([name not in self._erased for name in names] or [True] * seen.size, bool)
+
+    def _looks(self, frame: LiveFrame, rows: np.ndarray, seen: Seen) -> tuple[Seen, list[Look]]:
+        """`rows` are the places in the frame of the boxes that are due."""
         # These are copies, since the caller may draw on the frame or read the next one into it.
         crops = [
-            Image.fromarray(frame.pixels[t:b, x:r].copy())
-            for x, t, r, b in pixel_corners(frame.corners[due], size)
+            Image.fromarray(frame.pixels[top:bottom, left:right].copy())
+            for left, top, right, bottom in pixel_corners(
+                frame.corners[rows], frame.pixels.shape[1::-1]
+            )
         ]
         crops = [crop.reduce(max(crop.size) // _LONGEST_CROP + 1) for crop in crops]
         if frame.features is None:
-            rows = describe_crops(crops, self._descriptor.name)
+            name = self._descriptor.name
+            vectors, own = compact(describe_crops(crops, name), name), [None] * len(rows)
         else:
-            rows = frame.features[due]
-        hidden = hidden_shares(boxes, size)
-        for n, crop, row, vector in zip(due, crops, rows, compact(rows), strict=True):
-            track = self.tracks[frame.tracks[n]]
-            look = Look(frame.time, boxes[n], hidden[n], vector, crop)
-            self._centre = self._centre.plus(vector, new_track=not track.looks)
-            ended, tracklet = with_look(track.tracklet, look, self._centre.mean)
-            own = track.own_vectors
-            if frame.features is not None:
-                own[frame.time] = as_bytes(row)
-            track.looks, track.tracklet = track.looks + 1, ended or tracklet
-            if ended:
-                self.end([track.name])
-                # In a swap, the track that was cut first had to pass over the ID that is now free.
-                for other in self.tracks.values():
-                    if other.tracklet.start > frame.time - _SWAP:
-                        other.next_decision = 1
-                track = LiveTrack(track.name, tracklet, LAST_UNDECIDED_FRAME, len(tracklet.looks))
-                self.tracks[track.name] = track
-            track.own_vectors = {x.time: own[x.time] for x in tracklet.looks if x.time in own}
+            vectors = compact(frame.features[rows], "")
+            own = list(map(as_bytes, frame.features[rows]))
+        columns = seen.paths[seen.is_look, 1:], seen.hidden[seen.is_look], vectors, crops, own
+        looks = [Look(frame.time, *fields) for fields in zip(*columns, strict=True)]
+        return seen._replace(vectors=vectors), looks
 
     def take(self, frame: LiveFrame) -> None:
         width = 0 if frame.features is None else frame.features.shape[1]
-        if frame.tracks and width != self._descriptor.own_width:
+        is_another_width = len(frame.tracks) and width != self._descriptor.own_width
+        if is_another_width or self._rolled_back:
             with self.in_step() as records:
-                require_width(records, width)
-        self._use_descriptor(width if frame.tracks else self._descriptor.own_width)
-        now, step, self._time = frame.time, min(frame.time - self._time, 1), frame.time
-        # A frame with a new track has enough to do, so it leaves the latest losses to the next.
-        delay = 0 if self.tracks.keys() >= set(frame.tracks) else step
-        for name, track in list(self.tracks.items()):
-            if track.tracklet.is_lost(now - delay, in_frame=name in frame.tracks):
-                self.end([name])
-        boxes = np.c_[frame.corners[:, :2], frame.corners[:, 2:] - frame.corners[:, :2]]
-        tracks = [self.tracks.setdefault(name, LiveTrack(name)) for name in frame.tracks]
-        for track, box in zip(tracks, boxes, strict=True):
-            track.tracklet, track.frames = track.tracklet.with_box(now, box), track.frames + 1
-        if due := _due_for_a_look(tracks, now, step):
-            self._look(frame, boxes, due)
-        if self._background.is_due(now):
-            self._background = self._background.plus(now, Image.fromarray(frame.pixels))
-        self.keep_up(room=max(round(step * _DECISIONS_PER_SECOND), 1))
+                if is_another_width:
+                    require_width(records, width)
+        self._use_descriptor(width if len(frame.tracks) else self._descriptor.own_width)
+        boxes = np.hstack([frame.corners[:, :2], frame.corners[:, 2:] - frame.corners[:, :2]])
+        size = frame.pixels.shape[1], frame.pixels.shape[0]
+        seen = self._watch.frame(frame.time, frame.tracks, boxes, size)
+        kept = self._without_erased(frame.time, seen)
+        seen = self._following.with_due_looks(frame.time, seen.take(kept))
+        looks: list[Look] = []
+        if seen.is_look.any():
+            seen, looks = self._looks(frame, np.flatnonzero(kept)[seen.is_look], seen)
+            self._has_news = True
+        self._following.take(seen, looks)
+        if self._background.is_due(frame.time):
+            self._background = self._background.plus(frame.time, Image.fromarray(frame.pixels))
+        self.keep_up()

@@ -1,0 +1,116 @@
+"""Keeps a stream's tracklets in line with the first stage's present answer. It stores nothing."""
+
+import collections
+from collections.abc import Sequence
+
+import numpy as np
+
+from tma_jax.video.first_stage.present import NOBODY, Decision, Present
+from tma_jax.video.first_stage.seen import LOST, Seen
+from tma_jax.workspace.streams.live_tracks import LiveTrack, Look
+
+_MOST_MATES = 16
+
+
+class Following:
+    """Tracklets are only ever cut. If a cut is taken back, both parts have one local person.
+
+    Attributes:
+        tracks: the open tracklets, by the tracker's numbers.
+        ended: those that have yet to be stored whole.
+        recent: those whose local people the first stage remembers, and the open ones.
+    """
+
+    def __init__(self) -> None:
+        self.tracks: dict[int, LiveTrack] = {}
+        self.ended: list[LiveTrack] = []
+        self.recent: list[LiveTrack] = []
+        self._present: Present | None = None
+
+    def end(self, names: Sequence[int]) -> None:
+        for name in names:
+            self.ended.append(track := self.tracks.pop(name))
+            track.has_ended = True
+
+    def drop(self, track: LiveTrack) -> None:
+        """Nothing more is stored of it. `restart` must follow."""
+        self.ended = [one for one in self.ended if one is not track]
+        if self.tracks.get(track.name) is track:
+            del self.tracks[track.name]
+
+    def restart(self) -> None:
+        """The first stage forgets all that it has seen. The open tracklets go on."""
+        self._present, self.recent = None, list(self.tracks.values())
+        for track in self.recent:
+            track.box = track.local_person = NOBODY
+            track.mates = track.decided_with = ()
+
+    def with_due_looks(self, now: float, frame: Seen) -> Seen:
+        """Ends the tracklets that are lost. A track that the stage does not know needs a look."""
+        lost = dict(zip(frame.tracks.tolist(), frame.lost.tolist(), strict=True))
+        self.end([n for n, one in self.tracks.items() if lost.get(n, now - one.end) > LOST])
+        unknown = [name not in self.tracks or self.tracks[name].box == NOBODY for name in lost]
+        return frame._replace(is_look=frame.is_look | np.array(unknown, bool))
+
+    def take(self, frame: Seen, looks: Sequence[Look]) -> None:
+        for name, row in zip(frame.tracks.tolist(), frame.paths.tolist(), strict=True):
+            if name not in self.tracks:
+                self._open(LiveTrack(name))
+            self.tracks[name].add_box(row)
+        for name, look in zip(frame.tracks[frame.is_look].tolist(), looks, strict=True):
+            self.tracks[name].add_look(look)
+        if frame.size:
+            self._present = self._present or Present(frame.vectors.shape[1])
+            if decision := self._present.add(frame):
+                self._cut(decision, frame.size)
+                self._group(decision, self._present.past.boxes)
+
+    def _open(self, track: LiveTrack) -> None:
+        self.tracks[track.name] = track
+        self.recent.append(track)
+
+    def _cut(self, decision: Decision, boxes: int) -> None:
+        """Looks for ID switches in the tracks of the last so many boxes."""
+        past, seen, answer = decision
+        rows = np.arange(seen.size - boxes, seen.size)
+        tracks = [self.tracks[name] for name in seen.tracks[rows].tolist()]
+        so_far = decision.people(np.array([track.box for track in tracks]))
+        for row, track, person in zip(rows.tolist(), tracks, so_far, strict=True):
+            if person == answer.people[row]:
+                continue
+            since = seen.times[answer.begins & (seen.tracks == track.name)].max(initial=-np.inf)
+            # A tracklet that mostly shows the later person just changes hands.
+            if person != NOBODY and since - track.start > track.end - since:
+                self.end([track.name])
+                self._open(track := track.cut_off(since))
+            elif person != NOBODY:
+                track.looks = [look for look in track.looks if look.time >= since]
+                track.next_question = 1
+            track.box = past.boxes + row
+
+    def _group(self, decision: Decision, settled: int) -> None:
+        past, _, answer = decision
+        people = decision.people(np.array([track.box for track in self.recent])).tolist()
+        groups, fragments = collections.defaultdict(list), set(answer.fragments.tolist())
+        for track, person in zip(self.recent, people, strict=True):
+            track.local_person = person
+            if person == NOBODY:
+                track.box = NOBODY
+                continue
+            groups[person].append(track)
+            track.is_fragment = person in fragments
+            if track.box >= past.boxes:
+                track.local_probability = float(answer.probabilities[track.box - past.boxes])
+            if track.box < settled:
+                track.box = person
+        kept = set(self.tracks.values())
+        for group in groups.values():
+            # The first gives the local person its number in the workspace.
+            members = [group[0], *group[1:][-_MOST_MATES:]]
+            kept.update(members)
+            for track in group:
+                track.mates = tuple(one for one in members if one is not track)
+        for track in self.recent:
+            if track not in kept:  # Or each would keep all earlier ones in memory.
+                track.mates = track.decided_with = ()
+        self.recent = [track for track in self.recent if track in kept]
