@@ -21,9 +21,12 @@ from tma_jax.data.pairs import DIFFERENT, SAME
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.evaluation.plots import plot_curves
 from tma_jax.labelling import questions, summary
+from tma_jax.labelling.api import edited
 from tma_jax.storage.rows import Image
+from tma_jax.workspace.corrections import edits
 from tma_jax.workspace.corrections.conflicts import MERGE
 
+NOBODY = None  # in place of a person, for a track that shows none
 _STEP = 8
 
 
@@ -35,9 +38,15 @@ def answered(
         yield summary.status(workspace.holdings())
         if not (asked := questions.question(workspace)):
             return
-        probe = person_in(asked.probe)
-        votes = {x.id: SAME if person_in(x) == probe else DIFFERENT for x in asked.candidates}
-        questions.answer(workspace, f"{summary.ASKED}-{number}", asked.probe.id, votes, MERGE)
+        shown = {image.id: person_in(image) for image in (asked.probe, *asked.candidates)}
+        action, probe = f"{summary.ASKED}-{number}", shown[asked.probe.id]
+        nobody = [image for image, person in shown.items() if person == NOBODY]
+        held = workspace.holdings()
+        if nobody and len({held.ids[held.place(image)] for image in shown}) > 1:
+            edited(workspace, edits.dismiss, nobody[:1], True, action)
+        else:
+            votes = {x.id: SAME if shown[x.id] == probe else DIFFERENT for x in asked.candidates}
+            questions.answer(workspace, action, asked.probe.id, votes, MERGE)
         if not number % link_every:
             workspace.link()
 

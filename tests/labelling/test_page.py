@@ -105,6 +105,17 @@ def test_one_answer_takes_several_candidates_and_rejects_the_others(site, page):
     assert (site.who_is_who(), site.votes(), browser.shown(page)) == (before, earlier, shown)
 
 
+def test_a_probe_that_is_no_person_leaves_the_count_until_that_is_undone(site, page):
+    while page.is_disabled("#nobody"):
+        browser.press(page, "u")
+    people, first = int(page.inner_text("#people-count")), browser.shown(page)
+    browser.press(page, "x")
+    assert int(page.inner_text("#people-count")) == people - 1
+    assert first[0] not in browser.shown(page)
+    browser.press(page, "z")
+    assert (int(page.inner_text("#people-count")), browser.shown(page)) == (people, first)
+
+
 def test_after_a_rotation_only_candidates_on_the_screen_are_rejected(site, page):
     skip_to_candidates(page, 3)
     before, wide = len(site.votes()), browser.shown(page)

@@ -8,13 +8,13 @@ import flask
 from tma_jax.data.pairs import DIFFERENT
 from tma_jax.errors import InputError, require_choice
 from tma_jax.labelling import questions, summary
-from tma_jax.labelling.api import Tracks, decision, field
+from tma_jax.labelling.api import Tracks, decision, edited, field
 from tma_jax.labelling.history_routes import history_routes
 from tma_jax.labelling.people_routes import people_routes
 from tma_jax.labelling.questions import Question
 from tma_jax.labelling.updater import Updater
 from tma_jax.workspace import Workspace
-from tma_jax.workspace.corrections import audits
+from tma_jax.workspace.corrections import audits, edits
 from tma_jax.workspace.corrections.exchange import VOTES
 from tma_jax.workspace.outputs.portraits import Portraits
 
@@ -58,14 +58,17 @@ def api_routes(workspace: Workspace, updater: Updater) -> flask.Blueprint:
         found["status"]["linking"] |= not linked  # The question may be older than the links.
         return found
 
+    def action_name() -> str:
+        if not re.fullmatch(r"[\w-]{1,64}", action := field("action", str), re.ASCII):
+            raise InputError("An answer needs a short action name.")
+        return action
+
     def store_answer() -> None:
         """The `answer` is about the `candidates`. Those `rejected` beside them are different."""
-        action, probe, word = field("action", str), field("probe", int), field("answer", str)
+        action, probe, word = action_name(), field("probe", int), field("answer", str)
         require_choice("answer", word, VOTES)
         said = [(n, VOTES[word]) for n in field("candidates", list)]
         said += [(n, DIFFERENT) for n in field("rejected", list, [])]
-        if not re.fullmatch(r"[\w-]{1,64}", action, re.ASCII):
-            raise InputError("An answer needs a short action name.")
         if not said or len(dict(said).keys() - {probe}) < len(said):
             raise InputError("An answer needs a probe and other images, each named once.")
         questions.answer(workspace, action, probe, dict(said), decision())
@@ -82,6 +85,11 @@ def api_routes(workspace: Workspace, updater: Updater) -> flask.Blueprint:
         showing = field("showing", list, [])
         store_answer()
         return asking(questions.question(workspace, showing))
+
+    @api.post("/dismiss")
+    def dismiss() -> dict[str, Any]:
+        edited(workspace, edits.dismiss, field("tracks", list), True, action_name())
+        return asking(questions.question(workspace))
 
     @api.post("/undo")
     def undo() -> dict[str, Any]:

@@ -24,7 +24,8 @@ def answers_are_linked(held: Holdings) -> bool:
 def _advice(edits: Sequence[StoredEdit], people: int) -> tuple[str, bool]:
     """A sentence, and whether the user could stop."""
     wanted = min(max(people // 2, _FEWEST_RECENT), _MOST_RECENT)
-    changed = [edit.moved > 0 for edit in edits if edit.action.startswith(ASKED)][-wanted:]
+    recent = [edit for edit in edits if edit.action.startswith(ASKED)][-wanted:]
+    changed = [edit.moved > 0 or edit.kind != QUESTION for edit in recent]
     if not changed:
         return "", False
     sentence = f"{sum(changed)} of your last {counted(len(changed), 'question')} changed an ID."

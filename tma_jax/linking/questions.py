@@ -14,7 +14,7 @@ import scipy.sparse
 from scipy.special import expit, logit
 
 from tma_jax.data.pairs import UNKNOWN
-from tma_jax.identity import People
+from tma_jax.identity import People, Source
 from tma_jax.identity.ids import LEAST_LINK
 from tma_jax.identity.log import pair_keys
 from tma_jax.identity.merging import connected
@@ -24,7 +24,8 @@ from tma_jax.linking.tracklets import Pairs
 
 # Large groups are the least pure, so their stakes count for less than in full.
 _POWER = 0.75
-_UNSUSPECTED = 0.1  # The chance that an ID repeats someone whom the model does not suspect.
+_BRIEF = 0.5  # of the time for which the shorter of two IDs was seen
+_UNSUSPECTED = 1.0  # The chance that an ID repeats someone whom the model does not suspect.
 _ANSWERS_PER_LINKING, _ROWS_PER_QUESTION = 20, 200
 
 
@@ -99,6 +100,28 @@ def linking_due(answers: int, tracklets: int) -> bool:
     return answers >= max(_ANSWERS_PER_LINKING, tracklets // 10)
 
 
+def without_brief_meetings(people: People, ids: np.ndarray, spans: np.ndarray) -> People:
+    """Without the cannot-links between IDs that were seen at once for little of their time.
+
+    One wrong track in either ID explains that, so the two may still be one person.
+
+    Args:
+        people: with cannot-links between tracklets.
+        ids: (tracklets,).
+        spans: (tracklets, 2): the start and the end of each.
+    """
+    log = people.log
+    at_once = np.flatnonzero(log.source == Source.TOGETHER)
+    first, second = log.first[at_once], log.second[at_once]
+    starts, ends = np.nan_to_num(spans).T
+    shared = np.minimum(ends[first], ends[second]) - np.maximum(starts[first], starts[second])
+    pair = np.unique(pair_keys(ids[first], ids[second]), return_inverse=True)[1]
+    in_all = np.bincount(ids, ends - starts)
+    shorter = np.minimum(in_all[ids[first]], in_all[ids[second]])
+    is_brief = np.bincount(pair, shared)[pair] < _BRIEF * shorter
+    return people.with_log(log.take(np.delete(np.arange(log.size), at_once[is_brief])))
+
+
 def _duplicates(people: People, doubts: _Doubts) -> Pairs:
     pairs, doubt, _, _, group = doubts
     keys, said = pair_keys(*group[pairs.T]), people.answers
@@ -134,7 +157,10 @@ def about_people(
     shown = np.arange(len(pairs)) - starts[probe] < count
     worth = np.bincount(probe[shown], chances[shown], len(starts))
     inner = doubts.made & askable[doubts.pairs].all(axis=1)
-    worth, inner_pairs = np.r_[worth, doubts.doubt[inner]], doubts.pairs[inner]
+    inner_pairs, sizes = doubts.pairs[inner], np.bincount(doubts.group)[doubts.group]
+    # A small part that leaves an ID usually joins another, and so leaves the count as it is.
+    balance = 4 * doubts.at_stake[inner] / sizes[inner_pairs[:, 0]] ** 2
+    worth = np.r_[worth, doubts.doubt[inner] * balance**2]
     for number in np.argsort(-worth, kind="stable")[: np.sum(worth >= give_up)].tolist():
         if number < len(starts):
             yield pairs[shown & (probe == number)]

@@ -9,7 +9,7 @@ import { display, fitToScreen, isInView, isTicked, prepare, toggle } from "./sta
 import { showStatus } from "./status.js";
 
 // A source of questions: the view that asks them, and its three routes. Others name an `ending` view.
-export const MOST_USEFUL = { view: "questions", question: "question", answer: "answer", undo: "undo" };
+export const MOST_USEFUL = { view: "questions", question: "question", answer: "answer", dismiss: "dismiss", undo: "undo" };
 
 const BROKEN = "A picture did not load, so this question cannot be answered. Trying again.";
 const main = document.querySelector("main");
@@ -28,7 +28,10 @@ const undoable = () => ownActions.findLast((own) => own.source === source);
 
 function refreshControls() {
   main.ariaBusy = String(waiting > 0 || glance !== null);
-  for (const id of ["same", "different", "unsure", "enlarge"]) byId(id).disabled = !question || !isOnline();
+  for (const id of ["same", "different", "unsure", "nobody", "enlarge"]) byId(id).disabled = !question || !isOnline();
+  // A question about two tracks of one ID says too little about the whole of it.
+  byId("nobody").disabled ||= question.candidates[0].person === question.probe.person;
+  byId("nobody").hidden = !source.dismiss;
   byId("undo").disabled = byId("undo-last").disabled = !undoable() || !isOnline();
 }
 
@@ -116,11 +119,45 @@ function wordsFor(word, figures) {
   });
 }
 
-function answer(word) {
-  if (spent) return hint("That answer was not taken, because the next question has not come yet.");
-  if (glance !== null) return hint("That answer was not taken, because the pictures had only just appeared.");
+function isTooEarly() {
+  if (spent) hint("That answer was not taken, because the next question has not come yet.");
+  else if (glance !== null) hint("That answer was not taken, because the pictures had only just appeared.");
+  return spent || glance !== null;
+}
+
+// Sends what was said of the question on show, and shows the `next` one meanwhile, if there is one.
+function submit(route, said, next) {
   const asked = question;
-  const from = source;
+  const body = { ...said, action: `${source.view}-${crypto.randomUUID()}`, showing: idsOf(next) };
+  // It may be stored although no reply comes, so it can be undone from now on.
+  const own = { source, action: body.action, showing: idsOf(asked) };
+  ownActions.push(own);
+  clearMessages();
+  if (!next || next === after) after = null;
+  if (next) show(next);
+  else spent = true;
+  enqueue(async () => {
+    const state = await send("Saving your answer…", route, body).catch((error) => {
+      if (error.status) forget(own);
+      throw error;
+    });
+    if (state) return adopt(state);
+    forget(own);
+    after = null;
+    show(asked);
+  });
+}
+
+// The ticked candidates, or else the probe.
+function dismiss() {
+  if (isTooEarly()) return;
+  const ticked = question.candidates.filter((_, place) => isTicked(question.figures[place]));
+  submit(source.dismiss, { tracks: (ticked.length ? ticked : [question.probe]).map((track) => track.id) }, null);
+}
+
+function answer(word) {
+  if (isTooEarly()) return;
+  const asked = question;
   const words = wordsFor(word, asked.figures);
   if (!words.includes(word) || !isInView(asked.probeFigure)) return complain("Bring both pictures into view first.");
   const isVague = word === "same" && !asked.figures.some(isTicked) && asked.figures.filter((figure) => !figure.hidden).length > 1;
@@ -131,31 +168,8 @@ function answer(word) {
   const merging = called("same").map((track) => track.person);
   if (tracksOf(after).some((track) => merging.includes(track.person))) after = null; // This answer outdates it.
   const next = word !== "same" && rest.candidates.length ? rest : after;
-  const body = {
-    action: `${source.view}-${crypto.randomUUID()}`,
-    answer: word,
-    probe: asked.probe.id,
-    candidates: called(word).map((track) => track.id),
-    rejected: word === "same" ? called("different").map((track) => track.id) : [],
-    showing: idsOf(next),
-  };
-  // It may be stored although no reply comes, so it can be undone from now on.
-  const own = { source, action: body.action, showing: idsOf(asked) };
-  ownActions.push(own);
-  clearMessages();
-  if (next === after) after = null;
-  if (next) show(next);
-  else spent = true;
-  enqueue(async () => {
-    const state = await send("Saving your answer…", from.answer, body).catch((error) => {
-      if (error.status) forget(own);
-      throw error;
-    });
-    if (state) return adopt(state);
-    forget(own);
-    after = null;
-    show(asked);
-  });
+  const [candidates, rejected] = [called(word), word === "same" ? called("different") : []].map((some) => some.map((track) => track.id));
+  submit(source.answer, { answer: word, probe: asked.probe.id, candidates, rejected }, next);
 }
 
 function undo() {
@@ -183,8 +197,11 @@ function enlargeCandidates() {
 }
 
 function press(id) {
+  if (byId(id).hidden) return;
   if (!byId(id).disabled) byId(id).click();
-  else hint(id === "undo" ? "This tab has no answer to undo." : "There is no question to answer yet.");
+  else if (id === "undo") hint("This tab has no answer to undo.");
+  else if (id === "nobody" && question) hint("These tracks share an ID. Answer Different, or mark the ID in People.");
+  else hint("There is no question to answer yet.");
 }
 
 function tick(index) {
@@ -192,10 +209,11 @@ function tick(index) {
 }
 
 for (const word of ["same", "different", "unsure"]) byId(word).onclick = () => answer(word);
+byId("nobody").onclick = dismiss;
 byId("enlarge").onclick = enlargeCandidates;
 byId("undo").onclick = byId("undo-last").onclick = undo;
 
-const BUTTONS = { s: "same", d: "different", n: "different", u: "unsure", e: "enlarge", z: "undo" };
+const BUTTONS = { s: "same", d: "different", n: "different", u: "unsure", x: "nobody", e: "enlarge", z: "undo" };
 document.addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   const listening = !main.hidden || (key === "z" && !byId("done").hidden);

@@ -56,7 +56,7 @@ def conflicts(held: Holdings, joined: Sequence[int], replaced: Collection[str]) 
         kept = next(iter(named))
         reason = f"These two are named {kept} and {name}. The name {kept} would stay."
         found.append(Conflict(reason, *held.numbers[[named[kept], place]].tolist()))
-    for first, second in held.box_evidence[0].pairs.tolist():
+    for first, second in held.cannot_links.tolist():
         note("One camera saw these two tracks at the same time.", first, second)
     for first, second in in_one_camera(held, np.flatnonzero(merging).tolist()):
         note("These two are from one camera, which --one_to_one rules out.", first, second)

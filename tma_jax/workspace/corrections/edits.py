@@ -271,11 +271,13 @@ def confirm(store: Store, records: Records, images: Sequence[int]) -> None:
         records.note("revision")
 
 
-def dismiss(store: Store, records: Records, images: Sequence[int], value: bool = True) -> None:
+def dismiss(
+    store: Store, records: Records, images: Sequence[int], value: bool = True, action: str = ""
+) -> None:
     """Their IDs show no person, and are not counted. False takes the mark away."""
     held, who = holdings_around(store, records, images), _ids_text(records, images)
     text = f"Marked {who} as not a person." if value else f"Counted {who} again."
-    with recording(records, held.numbers.tolist(), Draft("dismiss", images, description=text)):
+    with recording(records, held.numbers.tolist(), Draft("dismiss", images, action, text)):
         records.dismiss(held.numbers.tolist(), value)
 
 

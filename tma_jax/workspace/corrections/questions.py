@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tma_jax.errors import InputError, require_positive
+from tma_jax.identity import People
 from tma_jax.linking import questions
 from tma_jax.progress import Progress, silent
 from tma_jax.storage.rows import Answer, Image
@@ -17,6 +18,18 @@ if TYPE_CHECKING:
     from tma_jax.workspace.learning import SelectorQuestions
 
 _SPARE = 2  # This many times the wanted pairs are chosen, since some have no clear pictures.
+
+
+def _lenient(held: Holdings) -> People:
+    spans = np.c_[held.column("start"), held.column("end")]
+    return questions.without_brief_meetings(held.people, held.ids, spans)
+
+
+def duplicates(held: Holdings) -> list[tuple[int, int, float]]:
+    """Two counted IDs that may be one person, and the model's probability. Best first."""
+    links = questions.duplicates(_lenient(held), held.ids, held.assignment.links)
+    pairs, chances = links.take(held.counted[links.pairs].all(axis=1))
+    return list(zip(*held.ids[pairs].T.tolist(), chances.tolist(), strict=True))
 
 
 def _as_shown(
@@ -34,13 +47,14 @@ def _as_shown(
 def _about_links(
     held: Holdings, hidden: np.ndarray, count: int, one_probe: bool
 ) -> list[tuple[Image, Image]]:
-    known, portraits = (held.people, held.ids, held.assignment.links), Portraits(held)
+    ids, links, give_up = held.ids, held.assignment.links, held.options.give_up
+    portraits = Portraits(held)
     if one_probe:
-        asked = questions.about_people(*known, ~hidden, held.options.give_up, count)
+        asked = questions.about_people(_lenient(held), ids, links, ~hidden, give_up, count)
         shown = (_as_shown(held, portraits, hidden, pairs) for pairs in asked)
         pairs = next(filter(len, shown), np.zeros((0, 2), int))
     else:
-        pairs = questions.ranked(*known, held.options.give_up)
+        pairs = questions.ranked(held.people, ids, links, give_up)
         pairs = pairs[~hidden[pairs].any(axis=1)]
         pairs = pairs[questions.chosen(pairs, held.ids, False, _SPARE * count)]
         pairs = _as_shown(held, portraits, hidden, pairs)[:count]

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from tma_jax.linking import questions
 from tma_jax.storage.rows import FRAGMENT, OBJECT
+from tma_jax.workspace.corrections.questions import duplicates
 from tma_jax.workspace.holdings import DISMISSED, Holdings, person_id
 
 DOUBTFUL = 0.8  # A track under this probability puts its ID in doubt.
@@ -79,15 +79,13 @@ class Review:
     """Everyone in a workspace, with their doubts.
 
     Attributes:
-        duplicates: two counted IDs that nothing keeps apart, and their probability. Best first.
+        duplicates: two counted IDs that may be one person, and their probability. Best first.
         people: by their IDs.
     """
 
     def __init__(self, held: Holdings):
         self._held = held
-        links = questions.duplicates(held.people, held.ids, held.assignment.links)
-        pairs, chances = links.take(held.counted[links.pairs].all(axis=1))
-        self.duplicates = list(zip(*held.ids[pairs].T.tolist(), chances.tolist(), strict=True))
+        self.duplicates = duplicates(held)
         self._likeliest: dict[int, int] = {}
         for first, second, chance in reversed(self.duplicates):
             if chance >= _LIKELY_DUPLICATE:
