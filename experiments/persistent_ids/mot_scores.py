@@ -12,9 +12,10 @@ def read_rows(file: Path) -> np.ndarray:
     return np.loadtxt(file, delimiter=",", ndmin=2)
 
 
-def read_truth(sequence: Path) -> np.ndarray:
+def read_truth(sequence: Path, *, ignored_too: bool = False) -> np.ndarray:
     truth = read_rows(sequence / "gt" / "gt.txt")
-    truth = truth[(truth[:, 6] == 1) & ((truth[:, 7] == 1) | ("MOT16" not in sequence.name))]
+    if not ignored_too:
+        truth = truth[(truth[:, 6] == 1) & ((truth[:, 7] == 1) | ("MOT16" not in sequence.name))]
     if sequence.name == "PETS09-S2L1":
         truth[:, 1] = [_PETS_RETURNS.get(number, number) for number in truth[:, 1]]
     return truth
