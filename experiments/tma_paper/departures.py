@@ -22,7 +22,7 @@ RUNS = {
     "no unit length": {"normalize": False},
     "rho = 1": {"rho": 1.0},
     "balanced classes": {"balanced": True},
-    "whitening alone, no learning": {"epochs": 1, "rho": 1e9},
+    "whitening alone, no learning": {"method": "whitening"},
     "as printed": {"features": "lomo_plain", **PRINTED},
     "best_first": ASKING,
     "best_first, no replay": ASKING | {"replay": False},

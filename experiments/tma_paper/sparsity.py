@@ -2,17 +2,12 @@
 
 import numpy as np
 
-from experiments.common import PAIR, Results, benchmark, differences, launch, output, report
+from experiments.common import PAIR, Results, benchmark, differences, launch, output, report, sweep
 from tma_jax.evaluation.plots import plot_curves
 
 STRONG = {"alpha": 1e-3, "beta": 1e-3}
 NONE, FULL, CONVERGED = "α = β = 0", "α = β = 0.00001", "α = β = 0.001"
-STRENGTHS = {
-    NONE: {"alpha": 0.0, "beta": 0.0},
-    FULL: {},
-    f"{CONVERGED}, ρ = 1, S = 200": STRONG | {"rho": 1.0, "epochs": 200},
-    CONVERGED: STRONG,
-}
+STRENGTHS = {NONE: 0.0, FULL: 1e-5, CONVERGED: 1e-3}
 # The penalty shrinks the rows that it keeps, and a low power of the singular values undoes that.
 # This one was chosen on training people.
 TEMPER = 0.2
@@ -24,7 +19,10 @@ def fits(results: Results) -> list[dict]:
 
 
 def strengths(dataset: str) -> None:
-    runs = {name: benchmark(dataset, **flags) for name, flags in STRENGTHS.items()}
+    # A compiled trial keeps no account of its fits.
+    cells = sweep(dataset, {"alpha,beta": list(STRENGTHS.values())}, may_compile=False)
+    runs = dict(zip(STRENGTHS, cells, strict=True))
+    runs[f"{CONVERGED}, ρ = 1, S = 200"] = benchmark(dataset, rho=1.0, epochs=200, **STRONG)
     found = differences(runs, *((name, NONE) for name in runs if name != NONE))
     report(f"sparsity_{dataset}", runs, comparisons=found)
     for name, results in runs.items():
@@ -45,13 +43,15 @@ def strengths(dataset: str) -> None:
 
 def path(dataset: str) -> dict[str, tuple[list[int], list[float]]]:
     """Stops the fit on its way down in rank, and cuts the full model to as many rows."""
-    runs, pairs, rows = {FULL: benchmark(dataset)}, [], []
-    for epochs in EPOCHS:
-        stopped = benchmark(dataset, epochs=epochs, temper=TEMPER, **STRONG)
-        rows.append(round(np.mean([sum(fit["effective_rank"]) for fit in fits(stopped)])))
-        rank = -(-rows[-1] // 2)  # --rank counts the rows of K and of P apart.
-        pairs.append((f"{epochs} epochs, {rows[-1]} rows", f"--rank {rank}"))
-        runs |= {pairs[-1][0]: stopped, pairs[-1][1]: benchmark(dataset, rank=rank)}
+    stopped = sweep(dataset, {"epochs": EPOCHS}, may_compile=False, temper=TEMPER, **STRONG)
+    rows = [round(np.mean([sum(fit["effective_rank"]) for fit in fits(cell)])) for cell in stopped]
+    ranks = [-(-count // 2) for count in rows]  # --rank counts the rows of K and of P apart.
+    cut = sweep(dataset, {"rank": ranks})
+    runs, pairs = {FULL: benchmark(dataset)}, []
+    for place, epochs in enumerate(EPOCHS):
+        penalised, by_rank = f"{epochs} epochs, {rows[place]} rows", f"--rank {ranks[place]}"
+        runs |= {penalised: stopped[place], by_rank: cut[place]}
+        pairs.append((penalised, by_rank))
     found = differences(runs, *pairs, *((penalised, FULL) for penalised, _ in pairs))
     report(f"sparsity_path_{dataset}", runs, comparisons=found)
     return {

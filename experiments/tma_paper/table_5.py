@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from experiments.common import benchmark, data_folder, differences, launch, report
+from experiments.common import data_folder, differences, launch, report, sweep
 from tma_jax.benchmark import Experiment, Protocol, run_benchmark
 from tma_jax.data import read_samples
 from tma_jax.selection import Pool, SelectorSettings, Shortlist, dominant_set
@@ -38,10 +38,8 @@ def first_gains() -> list[float]:
 
 
 def run() -> None:
-    runs = {
-        f"ε = {epsilon}": benchmark("viper", selector="dominant_sets_peeling", epsilon=epsilon)
-        for epsilon in EPSILONS
-    }
+    cells = sweep("viper", {"epsilon": EPSILONS}, selector="dominant_sets_peeling")
+    runs = {f"ε = {cell['settings']['epsilon']}": cell for cell in cells}
     found = differences(runs, *itertools.pairwise(runs))
     report("table_5", runs, curves=True, paper=PAPER, comparisons=found)
     gains = first_gains()

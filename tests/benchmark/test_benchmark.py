@@ -242,11 +242,11 @@ def test_a_second_run_compiles_nothing(crops, tmp_path):
 
 def test_a_checkpoint_of_other_code_is_not_resumed(data, monkeypatch):
     samples = read_samples(data())
-    arguments = (samples, samples.features, runner.Experiment())
-    before, read = runner.run_key(*arguments), Path.read_bytes
-    assert runner.run_key(*arguments) == before
+    arguments = (samples, samples.features)
+    before, read = runner._data_key(*arguments), Path.read_bytes
+    assert runner._data_key(*arguments) == before
     monkeypatch.setattr(Path, "read_bytes", lambda f: read(f) + b"#" * (f.name == "admm.py"))
-    assert runner.run_key(*arguments) != before
+    assert runner._data_key(*arguments) != before
 
 
 def test_viper_needs_both_the_answers_and_the_solver(tma, benchmark_data, tmp_path):

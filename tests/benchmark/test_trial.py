@@ -48,6 +48,8 @@ def test_traced_settings_mean_what_static_ones_do_and_stay_on_the_device(people)
         w for w in ("callback", "infeed", "outfeed", "stablehlo.send") if w in lowered.as_text()
     ]
     program = lowered.compile()
+    estimate = 6 * compiled.trial_bytes(splits, 24, settings)
+    assert program.memory_analysis().temp_size_in_bytes < estimate
     with jax.transfer_guard("disallow"):
         found = jax.block_until_ready(program(*arguments))
     found = jax.device_get(found)

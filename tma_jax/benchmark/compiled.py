@@ -21,6 +21,7 @@ from tma_jax.errors import InputError
 from tma_jax.evaluation.ranking import QueryRanks
 from tma_jax.learners.methods import LearnerSettings
 from tma_jax.learners.tma import Rates, TMASettings
+from tma_jax.learners.tma.low_rank import WORKING_BYTES
 from tma_jax.numerics.sharding import device_mesh, map_rows
 from tma_jax.progress import Progress
 from tma_jax.selection import STRATEGIES, SelectorSettings
@@ -29,9 +30,8 @@ _OF_THE_SELECTOR = ("selector", "epsilon", "per_probe", "trust_answers")
 _OF_THE_PROTOCOL = ("trials", "seed", "batches", "compiled")
 _OF_THE_DATA = ("unmatched_probes", "distractors", "images_per_person")
 _FAILED = "Training diverged or collapsed: lower eta, alpha and beta, or raise rho."
-# What a trial holds at once: so many square matrices of its training images, and the working
-# memory of a stochastic epoch.
-_MATRICES, _STOCHASTIC_BYTES = 32, 1 << 26
+# Square matrices of its training images that a trial holds at once. XLA took about 47 on a CPU.
+_MATRICES = 64
 _SHARE_OF_MEMORY = 0.75
 
 
@@ -100,7 +100,7 @@ def trial_bytes(splits: Split, width: int, settings: TMASettings) -> int:
     training, test = sum(batch[0].size for batch in splits.batches), splits.test.shape[1]
     side = training if width > MAX_DIMENSIONS else max(training, width)
     values = _MATRICES * side**2 + 8 * test * max(test, side) + 2 * (training + test) * width
-    return 4 * values + (0 if settings.solver == "batch" else _STOCHASTIC_BYTES)
+    return 4 * values + (0 if settings.solver == "batch" else WORKING_BYTES)
 
 
 def free_bytes() -> int:

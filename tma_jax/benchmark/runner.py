@@ -42,7 +42,7 @@ from tma_jax.tuning import TuningSettings, adopt, tune
 _NARROWED_UP_TO = 4096
 
 
-def fixed_rows(samples: Samples, experiment: Experiment, progress: Progress) -> Rows | None:
+def _fixed_rows(samples: Samples, experiment: Experiment, progress: Progress) -> Rows | None:
     """The features of a whole run. None where tuning changes them from stage to stage."""
     if experiment.tuning and samples.features is None:
         return None
@@ -76,6 +76,7 @@ def _digest(content: Any) -> str:
 
 
 def _data_key(samples: Samples, rows: Rows | None) -> str:
+    """Changes with the data and the code, so that nothing stale is used."""
     labels = [column.tolist() for column in (samples.identities, samples.cameras, samples.parts)]
     code = [file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py"))]
     data = fingerprint(np.vectorize(content_digest)(samples.paths) if rows is None else rows)
@@ -85,11 +86,6 @@ def _data_key(samples: Samples, rows: Rows | None) -> str:
 def _settings_key(data_key: str, experiment: Experiment) -> str:
     own_code = _definition(tuple(_own_code(experiment)))
     return _digest((data_key, settings_content(experiment), own_code))
-
-
-def run_key(samples: Samples, rows: Rows | None, experiment: Experiment) -> str:
-    """Changes with the data, the settings and the code, so that nothing stale is used."""
-    return _settings_key(_data_key(samples, rows), experiment)
 
 
 def _record(folder: Path | None, trial: int) -> Path:
@@ -282,7 +278,7 @@ def run_experiments(
         compiled.require_supported(experiments)
         stacked_splits(samples, [plan])
     with across_hosts():
-        rows = fixed_rows(samples, experiments[0], progress)
+        rows = _fixed_rows(samples, experiments[0], progress)
 
     folders: Sequence[Path | None] = [None] * len(experiments)
     if checkpoints:

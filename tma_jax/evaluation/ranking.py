@@ -10,6 +10,7 @@ from tma_jax.data.arrays import as_array
 from tma_jax.data.samples import codes, identity_column, text_column
 from tma_jax.errors import InputError, require_choice
 from tma_jax.evaluation.scores import Scores, VectorScores, row_blocks
+from tma_jax.numerics.compiled import opaque
 
 AP_DEFINITIONS = ("step", "trapezoid")
 CMC_RANKS = 50
@@ -62,7 +63,7 @@ def match_ranks(
     >>> ranks.tolist(), precisions.tolist()
     ([1, 2], [1.0, 0.5])
     """
-    scores, same, counted = jnp.broadcast_arrays(scores, jnp.asarray(same, bool), counted)
+    scores, same, counted = jnp.broadcast_arrays(opaque(scores), jnp.asarray(same, bool), counted)
     scores = jnp.where(jnp.isnan(scores), jnp.where(same, -jnp.inf, jnp.inf), scores)
     _, same, counted = jax.lax.sort((-scores, same, counted), num_keys=2)
     hits, places = same & counted, jnp.cumsum(counted, axis=-1)

@@ -40,7 +40,7 @@ def _sets(
 
 def _first_few(candidates: Candidates, order: jax.Array) -> jax.Array:
     """`per_probe` askable pairs a probe, in this order of the flattened pairs."""
-    askable = candidates.askable
+    askable = jnp.asarray(candidates.askable)
     count = candidates.per_probe * askable.any(axis=1).sum()
     chosen = jnp.cumsum(askable.ravel()[order]) <= count
     return askable & jnp.zeros_like(chosen).at[order].set(chosen).reshape(askable.shape)
