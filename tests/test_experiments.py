@@ -28,8 +28,8 @@ from experiments.persistent_ids import link_pools, link_weights
 from experiments.persistent_ids.mot_scores import mot_scores
 from experiments.svm_paper import verification
 from experiments.tma_paper import departures, projection_head, table_3
-from tma_jax import LearnerSettings
-from tma_jax.benchmark import Experiment, Protocol, random_splits, run_benchmark
+from tma_jax import LearnerSettings, TMASettings
+from tma_jax.benchmark import Experiment, Protocol, run_benchmark
 from tma_jax.data import draw_scene
 from tma_jax.features.extractors import _EXTRACTORS, Extractor
 from tma_jax.linking.model import Weights, shipped_weights
@@ -334,9 +334,12 @@ def test_stream(binary):
 
 
 def test_accelerator(binary, market):
-    at_once = functools.partial(random_splits, batches=1)  # Each batch takes seconds to compile.
-    trials, identify = binary(market, random_splits=at_once)["accelerator.json"]["rows"].values()
-    assert trials["rank1"] > 3 * 200 / PEOPLE
+    solver = TMASettings(solver="stochastic", epochs=2)
+    parts = (f"--parts={name}" for name in ("sweep", "first_stage", "identify"))
+    written = binary(market, *parts, "--grid_side=2", BATCHES=1, PAPERS_SOLVER=solver)
+    sweep, first_stage, identify = written["accelerator.json"]["rows"].values()
+    assert sweep["settings"] == 4
+    assert min(sweep["best_rank1"], first_stage["rank1"]) > 3 * 200 / PEOPLE
     assert 0 < identify["seconds_to_ids"] <= identify["seconds"]
 
 

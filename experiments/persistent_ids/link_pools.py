@@ -11,8 +11,8 @@ from tma_jax.data.samples import codes
 from tma_jax.data.tracks import evenly_spread, middles, spans
 from tma_jax.linking.gallery import Site
 from tma_jax.linking.metric import Scatter
-from tma_jax.linking.sightings import Sightings, motion
-from tma_jax.linking.tracklets import Tracklets
+from tma_jax.linking.sightings import seen_at_once
+from tma_jax.linking.tracklets import Pairs, Tracklets
 from tma_jax.video.tracklets import LOOKS_PER_SECOND
 
 Random = np.random.Generator
@@ -52,8 +52,9 @@ class Pool(NamedTuple):
     def site(self, pretrained: bool) -> "Labelled":
         """As an adapter would see it."""
         _, firsts, track = np.unique(self.tracks, return_index=True, return_inverse=True)
-        seen = Sightings(firsts[track], firsts[track], self.deliveries, self.times, self.boxes)
-        apart, continuity = (pairs.among(track) for pairs in motion(seen, self.cameras, {}))
+        views = self.deliveries[firsts] * (self.cameras.max() + 2) + self.cameras[firsts]
+        pairs = seen_at_once(*spans(track, self.times)[1:], views, np.full(len(firsts), -1))
+        apart, continuity = Pairs(pairs, np.ones(len(pairs))), Pairs()
         vectors, cameras = self.vectors.astype("f4"), self.cameras[firsts]
         times = middles(*spans(track, self.times)[1:])
         deliveries = codes(self.deliveries[firsts])

@@ -13,8 +13,8 @@ from tma_jax import InputError
 from tma_jax.cli.main import main
 from tma_jax.data import read_samples
 from tma_jax.data.crop_folders import read_clock
-from tma_jax.video import tracklets
 from tma_jax.video.boxes import read_boxes
+from tma_jax.video.first_stage import seen
 from tma_jax.video.footage import draw_footage
 
 WIDTH, HEIGHT, FRAMES = 320, 160, 12
@@ -61,7 +61,7 @@ def video(tmp_path_factory):
 @pytest.fixture
 def crop(video, tmp_path, capsys, monkeypatch):
     """Runs `tma crops` on every frame, and returns what it says on standard error."""
-    monkeypatch.setattr(tracklets, "LOOKS_PER_SECOND", 1000)
+    monkeypatch.setattr(seen, "LOOKS_PER_SECOND", 1000)
     runs = itertools.count()
 
     def run(boxes, *flags, video=video, fails=False):

@@ -116,6 +116,8 @@ def test_visits_have_their_times_and_the_gap_says_what_separates_them(site):
     assert report.index("12 people, 12 of them returning, in 24 visits") < report.index("<dl>")
     assert report[: report.index("<dl>")].count('class="lane"') == 12
     open_workspace(site / "work").identify(site / "ids.csv")
+    assert len(table(site / "ids.visits.csv")) == 24  # The gap is remembered.
+    open_workspace(site / "work").identify(site / "ids.csv", visit_gap="30m")
     assert [row["seconds"] for row in table(site / "ids.visits.csv")] == ["7.9"] * 12
 
 
@@ -170,13 +172,14 @@ def test_erasing_deletes_the_preview_of_the_crops(crop, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--render", "gate.mp4"], "would overwrite the video"),
+        (["--render", "gate.mp4"], "would overwrite the input gate.mp4"),
         (["--render", "ids.avi"], ".mp4 file"),
         (["--visit_gap", "soon"], "--visit_gap takes a time"),
         (["--data", "."], "takes the place of --data"),
         (["--boxes", "missing.txt"], "does not exist"),
-        (["--boxes", "ids.gate.txt"], "would overwrite the data"),
+        (["--boxes", "ids.gate.txt"], "would overwrite the input ids.gate.txt"),
         (["--start", "18:00:00"], "date and time"),
+        (["--out", "work/workspace.sqlite"], "belongs to a workspace"),
         (["--camera", "a/b"], "no slash"),
     ],
 )
@@ -184,7 +187,7 @@ def test_a_mistake_in_the_command_changes_nothing(site, tma, monkeypatch, flags,
     monkeypatch.chdir(site)
     before, places = all_bytes(site), ("--workspace", "work", "--out", "ids.csv")
     assert message in tma("identify", *video_flags(site), *places, *flags, fails=True)
-    assert "goes with --video" in tma("identify", *places, "--render", "a.mp4", fails=True)
+    assert "goes with --video" in tma("identify", *places, "--fps", "5", fails=True)
     assert all_bytes(site) == before
 
 

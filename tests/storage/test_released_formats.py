@@ -17,7 +17,6 @@ from tma_jax.adaptation import Oracle, answer_batch
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.features import describe_images
 from tma_jax.identity import Source, decide
-from tma_jax.storage.progress import load_start
 from tma_jax.workspace import open_workspace
 
 RELEASED = Path(__file__).with_name("released")
@@ -314,8 +313,9 @@ def test_live_track_and_progress_version_1(tmp_path):
         ("person_41", "0", "live monday", "2026-01-05 08:00:01"),
         ("person_42", "1", "live monday", "2026-01-05 08:00:01"),
     ]
-    start = load_start(folder / "progress.npz")
-    assert (start.ids.tolist(), start.answers) == ([41, 41, 42, 42], ["a"])
+    # It held only the page's tally, which the history of edits now gives.
+    open_workspace(folder).erase("person_41")
+    assert not (folder / "progress.npz").exists()
 
 
 VERSION_4 = RELEASED / "version_4"

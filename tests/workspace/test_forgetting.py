@@ -15,29 +15,58 @@ from tma_jax import InputError
 from tma_jax.data import draw_scene, read_samples
 from tma_jax.data.times import time_column
 from tma_jax.data.tracks import DAY
+from tma_jax.workspace.forgetting.ages import ages_by_dates
 
 
 def with_year(rows, year):
     return [[*row[:3], f"{year}{row[3][4:]}", *row[4:]] for row in rows]
 
 
-@pytest.mark.parametrize("together", [False, True])
-def test_those_who_were_not_seen_again_are_forgotten(site, together):
-    old, new = site.rows(range(1, 12), days_ago=40), site.rows(range(6, 18), days_ago=2)
-    if not together:
-        site.deliver(old, "old")
-    assert site.deliver(old * together + new, forget="30d") == set(range(6, 18))
-    assert site.deliver(old, "old") == set(range(6, 18))
-    assert not site.notes
+def archive(site, days):
+    """A delivery for each day, in which a regular and one visitor pass. Returns the visitors."""
+    for day in days:
+        present = site.deliver(site.rows([0, 1000 - day], day), f"day{day}", forget="10d")
+    return {1000 - person for person in present - {0}}
+
+
+def test_an_archive_is_forgotten_by_its_own_dates(site):
+    old = site.rows([1], days_ago=92)
+    site.deliver(old, "old")
+    assert archive(site, range(90, 66, -3)) == {69, 72, 75, 78, 81, 84}
+    assert 1 not in site.deliver(old, "old") and not site.notes
+
+
+@pytest.mark.parametrize("wrong_by", [-2500, -60, -8, 8, 60, 13_000])
+@pytest.mark.parametrize("which", [0, 2, 4])
+def test_one_deliverys_dates_alone_erase_nobody(wrong_by, which):
+    days = np.arange(5).repeat(3) * 2.0
+    mistyped = days + np.where(days == 2 * which, wrong_by, 0)
+    ages = ages_by_dates(mistyped * DAY, days.astype(int), 10 * DAY)
+    assert (ages <= (days.max() - days) * DAY).all()
+
+
+def test_no_date_of_one_delivery_makes_any_track_older_than_it_is(rng):
+    for _ in range(300):
+        days = np.cumsum(rng.random(rng.integers(1, 9)) * 6)
+        mistyped = days.copy()
+        mistyped[rng.integers(len(days))] += rng.normal() * 10 ** rng.uniform(0, 3)
+        ages = ages_by_dates(mistyped, np.arange(len(days)), 10)
+        assert (ages <= days[-1] - days + 1e-9).all()
+    assert ages_by_dates(np.arange(9.0), np.arange(9), 10)[0] == 6
+
+
+def test_an_archive_with_one_delivery_two_months_late_loses_nobody(site):
+    for day in (100, 99, 98, 37, 96):
+        present = site.deliver(site.rows([day], day), f"day{day}", forget="30d")
+    assert present == {100, 99, 98, 37, 96}
 
 
 @pytest.mark.parametrize("year", [2062, 2020])
 @pytest.mark.parametrize("cells", [1, 3])
-def test_a_mistyped_year_erases_nobody_and_its_row_is_named(site, year, cells):
+def test_a_mistyped_year_erases_nobody_and_an_impossible_date_is_named(site, year, cells):
     rows = site.rows(range(12), days_ago=2)
     assert len(site.deliver(with_year(rows[:cells], year) + rows[cells:], forget="30d")) == 12
-    assert "crops/1_0.png" in site.notes[-1] or f"({year}-" in site.notes[-1]
-    assert "crops/1_" in site.notes[-1]
+    assert ("crops/1_" in "".join(site.notes)) == ((year, cells) != (2020, 3))
     site.notes.clear()
     assert len(site.deliver(rows, forget="30d")) == 12
     assert not site.notes and len(site.open().holdings().images) == 36
@@ -50,7 +79,7 @@ def test_a_camera_with_a_wrong_clock_erases_nobody(site, year, order):
     wrong = with_year(door, year)
     for rows in {"together": [good + wrong], "first": [wrong, good], "last": [good, wrong]}[order]:
         present = site.deliver(rows, forget="30d")
-    assert len(present) == 20 and "camera door" in site.notes[-1]
+    assert len(present) == 20 and ("camera door" in "".join(site.notes)) == (year == 2062)
     assert len(site.deliver(door, forget="30d")) == 20
     assert min(track.start for track in site.open().identify()) > time.time() - 5 * DAY
 
@@ -67,9 +96,10 @@ def test_a_doubtful_date_does_not_keep_anyone_for_good(site, days_pass):
     assert site.open().forget("30d").people == 6
 
 
-def test_tracks_that_expired_under_a_wrong_date_return_with_the_right_one(site):
+def test_tracks_that_expired_under_a_wrong_date_return_with_the_right_one(site, days_pass):
     rows = site.rows(range(6), days_ago=70)
     site.deliver(rows)
+    days_pass(31)
     assert site.deliver(site.rows(range(6, 12), 2), forget="30d") == set(range(6, 12))
     later = datetime.timedelta(68)
     right = [[*r[:3], datetime.datetime.fromisoformat(r[3]) + later, *r[4:]] for r in rows]
@@ -193,3 +223,18 @@ def test_a_disk_too_full_to_vacuum_is_named_and_erasing_again_finishes_the_job(s
     with pytest.raises(InputError, match="No person"):
         workspace.erase("Annabel Lee")
     assert not _is_left(site)
+
+
+def test_an_erased_name_leaves_the_log_of_a_database_that_another_program_switched(site):
+    workspace = site.open()
+    workspace.add(site.write(site.rows(range(5))))
+    with contextlib.closing(sqlite3.connect(site.work / "workspace.sqlite")) as other:
+        assert other.execute("PRAGMA journal_mode = WAL").fetchone() == ("wal",)
+        other.execute("SELECT count(*) FROM images").fetchall()
+        workspace.name("person_1", "Annabel Lee")
+        assert b"Annabel Lee" in (site.work / "workspace.sqlite-wal").read_bytes()
+        workspace.erase("Annabel Lee")
+        assert not _is_left(site)
+    site.open()
+    with contextlib.closing(sqlite3.connect(site.work / "workspace.sqlite")) as other:
+        assert other.execute("PRAGMA journal_mode").fetchone() == ("delete",)

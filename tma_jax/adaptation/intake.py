@@ -17,15 +17,17 @@ from tma_jax.features.cache import Rows
 from tma_jax.features.compact import compact
 from tma_jax.identity import Log, People, Source
 from tma_jax.learners.matcher import checked_rows
-from tma_jax.linking.sightings import Sightings, motion, track_entries
+from tma_jax.linking.sightings import Sightings, track_entries
 from tma_jax.progress import Progress, silent
 from tma_jax.selection.best_first import Experience
-from tma_jax.video.tracklets import cut_tracks
+from tma_jax.video.first_stage.folders import sort_out_tracks
 
 
-def _with_samples(state: State, cameras: Any, identities: Any, seen: Sightings) -> State:
+def _with_samples(
+    state: State, cameras: Any, identities: Any, tracklets: np.ndarray, seen: Sightings
+) -> State:
     """Enters new samples in the log, without their features."""
-    numbers = len(state.people) + np.arange(len(seen.tracks))
+    numbers = len(state.people) + np.arange(len(tracklets))
     seen_by = text_column(cameras, len(numbers), "camera").tolist()
     if state.selection.one_to_one and "" in seen_by:
         raise InputError("one_to_one speaks of cameras, so every sample needs a camera.")
@@ -38,7 +40,7 @@ def _with_samples(state: State, cameras: Any, identities: Any, seen: Sightings) 
         if identity
     ]
     start, views = len(state.people), np.array([codes.get(name, -1) for name in seen_by], int)
-    entries = track_entries(seen, motion(seen, views, {})[0])
+    entries = track_entries(tracklets, views, seen)
     log = state.people.log.plus(Log.of_pairs(given, SAME, Source.GIVEN))
     log = log.plus(Log.of(start + entries.first, start + entries.second, *entries[2:]))
     return state.replace(
@@ -125,11 +127,19 @@ def add_batch(
     require_one_identity(whole, identity_column(identities, size))
     delivery = np.full(size, state.sightings.deliveries.max(initial=0) + 1)
     moments, places = time_column(times, size), box_rows(boxes, size)
-    parts = whole if tracks is None else cut_tracks(compact(rows), whole, seen_by, moments)
-    seen = Sightings(first + whole, first + parts, delivery, moments, places)
+    tracklets, seen = whole, Sightings.unweighed(delivery, moments, places)
+    if tracks is not None:
+        vectors = compact(rows, state.descriptor or "")
+        tracklets, verdicts = sort_out_tracks(vectors, whole, seen_by, moments, places)
+        people, chances, windows = np.array([one[:3] for one in verdicts])[tracklets].T
+        # Numbers of earlier batches lie below `first`, or are negative.
+        windows = np.where(windows < 0, -1, first + np.unique(windows, return_inverse=True)[1])
+        seen = seen._replace(
+            local_people=first + people.astype(int), local_probabilities=chances, windows=windows
+        )
 
     experience = Experience(earlier=state.experience.examples(state.people))
-    state = _with_samples(_with_room(state, progress), cameras, identities, seen)
+    state = _with_samples(_with_room(state, progress), cameras, identities, tracklets, seen)
     state = with_coordinates(state, rows, numbers, progress)
     if tracks is not None and state.selection.adaptive:
         state = state.self_linking()

@@ -14,9 +14,8 @@ from tma_jax.identity import Identities, Log, People, Source
 from tma_jax.identity.ids import LEAST_LINK, identities
 from tma_jax.linking.assignment import Assignment, inside, with_ids
 from tma_jax.linking.gallery import Site
-from tma_jax.linking.link import NOT_WEIGHED, Constraints, Request, link
+from tma_jax.linking.link import Constraints, Request, link
 from tma_jax.linking.metric import Scatter
-from tma_jax.linking.sightings import motion
 from tma_jax.linking.tracklets import Pairs, Tracklets
 from tma_jax.progress import Progress, silent
 
@@ -51,7 +50,7 @@ def site_of(state: State, view: TrackletView) -> Site:
         Tracklets.of(vectors, owners, view.people.cameras, deliveries, times),
         Scatter.within(vectors, owners),
         apart=Pairs(),
-        continuity=motion(seen, state.people.cameras, {})[1].among(view.tracklet),
+        continuity=Pairs(),
         traits=np.zeros((len(view.firsts), 0), bool),
         pretrained=is_pretrained(len(memory.subspace.origin)),
     )
@@ -70,9 +69,10 @@ def up_to_date(state: State) -> Linked:
 def _constraints(state: State, view: TrackletView) -> Constraints:
     size = len(view.firsts)
     named = np.isin(np.arange(size), view.people.log.by(Source.GIVEN).first)
-    unweighed = np.full(size, NOT_WEIGHED)
+    seen, firsts = state.sightings, view.firsts
+    verdict = seen.local_people[firsts], seen.local_probabilities[firsts], seen.windows[firsts]
     pinned = named | state.selection.keep_ids
-    return Constraints(view.people, pinned, unweighed, np.ones(size), unweighed)
+    return Constraints(view.people, pinned, *verdict)
 
 
 def relinked(state: State, progress: Progress = silent) -> State:

@@ -70,7 +70,7 @@ class State:
     retired_answers: int = 0
     batch_limit: int | None = None  # on `answers`, while this batch is the latest
     sightings: Sightings = dataclasses.field(
-        default_factory=lambda: Sightings.unknown(np.zeros(0, int))
+        default_factory=lambda: Sightings.unweighed(np.zeros(0, int), np.zeros(0))
     )
     # The IDs that have been handed out, by sample. Its links are the log's pseudo-labels.
     ledger: Assignment = dataclasses.field(default_factory=Assignment)

@@ -6,11 +6,12 @@ from pathlib import Path
 from absl import flags
 
 from tma_jax.cli import options
+from tma_jax.cli.guarding import require_free_outputs
 from tma_jax.errors import InputError
 from tma_jax.evaluation.matches import finding
 from tma_jax.progress import progress_bar
 from tma_jax.workspace import open_workspace
-from tma_jax.workspace.outputs.search_report import sightings, title
+from tma_jax.workspace.outputs.search_report import FILES, sightings, title
 
 _FOR_SAMPLES = (
     *("one_to_one", "false_match_rate", "gallery_layout", "gallery_pattern", "gallery_embeddings"),
@@ -24,6 +25,7 @@ def rank_people(values: flags.FlagValues) -> None:
     if unused:
         raise InputError(f"A workspace is searched by its own links, so leave out --{unused[0]}.")
     queries = options.read_data(values, "query", part="query")
+    require_free_outputs(values, *(Path(values.out, name) for name in FILES))
     folder = options.output_folder(values)
     workspace = open_workspace(
         values.gallery, create=False, progress=progress_bar, note=options.note

@@ -7,6 +7,7 @@ from absl import flags
 
 from tma_jax.benchmark.scoring import gallery_scores, same_samples
 from tma_jax.cli import models, options
+from tma_jax.cli.guarding import require_free_outputs
 from tma_jax.cli.people_search import rank_people
 from tma_jax.data.samples import Samples, codes
 from tma_jax.errors import InputError, require_positive
@@ -26,6 +27,7 @@ from tma_jax.identity import decide
 from tma_jax.identity.decision import ABSENT, MATCH
 from tma_jax.learners.matcher import Matcher
 from tma_jax.progress import progress_bar
+from tma_jax.workspace.outputs.search_report import FILES
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -48,7 +50,7 @@ def _gallery_people(gallery: Samples) -> np.ndarray:
 
 def _last_part(path: str) -> str:
     """The report is made to be sent, so it names none of this machine's folders."""
-    return Path(path).expanduser().resolve().name
+    return Path(path).resolve().name
 
 
 def _about(
@@ -73,7 +75,7 @@ def _about(
 
 def run(values: flags.FlagValues) -> None:
     require_positive(top=values.top, false_match_rate=values.false_match_rate)
-    if Path(values.gallery, "workspace.sqlite").expanduser().is_file():
+    if Path(values.gallery, "workspace.sqlite").is_file():
         return rank_people(values)
     if not values.model:
         raise InputError("--model is required, unless --gallery is a workspace.")
@@ -87,6 +89,7 @@ def run(values: flags.FlagValues) -> None:
     )
     if values.one_to_one and len(np.unique(query.track_numbers())) < len(query):
         raise InputError("--one_to_one does not hold: some queries are frames of one track.")
+    require_free_outputs(values, *(Path(values.out, name) for name in FILES))
     folder, itself = options.output_folder(values), same_samples(query, gallery)
     scores = gallery_scores(matcher, queries, candidates, reranked=False)
     decisions = matcher.calibration and decide(
@@ -116,7 +119,7 @@ def run(values: flags.FlagValues) -> None:
             passing = [s[0].sample if s and s[0].score > threshold else -1 for s in strips]
             remark += f" A pair passes above {threshold:.4g}, for a false-match rate of {rate:.2g}."
     matches = Matches(query, gallery, strips, decisions, passing)
-    with written_together(folder, "matches.csv", "decisions.csv", "report.html") as staging:
+    with written_together(folder, *FILES) as staging:
         write_matches(staging / "matches.csv", matches)
         if decisions:
             write_decisions(staging / "decisions.csv", matches)

@@ -12,6 +12,7 @@ from tma_jax.errors import InputError
 BOXES_FILE = "boxes.txt"
 CLOCK_FILE = "clock.json"
 TRACKLETS_FILE = "tracklets.json"
+FOOTAGE_FILE = "footage.json"
 PREVIEW_FILE = "preview.jpg"
 CLOCK_VERSION = 2
 

@@ -12,6 +12,7 @@ from tma_jax.data.columns import assemble
 from tma_jax.data.crop_folders import (
     BOXES_FILE,
     CLOCK_FILE,
+    FOOTAGE_FILE,
     PREVIEW_FILE,
     TRACKLETS_FILE,
     read_clock,
@@ -38,7 +39,9 @@ def _image_files(root: Path) -> tuple[list[Path], int]:
         ]
         visible = [name for name in found if not name.startswith(".")]
         if BOXES_FILE in visible:
-            visible = [name for name in visible if name not in (TRACKLETS_FILE, PREVIEW_FILE)]
+            visible = [
+                name for name in visible if name not in (TRACKLETS_FILE, PREVIEW_FILE, FOOTAGE_FILE)
+            ]
         pictures = [name for name in visible if Path(name).suffix.lower() in SUFFIXES]
         images += [here.relative_to(root) / name for name in pictures]
         others += len(visible) - len(pictures) - len({BOXES_FILE, CLOCK_FILE} & set(visible))

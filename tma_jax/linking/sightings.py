@@ -1,62 +1,62 @@
-"""What tracks say by their times and places alone, as entries of the log."""
+"""When each sample was seen, and what that says about who is who."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from tma_jax.data.pairs import DIFFERENT, SAME
-from tma_jax.data.tracks import frames_in_order, is_date, plausible_times
+from tma_jax.data.tracks import box_rows, frames_in_order, overlapping, plausible_times, spans
 from tma_jax.identity.log import OUTRIGHT, Log, Source
-from tma_jax.linking.motion import box_evidence
-from tma_jax.linking.tracklets import Pairs
-from tma_jax.video.frames import DEFAULT_FPS
-
-Paths = Mapping[int, np.ndarray]  # of those tracklets whose every box is known, by first sample
 
 
 class Sightings(NamedTuple):
-    """When and where each sample was seen. A track is numbered by one of its samples."""
+    """One entry for each of an adapter's samples."""
 
-    tracks: np.ndarray  # as the tracker gave them
-    parts: np.ndarray  # the tracklets, which are the tracks after cuts
     deliveries: np.ndarray  # frame numbers compare only within one delivery
     times: np.ndarray  # NaN is unknown
-    boxes: np.ndarray  # (samples, 4): left, top, width, height; NaN is unknown
+    boxes: np.ndarray  # (samples, 4): left, top, width and height; NaN is unknown
+    # The first stage's verdict on its tracklet, as in `link.Constraints`.
+    local_people: np.ndarray
+    local_probabilities: np.ndarray
+    windows: np.ndarray
 
     @classmethod
-    def unknown(cls, tracks: np.ndarray) -> "Sightings":
-        """For samples of which only the tracks are known."""
-        size = len(tracks)
-        times, boxes = np.full(size, np.nan), np.full((size, 4), np.nan)
-        return cls(tracks, tracks, np.zeros(size, int), times, boxes)
+    def unweighed(
+        cls, deliveries: np.ndarray, times: np.ndarray, boxes: np.ndarray | None = None
+    ) -> "Sightings":
+        none, boxes = np.full(len(times), -1), box_rows(boxes, len(times))
+        return cls(deliveries, times, boxes, none, np.ones(len(times)), none)
 
     def plus(self, later: "Sightings") -> "Sightings":
         return Sightings._make(map(np.concatenate, zip(self, later, strict=True)))
 
-    def take(self, index: np.ndarray | slice) -> "Sightings":
-        return Sightings._make(column[index] for column in self)
+
+def seen_at_once(
+    starts: np.ndarray, ends: np.ndarray, views: np.ndarray, local_people: np.ndarray
+) -> np.ndarray:
+    """The cannot-links (m, 2): tracklets that share some time in one view, as two local people.
+
+    Args:
+        starts: (tracklets,) NaN is unknown.
+        ends: likewise.
+        views: (tracklets,) a number for each pair of a camera and a clock.
+        local_people: (tracklets,) negative for none.
+    """
+    both_ends = plausible_times(np.tile(np.arange(len(starts)), 2), np.r_[starts, ends])
+    timed, found = np.flatnonzero(np.isfinite(both_ends[: len(starts)])), [np.zeros((0, 2), int)]
+    for run in frames_in_order(views[timed], timed) if len(timed) else []:
+        own = timed[run]
+        found.append(own[overlapping(starts[own], ends[own])])
+    pairs = np.vstack(found)
+    first, second = local_people[pairs.T]
+    return pairs[(first != second) | (first < 0)]
 
 
-def motion(seen: Sightings, cameras: np.ndarray, paths: Paths) -> tuple[Pairs, Pairs]:
-    """`box_evidence` between first samples. Without a path, a tracklet's samples stand in."""
-    if not np.isfinite(seen.times).any():
-        return Pairs(), Pairs()
-    times = plausible_times(seen.parts, seen.times)
-    # Whole numbers beside boxes are taken for frame numbers, unless they are dates.
-    fractions = np.isin(seen.deliveries, seen.deliveries[times % 1 > 0])
-    in_frames = np.isfinite(seen.boxes[:, 0]) & ~fractions & ~is_date(times)
-    rows = np.c_[np.where(in_frames, times / DEFAULT_FPS, times), seen.boxes]
-    firsts = np.unique(seen.parts, return_index=True)[1]
-    runs = zip(firsts.tolist(), frames_in_order(seen.parts, times), strict=True)
-    views = seen.deliveries[firsts] * (cameras.max() + 2) + cameras[firsts]
-    apart, continuity = box_evidence([paths.get(first, rows[run]) for first, run in runs], views)
-    return Pairs(firsts[apart.pairs], apart.values), Pairs(firsts[continuity.pairs], continuity[1])
-
-
-def track_entries(seen: Sightings, apart: Pairs) -> Log:
-    """A tracklet is one person, and two seen at once are two. Samples are numbered by place."""
-    _, firsts, part = np.unique(seen.parts, return_index=True, return_inverse=True)
-    along = Log.of(firsts[part], np.arange(len(part)), SAME, Source.TRACK)
-    at_once = Log.of_pairs(apart.pairs, DIFFERENT, Source.TOGETHER, OUTRIGHT)
+def track_entries(tracklets: np.ndarray, cameras: np.ndarray, seen: Sightings) -> Log:
+    """For one delivery's samples, by place: a tracklet is one person, and two at once are two."""
+    firsts, starts, ends = spans(tracklets, seen.times)
+    own_first = firsts[np.unique(tracklets, return_inverse=True)[1]]
+    along = Log.of(own_first, np.arange(len(tracklets)), SAME, Source.TRACK)
+    apart = firsts[seen_at_once(starts, ends, cameras[firsts], seen.local_people[firsts])]
+    at_once = Log.of_pairs(apart, DIFFERENT, Source.TOGETHER, OUTRIGHT)
     return along.take(along.first != along.second).plus(at_once)

@@ -33,7 +33,7 @@ _SHORTLIST = same_names("first second scores")
 _EXPERIENCE = same_names("keys cues earlier")
 _COUNTS = same_names("updates merges_at_update answers_at_shortlist retired_answers batch_limit")
 _LINKED = same_names("samples descriptor answers min_probability")
-_SIGHTINGS = same_names("tracks parts deliveries times boxes")
+_SIGHTINGS = same_names("deliveries times boxes local_people local_probabilities windows")
 
 
 def state_content(state: State) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tma_jax.adaptation import Adapter, State
 from tma_jax.files import user_path
+from tma_jax.guard import require_free
 from tma_jax.progress import Progress, silent
 from tma_jax.storage.adapter_content import state_content, state_from
 from tma_jax.storage.archive import read_archive, write_archive
@@ -19,7 +20,8 @@ _SETTINGS = ("learner", "selection")
 
 def save_adapter(adapter: Adapter, path: str | Path) -> None:
     """Writes one file, atomically. Of your own loss, selector or learner, it holds the name."""
-    write_archive(user_path(path), _KIND, _VERSION, state_content(adapter.state))
+    require_free([file := user_path(path)])
+    write_archive(file, _KIND, _VERSION, state_content(adapter.state))
 
 
 def load_adapter(

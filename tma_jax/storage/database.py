@@ -161,6 +161,55 @@ CREATE TABLE erased_tracks (  -- a live tracker may still be following these
     UNIQUE (camera, track)
 );
 ALTER TABLE deliveries ADD live INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX images_by_digest ON images (digest);
+CREATE TABLE recordings (
+    id INTEGER PRIMARY KEY,
+    stored INTEGER NOT NULL,  -- rises with each delivery
+    delivery INTEGER,  -- unset once all of it has been erased
+    camera TEXT NOT NULL,
+    first_mark TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    start REAL,
+    fps REAL,
+    video TEXT NOT NULL,
+    mot_offset INTEGER NOT NULL,
+    marks TEXT NOT NULL
+);
+CREATE INDEX recordings_by_mark ON recordings (first_mark);
+CREATE TABLE boxes (
+    tracklet INTEGER PRIMARY KEY REFERENCES tracklets ON DELETE CASCADE,
+    recording INTEGER NOT NULL,
+    content BLOB NOT NULL  -- compressed JSON
+);
+CREATE INDEX boxes_by_recording ON boxes (recording);
+CREATE TABLE erased_places (
+    recording INTEGER NOT NULL,
+    expired_start REAL,  -- the recording's date, if that is why it was forgotten
+    places BLOB NOT NULL  -- rows of frame, left, top, width and height, as little-endian float32
+);
+CREATE INDEX erased_places_by_recording ON erased_places (recording);
+CREATE TABLE inputs (  -- the user's files that no output may replace
+    delivery INTEGER NOT NULL REFERENCES deliveries ON DELETE CASCADE,
+    path TEXT NOT NULL,
+    UNIQUE (delivery, path)
+);
+CREATE TABLE outputs (  -- files with names or pictures
+    path TEXT NOT NULL UNIQUE,
+    recording INTEGER,  -- if it shows only that one
+    last_tracklet INTEGER NOT NULL DEFAULT 0,
+    digest TEXT NOT NULL DEFAULT ''  -- of who was who; blank if that is unknown
+);
+INSERT OR IGNORE INTO outputs (path)
+    SELECT one.value FROM settings, json_each(settings.value) one WHERE settings.key = 'outputs';
+DELETE FROM settings WHERE key = 'outputs';
+-- Two boxes that had one ID in one view stay one person.
+CREATE TEMP TABLE views AS
+    SELECT t.id, min(t.id) OVER (PARTITION BY t.person, delivery, camera) AS first
+    FROM tracklets t JOIN images i ON i.id = t.id WHERE t.person NOT NULL AND box != '';
+CREATE INDEX views_by_id ON views (id);
+UPDATE tracklets SET local_person = (SELECT first FROM views WHERE views.id = tracklets.id)
+    WHERE id IN (SELECT id FROM views);
+INSERT INTO settings SELECT 'fragments_unmarked', 'true' FROM tracklets WHERE path NOT NULL LIMIT 1;
 """
 # Each script leads from the version before it. A released script never changes.
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5)
@@ -188,10 +237,24 @@ def transaction(
             yield connection
 
 
+def _use_rollback_journal(file: Path) -> None:
+    """Another program may have switched it. While that one stays open, it cannot be undone."""
+    with _connection(file, 0, "rw") as connection, contextlib.suppress(sqlite3.OperationalError):
+        connection.execute("PRAGMA journal_mode = DELETE")
+
+
 def vacuum(file: Path) -> None:
     """`secure_delete` clears a row, but not the copies that SQLite left when it moved the row."""
+    _use_rollback_journal(file)
     with _connection(file, WAIT, "rw") as connection:
         connection.executescript(f"{_PRAGMAS} VACUUM;")
+        if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            raise sqlite3.OperationalError("another program is reading its write-ahead log")
+
+
+def back_up(file: Path, target: Path) -> None:
+    with _connection(file, WAIT, "rw") as source, _connection(target, WAIT, "rwc") as copy:
+        source.backup(copy)
 
 
 def is_busy(error: BaseException) -> bool:
@@ -244,5 +307,6 @@ def prepare(file: Path) -> None:
         ) from error
     if version > len(_MIGRATIONS):
         raise InputError(f"{file} has format version {version}; upgrade tma_jax to open it.")
+    _use_rollback_journal(file)
     if being_made.exists():
         being_made.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ import numpy as np
 from tma_jax.embedding.subspace import Subspace
 from tma_jax.features.networks import Network, with_content
 from tma_jax.files import user_path
+from tma_jax.guard import require_free
 from tma_jax.learners import Embedding, Metric, Model
 from tma_jax.learners.calibration import Calibration
 from tma_jax.learners.matcher import Matcher, Part
@@ -92,7 +93,8 @@ def matcher_content(matcher: Matcher, kind: Any = np.float32) -> dict[str, Any]:
 
 def save_model(matcher: Matcher, path: str | Path) -> None:
     """Writes one file, atomically, under exactly this name."""
-    write_archive(user_path(path), KIND, VERSION, matcher_content(matcher))
+    require_free([file := user_path(path)])
+    write_archive(file, KIND, VERSION, matcher_content(matcher))
 
 
 def matcher_from(content: dict[str, Any], calibration_keys: Keys = _CALIBRATION) -> Matcher:

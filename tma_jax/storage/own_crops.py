@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tma_jax.storage.records import Records
-from tma_jax.storage.store import Store
+from tma_jax.storage.store import OWN_CROPS, Store
 
-_FOLDER, _INCOMING = "live", "incoming"
+_INCOMING = "incoming"
 
 
 def crop_path(digest: str) -> str:
     """Relative to the workspace."""
-    return f"{_FOLDER}/{digest[:2]}/{digest}.jpg"
+    return f"{OWN_CROPS}/{digest[:2]}/{digest}.jpg"
 
 
 def is_own(path: str) -> bool:
-    return path.startswith(f"{_FOLDER}/")
+    return path.startswith(f"{OWN_CROPS}/")
 
 
 def put_crop(store: Store, content: bytes) -> tuple[str, str]:
@@ -58,8 +58,8 @@ def sweep_crops(store: Store, records: Records) -> None:
         with contextlib.suppress(sqlite3.OperationalError):
             _claimed(folder).close()
             shutil.rmtree(folder, ignore_errors=True)
-    named = records.paths_in(_FOLDER)
-    for parent, _, names in os.walk(store.folder / _FOLDER):
+    named = records.paths_in(OWN_CROPS)
+    for parent, _, names in os.walk(store.folder / OWN_CROPS):
         inside = Path(parent).relative_to(store.folder).as_posix()
         for name in names:
             if f"{inside}/{name}" not in named:

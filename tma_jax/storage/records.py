@@ -11,7 +11,16 @@ import numpy as np
 
 from tma_jax.linking.tracklets import Pairs
 from tma_jax.storage.edit_history import EditHistory
-from tma_jax.storage.rows import Answer, Bookkeeping, Image, StoredModel, StoredTracklet
+from tma_jax.storage.recordings import RecordingTables
+from tma_jax.storage.rows import (
+    Answer,
+    Bookkeeping,
+    Image,
+    StoredModel,
+    StoredOutput,
+    StoredTracklet,
+    Tuning,
+)
 
 _CHANGES_KEPT = 100_000
 _AMONG = "IN (SELECT value FROM json_each(?1))"
@@ -39,6 +48,7 @@ class Records:
     Attributes:
         book: the bookkeeping.
         history: the user's edits.
+        recordings: the videos, with their boxes.
         last_change: the number of the log's last entry when the transaction began.
     """
 
@@ -52,6 +62,7 @@ class Records:
             **{key: self.settings[key] for key in in_use & self.settings.keys()}
         )
         self.last_change, self.history = self.latest_change(), EditHistory(connection)
+        self.recordings = RecordingTables(connection)
 
     def _value(self, query: str, *values: Any) -> int:
         return (self._run(query, values).fetchone() or [0])[0] or 0
@@ -218,6 +229,23 @@ class Records:
         """Digests, each with the date for which it expired, if that is why it was erased."""
         return dict(self._run("SELECT digest, expired_time FROM erased").fetchall())
 
+    def inputs(self) -> list[str]:
+        return [path for (path,) in self._run("SELECT DISTINCT path FROM inputs")]
+
+    def add_inputs(self, delivery: int, paths: Iterable[str]) -> None:
+        self._each("INSERT OR IGNORE INTO inputs VALUES (?, ?)", ((delivery, x) for x in paths))
+
+    def outputs(self) -> list[StoredOutput]:
+        """The one that was written last comes last."""
+        return self._rows(StoredOutput, "outputs", "path")
+
+    def list_outputs(self, paths: Sequence[str]) -> None:
+        self._each("INSERT OR IGNORE INTO outputs (path) VALUES (?)", ([path] for path in paths))
+
+    def put_output(self, output: StoredOutput) -> None:
+        if [output] != self._rows(StoredOutput, "outputs", "path", [output.path]):
+            self._run("REPLACE INTO outputs VALUES (?, ?, ?, ?)", output)
+
     def deliveries(self) -> dict[int, str]:
         return dict(self._run("SELECT id, name FROM deliveries").fetchall())
 
@@ -305,6 +333,12 @@ class Records:
         self._run(statement, [json.dumps(tracklets), name])
         self.touch(tracklets)
 
+    def put_kind(self, tracklets: Sequence[int], kind: str) -> None:
+        self._run(
+            f"UPDATE tracklets SET kind = ?2 WHERE id {_AMONG}", [json.dumps(tracklets), kind]
+        )
+        self.touch(tracklets)
+
     def dismiss(self, tracklets: Sequence[int], value: bool) -> None:
         statement = f"UPDATE tracklets SET dismissed = ?2 WHERE id {_AMONG}"
         self._run(statement, [json.dumps(tracklets), value])
@@ -320,6 +354,10 @@ class Records:
         self._each("UPDATE tracklets SET person = ?2, probability = ?3 WHERE id = ?1", rows)
         self._each("REPLACE INTO issued VALUES (?, ?)", anchors.items())
         self.touch([*(row[0] for row in rows), *anchors.values()])
+
+    def succeed(self, tracklet: int, person: int) -> None:
+        """Logs that a new tracklet's boxes had that ID, so that a change of it is listed."""
+        self._run("INSERT INTO changes (tracklet, before) VALUES (?, ?)", (tracklet, person))
 
     def replace_links(self, old: Pairs, new: Pairs) -> None:
         """Between tracklets' numbers. Only the difference is written."""
@@ -374,6 +412,7 @@ class Records:
             self._run(f"DELETE FROM {table} WHERE {key} {_AMONG}", [json.dumps(numbers)])
         # A delivery may be named after a person.
         self._run("DELETE FROM deliveries WHERE id AND id NOT IN (SELECT delivery FROM images)")
+        self.recordings.clear_empty()
         self._each("REPLACE INTO erased VALUES (?, ?)", refused.items())
         self.touch(numbers)
 
@@ -384,6 +423,15 @@ class Records:
             "INSERT INTO models (number, answers, last_image, subspace_of) VALUES (?, ?, ?, ?)",
             (self.book.model, answers, last_image, subspace_of),
         )
+
+    def extend_models(self, since: int) -> None:
+        """What has learned from that image or a later one now counts as having seen them all."""
+        last, tunings = self.last_image(), dict(self.book.tunings)
+        self._run("UPDATE models SET last_image = ? WHERE last_image >= ?", (last, since))
+        for name, tuning in tunings.items():
+            if tuning["last_image"] >= since:
+                tunings[name] = Tuning(before=tuning["before"], last_image=last)
+        self.note(tunings=tunings)
 
     def drop_models(self, numbers: Iterable[int]) -> None:
         self._each("DELETE FROM models WHERE number = ?", ([number] for number in numbers))

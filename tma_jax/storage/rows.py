@@ -79,6 +79,13 @@ class StoredModel(NamedTuple):
     subspace_of: str | None
 
 
+class StoredOutput(NamedTuple):
+    path: str  # relative to the workspace
+    recording: int | None  # if it shows only that one
+    last_tracklet: int
+    digest: str  # of who was who among those; blank if that is unknown
+
+
 class Tuning(TypedDict):
     before: str  # the descriptor that it replaced
     last_image: int  # it learned from no image with a higher id
@@ -102,6 +109,7 @@ class Bookkeeping:
     """The table `settings`. The names are stored, so they never change."""
 
     migrating: bool = False
+    fragments_unmarked: bool = False
     token: str = ""
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     revision: int = 0  # counts the changes to what a model learns from
@@ -121,7 +129,9 @@ class Bookkeeping:
     tunings: dict[str, Tuning] = dataclasses.field(default_factory=dict)
     audit: StoredAudit | None = None
     earlier_audit: StoredAudit | None = None  # the last one that was answered in full
-    outputs: Sequence[str] = ()  # files with names or pictures that `identify` wrote
+    homes: Sequence[str] = ()  # the folders in which it has lain, since its paths are relative
+    visit_gap: float = 1800.0  # in seconds
+    last_table: str = ""  # that `identify` wrote
     last_report: str = ""  # a digest of what it shows
     # For each table of IDs, the last change that it shows. "" stands for the latest `identify`.
     reported: dict[str, int] = dataclasses.field(default_factory=dict)

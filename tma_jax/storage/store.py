@@ -9,11 +9,13 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from tma_jax.errors import InputError
-from tma_jax.files import content_digest, user_path
+from tma_jax.files import content_digest, relative_path, user_path
+from tma_jax.guard import DATABASE
 from tma_jax.storage import database
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Bookkeeping, Image
 
+OWN_CROPS = "live"
 NUMBERED_MODELS = "models/[0-9][0-9][0-9][0-9]*.npz"
 
 
@@ -29,7 +31,7 @@ class Store:
 
     def __init__(self, folder: str | Path, *, create: bool = False):
         self.folder = user_path(folder).resolve()
-        self._file, self._open = self.folder / "workspace.sqlite", threading.local()
+        self._file, self._open = self.folder / DATABASE, threading.local()
         self.tuning_file = self.folder / "tuning.npz"
         self.progress_file = self.folder / "progress.npz"
         self.coordinates_file = self.folder / "basis.npz"
@@ -43,6 +45,7 @@ class Store:
                     f"{folder} is not a workspace; `tma identify --data ...` makes one."
                 )
         database.prepare(self._file)
+        self._earlier_homes = [Path(home) for home in reversed(self.book().homes)]
 
     @contextlib.contextmanager
     def _transaction(self, kind: str, wait: float) -> Iterator[Records]:
@@ -50,6 +53,8 @@ class Store:
             self._open.records = records = Records(connection)
             try:
                 yield records
+                if records.has_written:
+                    records.note(homes=list(dict.fromkeys([*records.book.homes, str(self.folder)])))
                 records.finish()
             finally:
                 self._open.records = None
@@ -71,12 +76,29 @@ class Store:
         with self.reading() as records:
             return records.book
 
-    def token(self) -> str:
+    def token(self, home: Path | None = None) -> str:
         """Tells this workspace from any other, also from a copy or a later one in its place."""
-        return hashlib.sha256(repr((self.book().token, self.folder)).encode()).hexdigest()[:16]
+        about = self.book().token, home or self.folder
+        return hashlib.sha256(repr(about).encode()).hexdigest()[:16]
+
+    def homes(self) -> list[Path]:
+        """Its folder, and then those from which it has been moved or copied."""
+        return list(dict.fromkeys([self.folder, *self._earlier_homes]))
+
+    def relative(self, file: Path, home: Path | None = None) -> str:
+        return relative_path(file.parent.resolve() / file.name, home or self.folder)
+
+    def places(self, path: str) -> list[Path]:
+        """Where a stored path may lead: the workspace may have moved with the file or without."""
+        homes = [self.folder] if path.startswith(f"{OWN_CROPS}/") else self.homes()
+        return list(dict.fromkeys(Path(os.path.normpath(home / path)) for home in homes))
+
+    def locate(self, path: str) -> Path:
+        first, *others = places = self.places(path)
+        return next(filter(Path.exists, places), first) if others else first
 
     def file(self, image: Image) -> Path:
-        return Path(os.path.normpath(self.folder / image.path))
+        return self.locate(image.path)
 
     def is_intact(self, image: Image) -> bool:
         return self.file(image).is_file() and content_digest(self.file(image)) == image.digest

@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from tma_jax.data.crop_folders import FOOTAGE_FILE
 from tma_jax.errors import InputError
 
-FOOTAGE_FILE, _VERSION = "footage.json", 1
+_VERSION = 1
 
 
 class Footage(NamedTuple):

@@ -3,6 +3,7 @@
 from tma_jax.evaluation.audit import Estimate
 from tma_jax.workspace.corrections.audits import Audit
 from tma_jax.workspace.corrections.exchange import Imported
+from tma_jax.workspace.corrections.history import Edit
 from tma_jax.workspace.forgetting.erasing import Erased
 from tma_jax.workspace.outputs.tables import Change, Track
 from tma_jax.workspace.search import Found
@@ -12,6 +13,7 @@ from tma_jax.workspace.workspace import Workspace, open_workspace
 __all__ = [
     "Audit",
     "Change",
+    "Edit",
     "Erased",
     "Estimate",
     "Found",

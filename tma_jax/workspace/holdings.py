@@ -3,6 +3,7 @@
 import collections
 import copy
 import functools
+import operator
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
@@ -11,10 +12,10 @@ import numpy as np
 from tma_jax.data.pairs import DIFFERENT, SAME
 from tma_jax.errors import StaleError
 from tma_jax.identity import Identities, Log, People, Source
-from tma_jax.identity.ids import SURELY_NEW, identities
+from tma_jax.identity.ids import identities
 from tma_jax.identity.log import OUTRIGHT
-from tma_jax.linking.assignment import NO_ID, Assignment, inside
-from tma_jax.linking.sightings import Sightings, motion
+from tma_jax.linking.assignment import NO_ID, Assignment
+from tma_jax.linking.sightings import seen_at_once
 from tma_jax.linking.tracklets import Pairs
 from tma_jax.progress import Progress
 from tma_jax.storage.records import Records
@@ -23,9 +24,7 @@ from tma_jax.storage.store import Store
 from tma_jax.workspace.options import Options, stored_options
 
 DISMISSED = "dismissed"
-# An ID is a fragment if it is seen for under this many seconds, and this share of the usual time.
-_FRAGMENT_SECONDS, _FRAGMENT_SHARE = 2.0, 0.25
-_IF_NEW = 0.25  # This share of that time will do for someone who is clearly nobody else.
+_MOMENT = 0.4  # Two boxes that share fewer seconds may be one person's, changing track.
 
 
 def person_id(number: int) -> str:
@@ -109,7 +108,7 @@ class Holdings:
 
     def column(self, name: str, kind: type = float) -> np.ndarray:
         """(tracklets,) one field of the rows. None becomes NaN."""
-        return np.array([getattr(one, name) for one in self.tracklets], kind)
+        return np.array(list(map(operator.attrgetter(name), self.tracklets)), kind)
 
     def image(self, number: int) -> Image:
         with self.store.reading() as records:
@@ -185,22 +184,9 @@ class Holdings:
         return Log.of_pairs(pairs, [one.vote for one in answers], Source.ANSWER, weights)
 
     @functools.cached_property
-    def box_evidence(self) -> tuple[Pairs, Pairs]:
-        """The cannot-links, and the tracklets that continue each other."""
-        with self.store.reading() as records:
-            images, paths = records.images(self.places), records.paths(self.places)
-        owner = self.numbers.searchsorted([image.tracklet for image in images])
-        boxes = " ".join(image.box or "nan nan nan nan" for image in images)
-        deliveries = np.array([image.delivery for image in images], int)
-        times = np.array([image.time for image in images], float)
-        places = np.array(boxes.split(), float).reshape(-1, 4)
-        firsts = {images[n].tracklet: n for n in reversed(range(len(images)))}
-        found = motion(
-            Sightings(owner, owner, deliveries, times, places),
-            self.cameras[owner],
-            {firsts[number]: path for number, path in paths.items()},
-        )
-        return found[0].among(owner), found[1].among(owner)
+    def _seconds(self) -> np.ndarray:
+        """(tracklets, 2) of the first and the last box. NaN unless it is from a video or stream."""
+        return np.array([one.seconds or (np.nan, np.nan) for one in self.tracklets]).reshape(-1, 2)
 
     @functools.cached_property
     def vouched_for(self) -> np.ndarray:
@@ -216,8 +202,13 @@ class Holdings:
     @functools.cached_property
     def cannot_links(self) -> np.ndarray:
         """Pairs (m, 2) that one camera saw at once, unless the user has made them one person."""
-        pairs = self.box_evidence[0]
-        return pairs.pairs[~inside(pairs, np.where(self.vouched_for, self.ids, NO_ID))]
+        first, last = self._seconds.T
+        margin = np.minimum(_MOMENT, last - first) / 2
+        starts = np.where(np.isnan(first), self.column("first_time"), first + margin)
+        ends = np.where(np.isnan(first), self.column("last_time"), last - margin)
+        views = self.column("delivery", int) * (self.cameras.max(initial=0) + 2) + self.cameras
+        pairs = seen_at_once(starts, np.fmax(starts, ends), views, self.column("local_person", int))
+        return pairs[~self.vouched_for[pairs[:, 0]] | (np.diff(self.ids[pairs])[:, 0] != 0)]
 
     @functools.cached_property
     def people(self) -> People:
@@ -235,19 +226,14 @@ class Holdings:
     @functools.cached_property
     def not_people(self) -> dict[int, str]:
         """The IDs that are not counted, each with the reason. A name makes a fragment count."""
-        seconds, objects = (collections.defaultdict[int, float](float) for _ in range(2))
-        for one in self.tracklets:
-            if one.seconds and one.person is not None:
-                seconds[one.person] += (length := one.seconds[1] - one.seconds[0])
-                objects[one.person] += length * (one.kind == OBJECT)
-        reasons = {person: OBJECT for person in seconds if 2 * objects[person] > seconds[person]}
-        times = np.array([length for person, length in seconds.items() if person not in reasons])
-        least = min(_FRAGMENT_SECONDS, _FRAGMENT_SHARE * (times @ times) / (times.sum() or 1))
-        for person, length in seconds.items():
-            own = [self.tracklets[place] for place in self.members[person]]
-            is_new = len(own) == 1 and own[0].probability >= SURELY_NEW
-            if length < least * (_IF_NEW if is_new else 1) and all(one.seconds for one in own):
-                reasons.setdefault(person, FRAGMENT)
+        ids, person = np.unique(self.ids, return_inverse=True)
+        kinds, seconds = self.column("kind", object), np.nan_to_num(np.diff(self._seconds)[:, 0])
+        is_object = 2 * np.bincount(person, seconds * (kinds == OBJECT)) > np.bincount(
+            person, seconds
+        )
+        is_fragment = np.bincount(person, kinds != FRAGMENT) == 0
+        reasons = dict.fromkeys(ids[is_fragment].tolist(), FRAGMENT)
+        reasons |= dict.fromkeys(ids[is_object].tolist(), OBJECT)
         reasons = {person: reason for person, reason in reasons.items() if person not in self.names}
         return reasons | dict.fromkeys(self.ids[self.column("dismissed", bool)].tolist(), DISMISSED)
 

@@ -89,9 +89,13 @@ def _state(held: Holdings) -> State:
     log = Log.of(firsts[owner], np.arange(len(owner)), SAME, Source.TRACK)
     log = log.take(log.first != log.second)
     log = log.plus(said._replace(first=firsts[said.first], second=firsts[said.second]))
-    seen = Sightings.unknown(firsts[owner])._replace(
-        deliveries=held.column("delivery", int)[owner],
-        times=np.array([image.time for image in images], float),
+    seen = Sightings.unweighed(
+        held.column("delivery", int)[owner], np.array([image.time for image in images], float)
+    )
+    seen = seen._replace(
+        local_people=held.column("local_person", int)[owner],
+        local_probabilities=held.column("local_probability")[owner],
+        windows=held.column("window", int)[owner],
     )
     state = state.replace(
         people=People(held.cameras[owner], log, options.rules),

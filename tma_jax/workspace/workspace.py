@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import threading
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -16,9 +16,11 @@ from tma_jax.data.samples import checked_features, normal_name
 from tma_jax.errors import InputError, StaleError, require_positive
 from tma_jax.features.extractors import resolved
 from tma_jax.files import is_on_a_network, user_path
+from tma_jax.guard import require_free
 from tma_jax.identity import People
 from tma_jax.linking.assignment import Assignment
 from tma_jax.progress import Progress, silent
+from tma_jax.storage.backup import back_up
 from tma_jax.storage.earlier import workspaces as earlier_workspaces
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Answer
@@ -27,18 +29,17 @@ from tma_jax.workspace import linking
 from tma_jax.workspace.corrections import audits, edits, exchange
 from tma_jax.workspace.corrections.audits import Audit
 from tma_jax.workspace.corrections.exchange import Imported
+from tma_jax.workspace.corrections.methods import Corrections
 from tma_jax.workspace.corrections.questions import Questions
 from tma_jax.workspace.forgetting import erasing
-from tma_jax.workspace.forgetting.ages import WRONG_YEAR, duration, expired_people
+from tma_jax.workspace.forgetting.ages import doubtful_dates, duration
 from tma_jax.workspace.forgetting.erasing import Erased
 from tma_jax.workspace.holdings import Holdings, OpenStore, person_id
 from tma_jax.workspace.intake import sources
 from tma_jax.workspace.intake.descriptions import describe_all
-from tma_jax.workspace.intake.recordings import Recording
 from tma_jax.workspace.options import Options, change_options
-from tma_jax.workspace.outputs import rendering, search_report, tables, writing
+from tma_jax.workspace.outputs import listing, search_report, writing
 from tma_jax.workspace.outputs.tables import Change, Track
-from tma_jax.workspace.outputs.visits import VISIT_GAP
 from tma_jax.workspace.search import Found, Search
 from tma_jax.workspace.streams.live import Live, delivery_name
 
@@ -55,7 +56,7 @@ def _learning() -> ModuleType:
     return learning
 
 
-class Workspace:
+class Workspace(Corrections):
     """Tracks, answers, names, IDs and models in one folder. `open_workspace` makes one.
 
     Any number of threads and programs can use it side by side.
@@ -64,13 +65,14 @@ class Workspace:
         folder: where it is.
         changes: the tracks whose ID the latest `identify` found changed since the one before.
         last_written: the files that it wrote.
+        stale: its earlier outputs in which IDs or names are no longer right.
     """
 
     def __init__(self, store: OpenStore):
         self._store, self.folder, self.questions = store, store.folder, Questions(store)
         self.changes: list[Change] = []
         self.last_written: list[Path] = []
-        self._recordings: dict[str, Recording] = {}  # the latest of each camera
+        self.stale: list[Path] = []
         self._live: dict[str, Live] = {}
         self._live_delivery, self._opening = "", threading.Lock()
         self._search: Search | None = None
@@ -90,17 +92,20 @@ class Workspace:
             reading: `layout`, `pattern`, `time_format`, `embeddings` and `use_identities`, as the
                 flags.
         """
-        return self.add_samples(sources.read_delivery(data, **reading), data)
+        samples = sources.read_delivery(data, **reading)
+        return self.add_samples(samples, data, *filter(None, [reading.get("embeddings")]))
 
-    def add_samples(self, samples: Samples, source: str | Path) -> int:
-        """`add` for samples that have been read already. `source` names the delivery."""
-        name = user_path(source).resolve().name
-        return self._link_added(*sources.add_samples(self._store, samples, name))
+    def add_samples(self, samples: Samples, source: str | Path, *others: str | Path) -> int:
+        """`add` for samples that have been read already, from `source` and any `others`."""
+        files = [user_path(name).resolve() for name in (source, *others)]
+        return self._link_added(
+            sources.add_samples(self._store, samples, files[0].name, inputs=files)
+        )
 
     def add_video(
         self, video: str | Path, boxes: str | Path, *, camera: str, **settings: Any
     ) -> int:
-        """`add` for a video. The workspace keeps a few crops of each track.
+        """`add` for a video. If its footage has come before, these tracks replace the earlier ones.
 
         Args:
             video: a file, or a folder of numbered frames.
@@ -109,15 +114,12 @@ class Workspace:
             settings: the other flags of `tma crops`, such as `start` and `fps`.
         """
         files = user_path(video), user_path(boxes)
-        return self._link_added(*sources.add_video(self._store, *files, camera, **settings))
+        return self._link_added(sources.add_video(self._store, *files, camera, **settings))
 
-    def _link_added(self, added: int, recordings: Sequence[Recording]) -> int:
-        self._recordings |= {recording.camera: recording for recording in recordings}
+    def _link_added(self, added: int) -> int:
         self.link()
-        if added:
-            expired_people(
-                self.holdings(), WRONG_YEAR, self._store.note
-            )  # It names doubtful dates.
+        if added and (remark := doubtful_dates(self.holdings())):
+            self._store.note(remark)
         return added
 
     def enrol(self, name: str, photos: Any, *, features: Any = None, bgr: bool = False) -> str:
@@ -136,6 +138,11 @@ class Workspace:
                 raise InputError("These photos are those of someone who was erased.")
             return person_id(edits.find_person(records, name))
 
+    def backup(self, folder: str | Path) -> None:
+        """Makes a consistent copy in a new folder, also while cameras and the page are running."""
+        with listing.being_written(self._store, [target := user_path(folder)], reader=True):
+            back_up(self._store, target, self._store.progress)
+
     def _start_clustering(self) -> None:
         if not self._store.book().options.get("self_link"):
             with self._store.writing() as records:
@@ -145,34 +152,30 @@ class Workspace:
         self,
         out: str | Path | None = None,
         *,
-        visit_gap: str = VISIT_GAP,
+        visit_gap: str | None = None,
         render: str | Path | None = None,
+        camera: str = "",
     ) -> list[Track]:
         """Brings the links up to date, and returns a record with the persistent ID of each track.
 
         Args:
             out: a CSV file for the records. Beside it go the people, the visits, the changes, a
-                report, a picture, and the tracker's file of each camera that was just added.
-            visit_gap: the absence that begins a new visit, as a number with s, m, h, d or w.
-            render: an MP4 file for the video that `add_video` took last, with the IDs drawn in.
+                report, a picture, and the tracker's file of each camera's latest video.
+            visit_gap: the absence that begins a new visit, as a number with s, m, h, d or w. The
+                workspace remembers it, and begins with 30 minutes.
+            render: an MP4 file for the latest video, with the IDs drawn in.
+            camera: whose latest video to render, if there are several.
         """
-        store, table = self._store, writing.checked_table(out) if out else None
-        gap, recordings = duration(visit_gap, "visit_gap", "s"), list(self._recordings.values())
-        filmed = render and rendering.recording_for(user_path(render), recordings)
+        table, video = (user_path(name) if name else None for name in (out, render))
+        gap = duration(visit_gap, "visit_gap", "s") if visit_gap else None
+        outputs = writing.planned(self._store, table, video, normal_name(camera))
+        if gap:
+            with self._store.writing() as records:
+                records.note(visit_gap=gap)
         self._start_clustering()
         self.link()
-        held, self.changes = writing.changes_since_written(store, table)
-        tracks = [tables.track_record(held, n) for n in range(len(held.tracklets))]
-        self.last_written = []
-        if table:
-            self.last_written = writing.write_ids(
-                store, held, tracks, self.changes, recordings, table, gap
-            )
-        writing.note_reported(store, held, table)
-        if filmed and render:
-            writing.remember_outputs(store, [user_path(render)])
-            rendering.render(held, filmed, user_path(render), store.progress)
-            self.last_written.append(user_path(render))
+        tracks, self.changes, self.stale = writing.write_ids(self._store, outputs)
+        self.last_written = outputs.files
         return tracks
 
     def _current_search(self) -> Search:
@@ -213,22 +216,26 @@ class Workspace:
         self, queries: Samples, folder: str | Path, top: int = 10
     ) -> list[list[Found]]:
         """`find` for each sample, with two tables and a report in `folder`."""
-        search, progress = self._current_search(), self._store.progress
-        results = [
-            search.for_sample(queries, n, top) for n in progress(range(len(queries)), "Searching")
-        ]
-        erasing.list_outputs(
-            self._store, (user_path(folder) / name for name in search_report.FILES)
-        )
-        search_report.write_search(search.held, queries, results, user_path(folder), progress)
-        return results
+        store, folder = self._store, user_path(folder)
+
+        def write() -> list[list[Found]]:
+            search, numbers = (
+                self._current_search(),
+                store.progress(range(len(queries)), "Searching"),
+            )
+            results = [search.for_sample(queries, n, top) for n in numbers]
+            search_report.write_search(search.held, queries, results, folder, store.progress)
+            return results
+
+        with listing.being_written(store, [folder / x for x in search_report.FILES], reader=True):
+            return listing.without_the_erased(store, write)
 
     def live(
         self,
         camera: str,
         *,
         forget_after: str | None = None,
-        visit_gap: str = VISIT_GAP,
+        visit_gap: str | None = None,
         bgr: bool = False,
     ) -> Live:
         """Opens a camera's stream, which gives IDs frame by frame. Use it in a `with` block.
@@ -236,13 +243,13 @@ class Workspace:
         Args:
             camera: its name. Several can be open, and their tracks are then one delivery.
             forget_after: as for `forget`, which the stream then calls now and then.
-            visit_gap: the absence after which someone counts as returning.
+            visit_gap: the absence after which someone counts as returning. Unset, the workspace's.
             bgr: the frames have blue first, as OpenCV gives them.
         """
         if not isinstance(camera, str) or not (name := normal_name(camera)):
             raise InputError(f"A camera needs a name, not {camera!r}.")
         patience = None if forget_after is None else duration(forget_after)
-        gap = duration(visit_gap, "visit_gap", "s")
+        gap = duration(visit_gap, "visit_gap", "s") if visit_gap else self._store.book().visit_gap
         self._start_clustering()
         describe_all(self._store, self._store.progress)
         with self._opening:
@@ -253,21 +260,6 @@ class Workspace:
                 self._store, name, delivery, patience, gap, bgr, lambda: self._live.pop(name)
             )
             return self._live[name]
-
-    def name(self, person: str, name: str) -> str:
-        """Names a person, and returns their ID. Giving two IDs one name merges them.
-
-        Args:
-            person: an ID, an earlier ID, a name, or the name of one of their images.
-            name: the new name.
-        """
-        if edits.AN_ID.fullmatch(name := edits.checked_name(name)):
-            self._store.note(
-                f"The name {name} looks like an ID. From now on, it means this person."
-            )
-        with self._store.writing() as records:
-            found = edits.find_person(records, str(person))
-            return person_id(edits.name(self._store, records, found, name))
 
     def _link_waiting_tracks(self) -> None:
         """Only the links say whom a delivery shows that another program is still adding."""
@@ -297,7 +289,7 @@ class Workspace:
         return erasing.with_outputs(self._store, erased)
 
     def forget(self, after: str) -> Erased:
-        """Erases everyone who has not been seen for a time. A doubtful date erases nobody.
+        """Erases everyone who has not been seen for a time. One delivery's dates erase nobody.
 
         Args:
             after: a number of days, or a number with s, m, h, d or w, such as "30d".
@@ -310,6 +302,7 @@ class Workspace:
     def write_questions(self, out: str | Path, count: int = 100) -> int:
         """Writes the most useful pairs to a new CSV file, and returns how many there are."""
         exchange.require_unused(user_path(out))
+        require_free([user_path(out)])
         exchange.write_questions(
             self._store, pairs := self.questions.propose(count), user_path(out)
         )
@@ -324,6 +317,7 @@ class Workspace:
     def write_audit(self, out: str | Path, count: int = audits.QUESTIONS) -> int:
         """Starts an audit, writes its pairs to a new CSV file, and returns their number."""
         exchange.require_unused(user_path(out))
+        require_free([user_path(out)])
         self.start_audit(count)
         exchange.write_questions(
             self._store, pairs := audits.open_questions(self.holdings()), user_path(out)
@@ -356,16 +350,21 @@ class Workspace:
     def import_answers(self, file: str | Path) -> Imported:
         """Adds the answers in a CSV file. If any line is refused, none is added."""
         answers, counts = exchange.read_answers(self._store, user_path(file))
+        with self._store.writing() as records:
+            records.add_inputs(0, [self._store.relative(user_path(file))])
         self.answer(answers)
         return counts
 
     def export(self, folder: str | Path) -> None:
         """Writes answers.csv, and identities.csv, a manifest with each image's name or ID."""
-        held = self.holdings()
-        files = [user_path(folder) / name for name in ("identities.csv", "answers.csv")]
-        erasing.list_outputs(self._store, files)
-        exchange.write_identities(self._store, held, files[0])
-        exchange.write_answers(held, files[1])
+        people, answers = (user_path(folder) / name for name in ("identities.csv", "answers.csv"))
+
+        def write() -> None:
+            exchange.write_identities(self._store, held := self.holdings(), people)
+            exchange.write_answers(held, answers)
+
+        with listing.being_written(self._store, [people, answers], reader=True):
+            listing.without_the_erased(self._store, write)
 
     def model(self, progress: Progress | None = None) -> "Matcher | None":
         """The model for new pictures, which is fitted if the data or the answers have changed.
@@ -412,25 +411,6 @@ class Workspace:
     def link(self, progress: Progress | None = None) -> None:
         """Takes in new tracks and answers, if there are any. Only this moves tracks by itself."""
         linking.link(self._store, progress or self._store.progress)
-
-    def answer(self, new: Sequence[Answer] = (), amended: Mapping[str, int | None] = {}) -> None:
-        """Stores answers, or changes their votes by their tokens. None withdraws one."""
-        with self._store.writing() as records:
-            edits.answer(self._store, records, new, amended)
-
-    def join(self, tracks: Sequence[int]) -> None:
-        """Says that the tracks show one person, which merges their IDs."""
-        with self._store.writing() as records:
-            edits.join(self._store, records, tracks)
-
-    def split(self, tracks: Sequence[int]) -> None:
-        """Takes the tracks out of their ID, whose other tracks keep it and its name."""
-        with self._store.writing() as records:
-            edits.split(self._store, records, tracks)
-
-    def remove_name(self, person: str) -> None:
-        with self._store.writing() as records:
-            edits.name(self._store, records, edits.find_person(records, person), "")
 
     def erase_tracks(self, tracks: Sequence[int]) -> Erased:
         """`erase` for some of a person's tracks. The others keep the ID and the name."""

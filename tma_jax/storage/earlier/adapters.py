@@ -34,15 +34,20 @@ def _with_ledger_of_version_4(state: State) -> State:
     return state.replace(people=people, ledger=state.ledger._replace(probabilities=chances))
 
 
+def _read_version_4(content: dict[str, Any]) -> State:
+    seen = Sightings.unweighed(*(content["sightings"][x] for x in ("deliveries", "times", "boxes")))
+    return state_from(content | {"sightings": seen._asdict()})
+
+
 def _read_version_3(content: dict[str, Any]) -> State:
     content = _with_settings_of_version_4(content) | {"probabilities": None}
-    return _with_ledger_of_version_4(state_from(content))
+    return _with_ledger_of_version_4(_read_version_4(content))
 
 
 def _with_tracks_of_the_log(state: State) -> State:
     """Before version 3, times were not kept, and IDs followed from the log alone."""
-    seen = Sightings.unknown(state.people.track)
-    ledger = Assignment().plus(np.arange(len(state.people)))
+    seen = Sightings.unweighed(np.zeros(size := len(state.people), int), np.full(size, np.nan))
+    ledger = Assignment().plus(np.arange(size))
     return _with_ledger_of_version_4(state.replace(sightings=seen, ledger=ledger))
 
 
@@ -111,4 +116,4 @@ def _read_version_1(content: dict[str, Any]) -> State:
     return _with_tracks_of_the_log(state)
 
 
-READERS = {1: _read_version_1, 2: _read_version_2, 3: _read_version_3, 4: state_from}
+READERS = {1: _read_version_1, 2: _read_version_2, 3: _read_version_3, 4: _read_version_4}

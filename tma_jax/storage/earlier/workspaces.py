@@ -1,5 +1,6 @@
-"""Completes a workspace's step to format version 4, for which SQL alone is not enough."""
+"""Completes a workspace's migration, where SQL alone is not enough."""
 
+import collections
 import itertools
 import uuid
 from collections.abc import Callable
@@ -12,15 +13,16 @@ from tma_jax.data.pairs import SAME
 from tma_jax.data.samples import normal_name
 from tma_jax.errors import InputError
 from tma_jax.identity import Log, People, Source
-from tma_jax.identity.ids import MIN_PROBABILITY
+from tma_jax.identity.ids import MIN_PROBABILITY, SURELY_NEW
 from tma_jax.linking.assignment import Assignment, with_ids
 from tma_jax.storage.archive import read_archive
 from tma_jax.storage.earlier.ids import RULES_BEFORE_VERSION_3, probabilities_of_links
 from tma_jax.storage.own_crops import put_crop
 from tma_jax.storage.records import Records
-from tma_jax.storage.rows import Image, StoredTracklet, box_text
+from tma_jax.storage.rows import FRAGMENT, OBJECT, Image, StoredTracklet, box_text
 from tma_jax.storage.store import Store
 
+_FRAGMENT_SECONDS, _FRAGMENT_SHARE, _IF_NEW = 2.0, 0.25, 0.25
 # Reads all tracklets, also those without an ID.
 Reader = Callable[[Records], tuple[People, Assignment]]
 
@@ -83,16 +85,42 @@ def _live_track(store: Store, records: Records, file: Path, track: dict[str, Any
         )
 
 
+def _fragments(records: Records) -> None:
+    """Version 4 worked out at each load which IDs were seen too briefly to count."""
+    members = collections.defaultdict(list)
+    for one in records.tracklets():
+        members[one.person].append(one)
+    seconds, objects = (
+        collections.defaultdict[Any, float](float),
+        collections.defaultdict[Any, float](float),
+    )
+    for person, own in members.items():
+        for one in own:
+            length = one.seconds[1] - one.seconds[0] if one.seconds else 0
+            seconds[person] += length
+            objects[person] += length if one.kind == OBJECT else 0
+    people = {person: time for person, time in seconds.items() if 2 * objects[person] <= time}
+    times = np.array(list(people.values()))
+    least = min(_FRAGMENT_SECONDS, _FRAGMENT_SHARE * (times @ times) / (times.sum() or 1))
+    for person, time in people.items():
+        own = members[person]
+        is_new = len(own) == 1 and own[0].probability >= SURELY_NEW
+        if time < least * (_IF_NEW if is_new else 1) and all(one.seconds for one in own):
+            records.put_kind([one.id for one in own], FRAGMENT)
+
+
 def complete(store: Store, read: Reader, note: Callable[[str], None]) -> None:
     """Also gives a new workspace its token."""
     waiting, book = sorted(store.folder.glob("live/waiting/[!.]*.npz")), store.book()
-    if book.token and not book.migrating and not waiting:
+    if book.token and not (book.migrating or book.fragments_unmarked or waiting):
         return
     taken = []
     with store.writing() as records:
         if records.book.migrating:
             _settings(records)
             _people(records, *read(records))
+        if records.book.fragments_unmarked:
+            _fragments(records)
         was_linked = records.book.linked_up_to >= records.last_image()
         for file in filter(Path.exists, waiting):
             try:
@@ -104,6 +132,8 @@ def complete(store: Store, read: Reader, note: Callable[[str], None]) -> None:
                 note(f"A live track was left out: {error}")
         if was_linked and not records.last_unlinked():  # The IDs that were shown stay.
             records.note(linked_up_to=records.last_image())
-        records.note(migrating=False, token=records.book.token or uuid.uuid4().hex)
+        records.note(
+            migrating=False, fragments_unmarked=False, token=records.book.token or uuid.uuid4().hex
+        )
     for file in itertools.chain(taken, [store.folder / "lock"]):
         file.unlink(missing_ok=True)

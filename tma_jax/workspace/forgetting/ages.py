@@ -1,24 +1,19 @@
-"""How long ago each track was seen, and which dates cannot be trusted to say so.
+"""How long ago each track was seen, by a rule that no mistyped date can set off.
 
-A track is at least as old as its arrival. Its date can make it older, measured against the site's
-clock, which is the newest date that can be trusted. A doubtful date is not used at all.
+A track ages from its arrival. It also ages as the site's clock advances, which is faster while an
+archive is being delivered. That clock is the latest date that two deliveries have reached.
 """
 
 import re
 import time
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.data.tracks import DAY, date_text, frames_in_order, is_date
+from tma_jax.data.tracks import DAY, date_text, is_date
 from tma_jax.errors import InputError
+from tma_jax.wording import counted
 from tma_jax.workspace.holdings import Holdings
 
-# Dates that lie this far apart suggest a wrong year.
-WRONG_YEAR = 300 * DAY
-# After a gap in the dates, a smaller share of a delivery's tracks suggests a slip of the hand.
-_STRAY_SHARE = 0.05
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _DOUBTS_NAMED = 5
 
@@ -31,80 +26,56 @@ def duration(text: object, flag: str = "forget_after", unit: str = "d") -> float
     return float(found[1]) * _SECONDS[found[2] or unit]
 
 
-class Dates(NamedTuple):
-    """One entry for each track, in seconds since 1970. NaN is unknown."""
+def ages_by_dates(dates: np.ndarray, deliveries: np.ndarray, patience: float) -> np.ndarray:
+    """How far the site's clock has advanced since each track came, and since its date.
 
-    first: np.ndarray
-    last: np.ndarray
-    arrived: np.ndarray
-    cameras: np.ndarray
-
-
-def _strays(dates: np.ndarray, gap: float) -> np.ndarray:
-    """A mask of one delivery's dates that lie apart from most of the others."""
-    ordered = np.sort(dates)
-    starts = ordered[np.r_[True, np.diff(ordered) > gap]]
-    period = np.searchsorted(starts, dates, "right") - 1
-    sizes = np.bincount(period)
-    few = sizes < min(max(_STRAY_SHARE * len(dates), 2), sizes.max())
-    return (few | (starts < starts[~few][-1] - WRONG_YEAR))[period]
-
-
-def site_clock(dates: Dates, patience: float) -> tuple[float, np.ndarray]:
-    """The newest date that can be trusted, and a mask of the tracks whose dates are doubtful."""
-    first, last, arrived, cameras = dates
-    dated = is_date(first) | is_date(last)
-    doubtful = dated & ((last - first > DAY) | (last > arrived + DAY))
-    clock = -np.inf
-    trusted = np.flatnonzero(dated & ~doubtful)
-    for run in frames_in_order(arrived[trusted], trusted) if len(trusted) else []:
-        batch = trusted[run]
-        doubtful[batch] = _strays(last[batch], max(patience, DAY))
-        batch = batch[~doubtful[batch]]
-        newest = {c: last[batch][cameras[batch] == c].max() for c in np.unique(cameras[batch])}
-        for camera, date in newest.items():
-            if date < max(clock, *newest.values()) - patience:
-                doubtful[batch[cameras[batch] == camera]] = True
-        # Where cameras disagree, any of them may be the one that is ahead.
-        ahead = np.array([date for date in newest.values() if date > clock])
-        if len(ahead) and (len(batch) > 1 or ahead.min() < clock + patience or clock == -np.inf):
-            clock = ahead[ahead <= ahead.min() + patience].max()
-    return clock, doubtful | dated & (clock - last > max(WRONG_YEAR, 2 * patience))
+    Args:
+        dates: (tracks,) seconds since 1970. NaN is unknown, and gives an age of 0.
+        deliveries: (tracks,) numbered in the order of their arrival.
+        patience: a longer leap of the clock is taken for a corrected mistake, and is not counted.
+    """
+    ages, dated = np.zeros(len(dates)), np.isfinite(dates)
+    order, delivery = np.unique(deliveries[dated], return_inverse=True)
+    if len(order) < 2:
+        return ages
+    newest = np.full(len(order), -np.inf)
+    np.maximum.at(newest, delivery, dates[dated])
+    # clock[n] is the second latest date among the deliveries up to n + 1.
+    clock = np.maximum.accumulate(np.minimum(np.maximum.accumulate(newest)[:-1], newest[1:]))
+    steps = np.diff(clock, prepend=clock[0])
+    elapsed = np.cumsum(np.where(steps <= patience, steps, 0))
+    # A track's own delivery sets the clock until two others have followed it.
+    since_arrival = elapsed[-1] - elapsed.take(delivery + 1, mode="clip")
+    ages[dated] = np.minimum(since_arrival, clock[-1] - dates[dated])
+    return ages
 
 
-def track_ages(dates: Dates, patience: float, now: float) -> tuple[np.ndarray, np.ndarray]:
-    """Seconds since each track was seen, and the mask of doubtful dates."""
-    clock, doubtful = site_clock(dates, patience)
-    by_date = np.where(is_date(dates.last) & ~doubtful, clock - dates.last, 0)
-    return np.maximum(now - dates.arrived, by_date), doubtful
+def _impossible(held: Holdings) -> np.ndarray:
+    """The mask of the tracklets that are dated in the future, or last over a day."""
+    first, last, arrived = map(held.column, ("first_time", "last_time", "arrived"))
+    return (is_date(first) | is_date(last)) & ((last - first > DAY) | (last > arrived + DAY))
 
 
-def _doubts(held: Holdings, tracklets: np.ndarray) -> str:
-    times = np.r_[held.column("first_time"), held.column("last_time")]
-    usual = np.median(times[is_date(times)])
-    oddest = [
-        max(frames, key=lambda image: abs((image.time or usual) - usual))
-        for frames in map(held.frames, tracklets[-_DOUBTS_NAMED:])
-        if frames
-    ]
+def doubtful_dates(held: Holdings) -> str:
+    """A remark on impossible dates, or nothing."""
+    if not len(places := np.flatnonzero(_impossible(held))):
+        return ""
     named = (
-        f"{image.name} ({date_text(image.time or 0)}, camera {image.camera or 'unknown'})"
-        for image in oddest
+        f"{one.first_image} (camera {one.camera or 'unknown'}, "
+        f"{date_text(one.first_time or 0)} to {date_text(one.last_time or 0)})"
+        for one in (held.tracklets[place] for place in places[-_DOUBTS_NAMED:])
     )
     return (
-        f"{len(tracklets)} tracks have a doubtful date, so they age from their arrival: "
-        f"{', '.join(named)}. Correct the dates and deliver them again."
+        f"There is a doubtful date in {counted(len(places), 'track')}: {', '.join(named)}. "
+        "Correct the dates and deliver them again."
     )
 
 
-def expired_people(held: Holdings, patience: float, note: Callable[[str], None]) -> set[int]:
-    """The IDs whose last track is over `patience` seconds old. Doubtful dates are named."""
-    if not held.tracklets:
-        return set()
-    first, last, arrived = map(held.column, ("first_time", "last_time", "arrived"))
-    dates = Dates(first, last, arrived, held.cameras)
-    ages, doubtful = track_ages(dates, patience, now := time.time())
+def expired_people(held: Holdings, patience: float) -> set[int]:
+    """The IDs whose last track is over `patience` seconds old."""
+    now, last = time.time(), held.column("last_time")
+    dates = np.where(is_date(last) & ~_impossible(held), last, np.nan)
+    by_dates = ages_by_dates(dates, held.column("delivery", int), patience)
+    ages = np.maximum(now - held.column("arrived"), by_dates)
     recent = (ages <= patience) | held.in_view(now)
-    if (doubtful & recent).any():  # Those that have reached the limit anyway need no remark.
-        note(_doubts(held, np.flatnonzero(doubtful & recent)))
     return held.members.keys() - set(held.ids[recent].tolist())

@@ -1,26 +1,25 @@
 """Erasing tracks with all that was made of them, and naming the outputs that show them."""
 
 import contextlib
-import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from tma_jax.data.crop_folders import BOXES_FILE, PREVIEW_FILE
 from tma_jax.features import cache
 from tma_jax.features.networks import Network
-from tma_jax.files import cache_folder
 from tma_jax.storage.model_files import sweep_models
 from tma_jax.storage.own_crops import is_own, sweep_crops
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Image
 from tma_jax.storage.store import Store
-from tma_jax.video.boxes import BOXES_FILE, PREVIEW_FILE
 from tma_jax.workspace.corrections import edits
 from tma_jax.workspace.forgetting.ages import expired_people
 from tma_jax.workspace.holdings import OpenStore, store_assignment
+from tma_jax.workspace.outputs.listing import all_outputs
 
 _COPIES = "Any copy of an earlier table, report or export may still show them."
 
@@ -63,23 +62,8 @@ class Erased(NamedTuple):
         return [*files * bool(self.files), *self.advice, *[_COPIES] * (not self.outputs)]
 
 
-def _readers_list(store: Store) -> Path:
-    """It lies in the cache, since a search or an export changes nothing in the workspace."""
-    return cache_folder() / "outputs" / store.token()
-
-
-def list_outputs(store: Store, files: Iterable[Path]) -> None:
-    with contextlib.suppress(OSError):
-        (listing := _readers_list(store)).parent.mkdir(parents=True, exist_ok=True)
-        with listing.open("a") as stream:
-            stream.writelines(f"{json.dumps(str(file.resolve()))}\n" for file in files)
-
-
 def with_outputs(store: Store, erased: Erased) -> Erased:
-    listing, names = _readers_list(store), list(store.book().outputs)
-    names += map(json.loads, listing.read_text().splitlines()) if listing.exists() else []
-    files = dict.fromkeys((store.folder / name).resolve() for name in names)
-    return erased._replace(outputs=[file for file in files if file.exists() and erased.people])
+    return erased._replace(outputs=all_outputs(store) if erased.people else [])
 
 
 def _with_twins(records: Records, tracklets: Sequence[int]) -> list[Image]:
@@ -109,6 +93,7 @@ def _drop_what_learned_from(store: Store, records: Records, oldest: int) -> bool
     records.note(model=max(whole - gone, default=None), options=options, tunings=tunings)
     store.coordinates_file.unlink(missing_ok=True)
     store.tuning_file.unlink(missing_ok=True)
+    store.progress_file.unlink(missing_ok=True)
     return options != book.options
 
 
@@ -142,6 +127,7 @@ def erase(
     for copy in records.images_with("digest", refused):
         if copy.tracklet not in numbers:
             refused.pop(copy.digest, None)
+    records.recordings.refuse_tracklets(numbers, expired=expired)
     records.delete_tracklets(numbers, refused)
     records.note("revision", "erasures")
     tuning = _drop_what_learned_from(store, records, images[0].id)
@@ -159,7 +145,7 @@ def erase(
 def forget(store: OpenStore, patience: float) -> Erased:
     """Erases everyone whose last track is over `patience` seconds old."""
     held = store.holdings()
-    if not (expired := expired_people(held, patience, store.note)):
+    if not (expired := expired_people(held, patience)):
         return Erased()
     with transaction(store) as records:
         just_seen = {

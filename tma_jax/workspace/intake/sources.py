@@ -19,10 +19,12 @@ from tma_jax.files import user_path
 from tma_jax.storage.own_crops import incoming_folder
 from tma_jax.video.box_settings import BoxSettings
 from tma_jax.video.crops import write_crops
+from tma_jax.video.marks import footage_marks
 from tma_jax.workspace.holdings import OpenStore
 from tma_jax.workspace.intake.arrivals import read_arrivals
 from tma_jax.workspace.intake.deliveries import add_arrivals, require_room
-from tma_jax.workspace.intake.recordings import Recording
+from tma_jax.workspace.intake.descriptions import Descriptor
+from tma_jax.workspace.intake.replacing import earlier_recording
 
 _LONGEST_PHOTO = 1024
 
@@ -56,14 +58,10 @@ def read_photo(photo: Any, *, bgr: bool) -> Image.Image:
     return Image.fromarray(rgb_pixels(photo, "A photo is a file, or", bgr=bgr))
 
 
-def add_samples(
-    store: OpenStore, samples: Samples, name: str, *, copy: bool = False
-) -> tuple[int, list[Recording]]:
-    """Returns how many images are new, and the recordings that they come from."""
+def add_samples(store: OpenStore, samples: Samples, name: str, **how: Any) -> int:
+    """Returns how many images are new. `how` is as for `add_arrivals`."""
     require_room(store, len(np.unique(samples.track_numbers())))
-    arrivals = read_arrivals(store, samples)
-    recordings = dict.fromkeys(arrival.recording for arrival in arrivals)
-    return add_arrivals(store, arrivals, name, copy=copy), list(filter(None, recordings))
+    return add_arrivals(store, read_arrivals(store, samples), name, **how)
 
 
 def add_video(
@@ -77,28 +75,35 @@ def add_video(
     time_format: str | None = None,
     frames_per_track: int = FRAMES_PER_TRACK,
     **box_settings: Any,
-) -> tuple[int, list[Recording]]:
+) -> int:
     """`tma crops` into a folder of the workspace, followed by the usual intake."""
     if unknown := box_settings.keys() - {field.name for field in dataclasses.fields(BoxSettings)}:
         raise InputError(f"A video has no setting {min(unknown)!r}.")
     camera = camera_folder(camera)
     date = start_date(start, time_format)
     settings = BoxSettings(**box_settings)
+    if not video.exists():
+        raise InputError(f"{video} does not exist.")
+    marks = footage_marks(video)
+    with store.reading() as records:
+        features, earlier = Descriptor.of(store, records).name, earlier_recording(records, marks)
+    if earlier and fps is None:
+        fps = earlier.fps
     with incoming_folder(store) as folder:
+        files, clock = (video, boxes, folder / camera), (date, fps)
         cropped = write_crops(
-            video, boxes, folder / camera, frames_per_track, store.progress, date, fps, settings
+            *files,
+            frames_per_track,
+            store.progress,
+            *clock,
+            settings,
+            features=features,
+            marks=marks,
         )
         for note in cropped.notes:
             store.note(note)
-        if not cropped.images:
-            raise InputError(
-                f"{boxes} holds no box that is in a track and shows some of the video."
-            )
         samples = read_delivery(folder, layout="tracks")
-        added, recordings = add_samples(store, samples, video.resolve().name, copy=True)
-    for recording in recordings:
-        recording.video = video, fps
-    return added, recordings
+        return add_samples(store, samples, video.resolve().name, copy=True, vectors=cropped.vectors)
 
 
 def camera_folder(camera: str) -> str:

@@ -4,14 +4,14 @@ import colorsys
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from tma_jax.errors import InputError
 from tma_jax.progress import Progress
+from tma_jax.storage.recordings import StoredRecording
+from tma_jax.storage.store import Store
 from tma_jax.video.frames import video_library
+from tma_jax.video.marks import footage_marks, same_footage
 from tma_jax.video.rendering import Label, LabelledBox, write_video
 from tma_jax.workspace.holdings import Holdings, grouped, person_id
-from tma_jax.workspace.intake.recordings import Recording
 from tma_jax.workspace.outputs.review import DOUBTFUL
 from tma_jax.workspace.outputs.tracker_files import identified_boxes
 
@@ -35,43 +35,33 @@ def label(held: Holdings, place: int) -> Label:
     return Label(name + mark, person_id(person) + mark, colour(person), doubtful)
 
 
-def render_ids(
-    held: Holdings,
-    video: Path,
-    fps: float | None,
-    frames: np.ndarray,  # (boxes,) counted from 0
-    corners: np.ndarray,  # (boxes, 4)
-    places: np.ndarray,  # (boxes,) of their tracklets in `held`
-    path: Path,
-    progress: Progress,
-) -> None:
-    labels = {place: label(held, place) for place in set(places.tolist())}
-    boxes = map(LabelledBox, corners.tolist(), (labels[place] for place in places.tolist()))
-    write_video(video, fps, grouped(boxes, frames), path, progress)
-
-
-def recording_for(path: Path, recordings: Sequence[Recording]) -> Recording:
-    """The latest one whose video is known."""
-    recording = next((one for one in reversed(recordings) if one.video), None)
-    if not recording or not recording.video:
-        raise InputError("--render draws on the --video that is added with it.")
-    check_target(path, recording.video[0])
-    return recording
-
-
-def check_target(path: Path, video: Path) -> None:
+def require_mp4(path: Path) -> None:
     if path.suffix.lower() != ".mp4" or path.is_dir():
         raise InputError(f"--render writes an .mp4 file, not {path}.")
-    if path.resolve() == video.resolve():
-        raise InputError(f"--render would overwrite the video, {path}.")
     video_library()
 
 
-def render(held: Holdings, recording: Recording, path: Path, progress: Progress) -> None:
-    assert recording.video and recording.clock
-    rows, places, duplicate = identified_boxes(held, recording)
-    rows, places = rows[~duplicate], places[~duplicate]
-    frames = recording.boxes.frames[rows] - recording.clock.frames[0]
-    render_ids(
-        held, *recording.video, frames, recording.boxes.corners[rows], places, path, progress
-    )
+def recording_for(
+    store: Store, latest: Sequence[StoredRecording], camera: str, path: Path
+) -> StoredRecording:
+    """That camera's latest video, or else the latest of all."""
+    require_mp4(path)
+    filmed = [one for one in latest if one.video and camera in ("", one.camera)]
+    if not filmed:
+        whose = f" of the camera {camera}" if camera else ""
+        raise InputError(f"--render needs a video, and the workspace has none{whose}.")
+    video = store.locate(filmed[-1].video)
+    if not video.exists() or not same_footage(footage_marks(video), filmed[-1].marks.split()):
+        raise InputError(
+            f"{video} is gone or has changed. Pass it again, with --video and --boxes."
+        )
+    return filmed[-1]
+
+
+def render(held: Holdings, recording: StoredRecording, path: Path, progress: Progress) -> None:
+    boxes, duplicate = identified_boxes(held, recording)
+    places, corners = boxes.tracks[~duplicate].tolist(), boxes.corners[~duplicate].tolist()
+    labels = {place: label(held, place) for place in set(places)}
+    marks = map(LabelledBox, corners, map(labels.__getitem__, places))
+    by_frame = grouped(marks, boxes.frames[~duplicate])
+    write_video(held.store.locate(recording.video), recording.fps, by_frame, path, progress)

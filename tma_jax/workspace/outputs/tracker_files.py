@@ -1,33 +1,43 @@
-"""A tracker's own MOT text, written again with persistent IDs in place of its track numbers."""
+"""A recording's boxes with their persistent IDs, and the tracker's MOT text written again."""
 
+import itertools
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tma_jax.data.tables import is_number
-from tma_jax.video.boxes import Boxes, first_frame, write_boxes
+from tma_jax.storage.recordings import StoredRecording
+from tma_jax.video.boxes import Boxes, write_boxes
 from tma_jax.workspace.holdings import Holdings
-from tma_jax.workspace.intake.recordings import Recording
 
 _NO_PERSON = 1_000_000  # A second box on one person is numbered above this.
 
 
-def identified_boxes(
-    held: Holdings, recording: Recording
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows of the boxes that have an ID, and the places of their tracklets.
+class IdentifiedBoxes(NamedTuple):
+    """In the order of the tracker's file."""
 
-    The last mask marks duplicates: of the boxes with one ID in a frame, all but the largest.
-    """
-    numbers, boxes = recording.box_tracklets(), recording.boxes
-    rows = np.flatnonzero(np.isin(numbers, held.numbers))
-    rows = rows[np.lexsort((-boxes.places[rows, 2:].prod(axis=1), boxes.frames[rows]))]
-    places, duplicate = held.numbers.searchsorted(numbers[rows]), np.ones(len(rows), bool)
-    duplicate[
-        np.unique(np.c_[boxes.frames[rows], held.ids[places]], axis=0, return_index=True)[1]
-    ] = False
-    order = np.argsort(rows)
-    return rows[order], places[order], duplicate[order]
+    boxes: Boxes  # Frames count from 0, and each box's track is the place of its tracklet.
+    duplicate: np.ndarray  # Of the boxes with one ID in a frame, this marks all but the largest.
+
+
+def identified_boxes(held: Holdings, recording: StoredRecording) -> IdentifiedBoxes:
+    with held.store.reading() as records:
+        stored = records.recordings.boxes(recording.id)
+    own = {held.places[number]: one for number, one in stored.items() if number in held.places}
+    table = np.vstack([np.zeros((0, 5)), *(one.places for one in own.values())])
+    places = np.repeat(np.array(list(own), int), [len(one.lines) for one in own.values()])
+    lines = np.concatenate([np.zeros(0, int), *(one.lines for one in own.values())])
+    rest = list(itertools.chain.from_iterable(one.rest for one in own.values()))
+    order = np.argsort(lines, kind="stable")
+    frames, sizes = table[order, 0].astype(int), table[order, 1:]
+    boxes = Boxes(frames, places[order], sizes, [rest[row] for row in order], lines[order])
+
+    largest_first = np.argsort(-sizes[:, 2:].prod(axis=1), kind="stable")
+    keys = np.c_[frames, held.ids[boxes.tracks]][largest_first]
+    duplicate = np.ones(len(order), bool)
+    duplicate[largest_first[np.unique(keys, axis=0, return_index=True)[1]]] = False
+    return IdentifiedBoxes(boxes, duplicate)
 
 
 def _mot_columns(rest: list[list[str]]) -> list[list[str]]:
@@ -38,10 +48,10 @@ def _mot_columns(rest: list[list[str]]) -> list[list[str]]:
     return [[row[0] if row and is_number(row[0]) else "1", "-1", "-1", "-1"] for row in rest]
 
 
-def write_tracker_file(held: Holdings, recording: Recording, path: Path) -> None:
-    (rows, places, duplicate), boxes = identified_boxes(held, recording), recording.boxes
+def write_tracker_file(held: Holdings, recording: StoredRecording, path: Path) -> None:
+    boxes, duplicate = identified_boxes(held, recording)
     spare = _NO_PERSON * (1 + held.ids.max(initial=0) // _NO_PERSON) + 1
-    ids = np.where(duplicate, spare + np.unique(places, return_inverse=True)[1], held.ids[places])
-    frames = boxes.frames[rows] + 1 - first_frame(boxes)  # MOT counts from 1.
-    rest = _mot_columns([boxes.rest[row] for row in rows])
-    write_boxes(path, Boxes(frames, ids, boxes.places[rows], rest, rows))
+    spare_ids = spare + np.unique(boxes.tracks, return_inverse=True)[1]
+    ids = np.where(duplicate, spare_ids, held.ids[boxes.tracks])
+    frames = boxes.frames + recording.mot_offset
+    write_boxes(path, boxes._replace(frames=frames, tracks=ids, rest=_mot_columns(boxes.rest)))
