@@ -13,7 +13,7 @@ from tma_jax.linking.gallery import Site
 from tma_jax.linking.metric import Scatter
 from tma_jax.linking.sightings import seen_at_once
 from tma_jax.linking.tracklets import Pairs, Tracklets
-from tma_jax.video.tracklets import LOOKS_PER_SECOND
+from tma_jax.video.first_stage.seen import LOOKS_PER_SECOND
 
 Random = np.random.Generator
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -86,8 +87,10 @@ def test_answers_names_aliases_and_erasing(identify, tma, tmp_path):
     assert len(left) == 56 - gone and third not in {row["identity"] for row in left}
 
 
-def test_those_not_seen_for_a_while_are_forgotten(identify, tmp_path):
+def test_those_not_seen_for_a_while_are_forgotten(identify, tmp_path, monkeypatch):
+    now = time.time
     for number, (first, date) in enumerate([(0, "2026-01-05"), (7, "2026-03-02")]):
+        monkeypatch.setattr(time, "time", lambda days=56 * number: now() + days * 86_400)
         folder = tmp_path / date
         truth = day(folder, first, number)
         lines = [

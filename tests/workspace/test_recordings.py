@@ -22,10 +22,8 @@ def film(tmp_path_factory):
     folder = tmp_path_factory.mktemp("film")
     TIDY._replace(boxes=TIDY.boxes + np.array([0, 100, 1, 1, 0, 0])).save(folder / "other.mp4")
     FOOTAGE.save(folder / "gate.mp4")
-    early = FOOTAGE.boxes[:, 0] <= 60
-    FOOTAGE._replace(frames=FOOTAGE.frames[:60], boxes=FOOTAGE.boxes[early]).save(
-        folder / "half.mp4"
-    )
+    early = TIDY.boxes[:, 0] <= 60
+    TIDY._replace(frames=TIDY.frames[:60], boxes=TIDY.boxes[early]).save(folder / "half.mp4")
     deliver(folder, start=START).identify(folder / "ids.csv", visit_gap="3s")
     return folder
 
@@ -85,7 +83,7 @@ def test_corrected_flags_give_the_counts_of_one_delivery(site, flags):
 
 def test_a_longer_file_is_the_same_recording_and_a_shorter_one_loses_nothing(site):
     workspace = deliver(site, "half.txt", "half.mp4", "new")
-    assert counts(workspace, site)[1] < 15
+    assert counts(workspace, site) == (12, 12)
     workspace.erase(id_of(workspace, 3))
     assert counts(deliver(site, work="new"), site) == (11, 22)
     assert counts(deliver(site, "half.txt", "half.mp4", "new"), site) == (11, 22)

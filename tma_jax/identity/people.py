@@ -15,6 +15,7 @@ from tma_jax.identity.merging import connected, merged
 # Two people merge once the answers alone put the odds of their being one above this.
 _MERGE_ODDS = 200
 _MAX_CONFIRMATIONS = 4
+_LEAST_DOUBT = 0.01  # A pseudo-label with a lower probability is no reason to doubt a non-match.
 
 
 class Rules(NamedTuple):
@@ -111,8 +112,10 @@ class People:
         guesses = log.take((log.vote == SAME) & (reported | guessed & (log.weight >= least)))
         guesses = guesses.take(np.lexsort((-guesses.weight, guesses.source != Source.REPORTED)))
         # Without their votes, the other pseudo-labels still keep a pair from counting as different.
-        doubts = self.with_log(log._replace(vote=log.vote * ~guessed))
-        return doubts.joined(np.c_[guesses.first, guesses.second])
+        doubts = log._replace(vote=log.vote * ~guessed).take(
+            ~guessed | (log.weight >= _LEAST_DOUBT)
+        )
+        return self.with_log(doubts).joined(np.c_[guesses.first, guesses.second])
 
     def _pooled(self, flags: np.ndarray) -> np.ndarray:
         pooled, (samples, columns) = np.zeros_like(flags), np.nonzero(flags)
