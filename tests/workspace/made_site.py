@@ -8,6 +8,10 @@ import numpy as np
 from PIL import Image
 
 from tma_jax import open_workspace
+from tma_jax.data.crop_folders import Clock
+from tma_jax.video.clocks import write_clock
+from tma_jax.video.extents import Extent, write_extents
+from tma_jax.video.footage_file import Footage, write_footage
 from tma_jax.workspace.linking import is_due
 
 TODAY = datetime.datetime.now(datetime.UTC).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -44,6 +48,31 @@ class Site:
                 vector = (look + self._rng.normal(size=64) / 2).round(3)
                 rows.append([f"crops/{file.name}", camera, track, time, *vector])
         return rows
+
+    def film(self, footage, lanes):
+        """What `tma crops` would leave of a video of 12 frames, with a manifest of vectors.
+
+        `lanes` maps each lane to its person, and to the frames at which the tracker starts anew.
+        """
+        folder = self.folder / f"film{(run := next(self._tracks))}" / f"film{footage}"
+        folder.mkdir(parents=True)
+        boxes, extents, rows = [], [], []
+        for lane, (person, starts) in lanes.items():
+            for first, after in itertools.pairwise([*starts, 13]):
+                track, look, left = next(self._tracks), self.look(person), 20 * lane + run % 2
+                boxes += [f"{frame},{track},{left},0,10,20" for frame in range(first, after)]
+                extents.append(Extent(str(track), first, after - 1, person=lane, window=0))
+                (folder / str(track)).mkdir()
+                for frame in (first, after - 1):
+                    file = folder / str(track) / f"{frame:06d}.png"
+                    Image.fromarray(self._rng.integers(256, size=(4, 4, 3), dtype="u1")).save(file)
+                    vector = (look + self._rng.normal(size=64) / 2).round(3)
+                    rows.append([file.relative_to(self.folder), folder.name, track, frame, *vector])
+        (folder / "boxes.txt").write_text("\n".join(boxes))
+        write_extents(folder, extents)
+        write_clock(folder, Clock(None, [1, 12], [0, 2.2]))
+        write_footage(folder, Footage([f"12:{footage}"], "video.mp4", "boxes.txt", None))
+        return self.write(rows, f"film{run}")
 
     def write(self, rows, name="day"):
         header = ["path", "camera", "track", "time", *(f"f{n}" for n in range(64))]

@@ -68,9 +68,13 @@ def test_a_released_workspace_keeps_its_rule_until_its_owner_changes_it(site, tm
     assert not site.open().holdings().options.keep_ids
 
 
-def test_the_report_plots_the_transit_times(site):
-    gate, door = (site.rows(range(12), camera=camera) for camera in ("gate", "door"))
+@pytest.mark.parametrize("meaningful", [True, False])
+def test_the_report_plots_the_transit_times_if_they_say_something(site, rng, meaningful):
+    gate, door = (site.rows(range(30), camera=camera) for camera in ("gate", "door"))
+    delays = 20 + 3 * rng.normal(size=30) if meaningful else rng.uniform(-9000, 9000, 30)
+    for at_gate, at_door, delay in zip(gate, door, delays.repeat(3), strict=True):
+        at_door[3] = at_gate[3] + delay + 10_000 * (not meaningful)
     with site.open() as workspace:
         workspace.add(site.write(gate + door))
         workspace.identify(site.folder / "ids.csv")
-    assert 'class="plot"' in (site.folder / "ids.html").read_text()
+    assert ('class="plot"' in (site.folder / "ids.html").read_text()) == meaningful

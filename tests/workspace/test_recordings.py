@@ -103,7 +103,7 @@ def test_one_command_brings_the_outputs_up_to_date_and_names_the_stale_ones(site
     printed = tma("identify", *at, "--out", site / "a.csv")
     stale = next(line for line in printed.splitlines() if "stale" in line)
     assert "a.mp4" in stale and "ids.gate.txt" in stale and "a.gate.txt" not in stale
-    assert "11 of them returning" in printed
+    assert "11 people, 10 of them returning" in printed  # by the remembered gap of 3 seconds
     written = np.loadtxt(site / "a.gate.txt", delimiter=",")[:, 1]
     assert int(gone.removeprefix("person_")) not in written
     _, *words = shlex.split(next_command(workspace.holdings()))

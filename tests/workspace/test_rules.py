@@ -1,4 +1,4 @@
-"""Random sequences of calls from two programs, against the eight rules of `docs/tracks.md`.
+"""Random sequences of calls from two programs, against the rules of `docs/tracks.md`.
 
 They are seeded, unless TMA_SEQUENCES asks for a number of new ones.
 """
@@ -9,6 +9,7 @@ import os
 import pathlib
 import sqlite3
 import tempfile
+from unittest import mock
 
 import numpy as np
 from hypothesis import HealthCheck, Phase, settings
@@ -16,6 +17,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from tests.workspace.made_site import Camera, Site, all_bytes, table
+from tma_jax import InputError
+from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Answer
 
 people, picks = st.integers(0, 5), st.integers(0, 99)
@@ -32,6 +35,7 @@ class Programs(RuleBasedStateMachine):
         self.known, self.holders = {}, collections.defaultdict(set)
         self.erased_ids, self.erased_bytes, self.answers = set(), [], []
         self.in_view, self.numbers = {}, iter(range(1, 10**6))
+        self.erased_in_view, self.erased_places = set(), set()
         self.start(0.0)
 
     def start(self, time):
@@ -45,6 +49,15 @@ class Programs(RuleBasedStateMachine):
     def now(self):
         held = self.workspace.holdings()
         return {x.id: (x.person, held.names.get(x.person, "")) for x in held.tracklets}
+
+    def places(self):
+        """The film, lane and frame of each box, by tracklet."""
+        with self.workspace.holdings().store.reading() as records:
+            return {
+                number: {(one.camera, left // 20, frame) for frame, left, *_ in boxes.places}
+                for one in records.recordings.latest()
+                for number, boxes in records.recordings.boxes(one.id).items()
+            }
 
     def pick(self, number):
         return sorted(self.known)[number % len(self.known)]
@@ -63,13 +76,17 @@ class Programs(RuleBasedStateMachine):
     def erasing(self):
         """Remembers what must stay away, for rule 6."""
         held, before = self.workspace.holdings(), self.now()
-        images = held.images
+        images, places = held.images, self.places()
+        following = {x.number: name for name, x in self.camera.stream._stream.tracks.items()}
         with contextlib.closing(sqlite3.connect(self.site.work / "workspace.sqlite")) as database:
             vectors = dict(database.execute("SELECT * FROM vectors"))
         yield
         after = self.now()
         gone = [image for image in images if image.tracklet not in after]
         self.erased_bytes += [vectors[image.id] for image in gone]
+        erased = before.keys() - after.keys()
+        self.erased_in_view |= {following[n] for n in erased & following.keys()}
+        self.erased_places |= {place for n in erased & places.keys() for place in places[n]}
         # The linking before an erasure may merge IDs away, and a split may bring those back.
         alive = {x[0] for x in after.values()} | {before[n][0] for n in after.keys() & before}
         self.erased_ids |= {x[0] for x in before.values()} - alive
@@ -96,7 +113,80 @@ class Programs(RuleBasedStateMachine):
         self.in_view = {numbers.get(person) or next(self.numbers): person for person in who}
         following = {track.number for track in self.camera.stream._stream.tracks.values()}
         with self.changing_only(following):
-            self.camera.show(self.in_view, frames)
+            shown = self.camera.show(self.in_view, frames)
+        assert all(
+            n == -1 for n, x in zip(shown, self.in_view, strict=True) if x in self.erased_in_view
+        )
+
+    @rule(seconds=st.sampled_from([2.2, 40, 3e6]))
+    def pause(self, seconds):
+        self.camera.time += seconds
+        with contextlib.suppress(InputError):  # A leap is believed once a second frame follows it.
+            self.camera.show(self.in_view, 1)
+        self.known = self.now()
+        self.show(list(self.in_view.values()), 3)
+
+    @rule()
+    def failed_write(self):
+        full = sqlite3.OperationalError("database or disk is full")
+        with (
+            mock.patch.object(Records, "put_tracklet", side_effect=full),
+            contextlib.suppress(sqlite3.Error),
+        ):
+            self.camera.show(self.in_view, 6)
+        self.known = self.now()
+        self.show(list(self.in_view.values()), 6)
+
+    @rule(
+        footage=st.integers(0, 1),
+        starts=st.lists(st.sampled_from([[1], [1, 7]]), min_size=2, max_size=3),
+    )
+    def deliver_footage(self, footage, starts):
+        """Rule 9. Each film shows its own three people, of whom a tracker may miss the last."""
+        lanes = {lane: (10 + 3 * footage + lane, own) for lane, own in enumerate(starts)}
+        before = {n: x for n, x in self.places().items() if min(x)[0] == f"film{footage}"}
+        carriers = {x.id: x.name for x in self.workspace.holdings().tracklets if x.name}
+        self.workspace.add(self.site.film(footage, lanes))
+        places, after = self.places(), self.now()
+        new = {n: own for n, own in places.items() if n not in self.known}
+        assert not before.keys() & after.keys()
+        boxes = [place for own in places.values() for place in own]
+        assert len(boxes) == len(set(boxes))
+        for lane in lanes:
+            whole = {(f"film{footage}", lane, frame) for frame in range(12)}
+            assert whole <= set(boxes) or whole & self.erased_places
+        for old, own in before.items():
+            heirs = {n for n in new if new[n] & own}
+            for holders in self.holders.values():
+                if old in holders:  # Any box of its local person may inherit the ID.
+                    holders |= {n for n in new if min(new[n])[:2] == min(own)[:2]}
+            # Of two IDs that one new tracklet covers, only one can live on in it.
+            rivals = {self.known[n][0] for n in before if any(before[n] & new[x] for x in heirs)}
+            if old in carriers and len(rivals) == 1:
+                assert carriers[old] in {name for _, name in after.values()}
+        self.answers = [x for x in self.answers if x.first in after and x.second in after]
+
+    @has_tracks
+    @rule(first=picks, second=picks, undone=st.booleans())
+    def merge(self, first, second, undone):
+        """Rule 10."""
+        tracks = self.pick(first), self.pick(second)
+        if len({self.known[n][0] for n in tracks}) == 2:
+            merged = self.with_id_of(*tracks)
+            with self.changing_only(merged):
+                self.workspace.merge(*(f"person_{self.known[n][0]}" for n in tracks))
+            assert len({self.now()[n] for n in merged}) == 1
+            if undone:
+                self.workspace.undo()
+                assert {self.now()[n] for n in tracks} == {self.known[n] for n in tracks}
+            else:
+                self.superseded(-1, merged)
+
+    def superseded(self, vote, tracks):
+        """An edit takes the place of the answers that it contradicts."""
+        self.answers = [
+            x for x in self.answers if x.vote != vote or not tracks >= {x.first, x.second}
+        ]
 
     @has_tracks
     @rule(first=picks, step=picks, vote=st.sampled_from([1, -1, 0]))
@@ -122,6 +212,7 @@ class Programs(RuleBasedStateMachine):
         named = self.with_id_of(track) | {n for n, value in self.known.items() if value[1] == name}
         with self.changing_only(named):
             person = self.workspace.name(f"person_{self.known[track][0]}", name)
+        self.superseded(-1, named)
         assert {self.now()[n] for n in named} == {(int(person.removeprefix("person_")), name)}
 
     @has_tracks
@@ -131,6 +222,8 @@ class Programs(RuleBasedStateMachine):
             with self.changing_only({track}):
                 self.workspace.split([track])
             assert list(self.now().values()).count(self.now()[track]) == 1
+            for other in self.with_id_of(track):
+                self.superseded(1, {track, other})
 
     @has_tracks
     @rule(track=picks, whole=st.booleans())
@@ -156,6 +249,21 @@ class Programs(RuleBasedStateMachine):
         track, rows = self.pick(track), self.site.rows([who], camera="hall", frames=2)
         self.site.open(progress=progress).add(self.site.write(rows))
         assert track not in self.now()
+
+    @has_tracks
+    @rule(track=picks)
+    def erase_during_writing(self, track):
+        def progress(items, description):
+            if track in self.now() and list(out.parent.glob(".*.writing")):
+                with self.erasing():
+                    named.extend(self.workspace.erase(f"person_{self.now()[track][0]}").outputs)
+            return items
+
+        track, named = self.pick(track), []
+        out = self.site.folder / f"day{next(self.numbers)}/ids.csv"
+        self.site.open(progress=progress).identify(out)
+        assert out in named and out.with_suffix(".html") in named
+        assert len(table(out)) == len(self.now())
 
     @rule()
     def forget(self):
@@ -213,17 +321,24 @@ class Programs(RuleBasedStateMachine):
         changed = {
             key: (before[key], now) for key, now in ids().items() if before.get(key, now) != now
         }
+        # The tracks that replace a film's others are listed with the IDs that their boxes had.
+        listed = {key: ids for key, ids in listed.items() if key in before or "film" not in key[1]}
         assert listed == changed or not before
 
-    @rule(killed=st.booleans())
-    def restart(self, killed):
+    @rule(killed=st.booleans(), moved=st.booleans())
+    def restart(self, killed, moved):
         """Rule 8."""
         with self.changing_only(set()):
             if killed:
                 self.camera.stream._closed.set()
                 self.camera.stream._upkeep.join()
             self.camera.stream.close()
+            if moved:
+                (place := self.site.folder / f"place{next(self.numbers)}").mkdir()
+                self.site.work = self.site.work.rename(place / "work")
             self.start(self.camera.time + 60)
+        held = self.workspace.holdings()
+        assert all(map(held.store.is_intact, held.images))
         self.in_view = {}
 
     @invariant()
@@ -250,6 +365,7 @@ class Programs(RuleBasedStateMachine):
         """Rule 6."""
         for content in all_bytes(self.site.work).values():
             assert not any(trace in content for trace in self.erased_bytes)
+        assert not any(own & self.erased_places for own in self.places().values())
         stored = {answer.token for answer in self.workspace.holdings().answers}
         assert {answer.token for answer in self.answers} <= stored
 
