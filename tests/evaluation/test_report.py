@@ -69,8 +69,10 @@ def test_identify_reports_the_doubtful_people_first(tma, tmp_path):
     text = (tmp_path / "ids.html").read_text()
     own = text.count("<figure") - text.count('<figure class="suggested')
     assert own == len((tmp_path / "ids.csv").read_text().splitlines()) - 1
-    least = [int(x) for x in re.findall(r"least sure track has a probability of (\d+)", text)]
-    assert least == sorted(least) and least[0] < least[-1]
+    found = re.findall(r'data-results="match(,doubtful)?".*?probability of (\d+)', text)
+    doubtful, sure = ([int(p) for mark, p in found if bool(mark) == x] for x in (True, False))
+    assert [int(p) for _, p in found] == sorted(doubtful) + sorted(sure)
+    assert doubtful[0] < 80 <= sure[0] < sure[-1]
 
 
 def test_odd_paths_and_names(model, tma, tmp_path):

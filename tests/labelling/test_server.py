@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -117,3 +119,21 @@ def test_the_command_links_only_if_it_is_given_an_option(copy_site, tma, monkeyp
 def test_tracks_without_times_have_no_timeline(client):
     person = client.get("/api/people?search=person").json["people"][0]
     assert (person["timelines"], person["tracks"][0]["when"]) == ([], "")
+
+
+def test_the_page_on_tracks_loads_no_learner(tmp_path):
+    program = """
+import sys, tma_jax
+from tma_jax.cli import label
+from tma_jax.data import draw_scene
+from tma_jax.labelling.server import create_app
+draw_scene(6, shots=2).save_tracks("day", frames=2)
+workspace = tma_jax.open_workspace("work")
+workspace.add("day")
+page = create_app(workspace, label.Updater(workspace)).test_client()
+for route in ("question", "status", "people", "history", "audit"):
+    assert page.get(f"/api/{route}").status_code == 200
+print({"tma_jax.learners", "tma_jax.adaptation"} & set(sys.modules))
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert done.stdout.strip() == b"set()", done.stderr

@@ -6,7 +6,7 @@ import pytest
 from tests.workspace.made_site import all_bytes, first_image, table, who_is_who
 from tma_jax import InputError
 from tma_jax.storage.rows import Answer
-from tma_jax.workspace.outputs.portraits import Portraits, hidden_shares
+from tma_jax.workspace.outputs.portraits import Portraits, covered_shares
 
 
 def ids(workspace):
@@ -163,7 +163,7 @@ def test_the_hidden_share_is_that_of_the_pixels_behind_lower_boxes(rng):
         for left, top, width, height in others:
             covered[top : top + height, left : left + width] += top + height > box[1] + box[3]
         share = np.mean(covered[box[1] : box[1] + box[3], box[0] : box[0] + box[2]] > 0)
-        found = hidden_shares(box[None], np.array(others)[:, None])[0]
+        found = covered_shares(box[None], np.array(others)[:, None])[0][0]
         assert found == pytest.approx(share, abs=0.13)
 
 

@@ -4,17 +4,17 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 from absl import flags
 
 from tma_jax.cli import options, workspaces
 from tma_jax.errors import InputError
 from tma_jax.labelling.questions import question
-from tma_jax.labelling.summary import answers_are_linked, next_command, status
+from tma_jax.labelling.summary import answers_are_linked, status
 from tma_jax.labelling.updater import Updater
 from tma_jax.workspace import Workspace
 from tma_jax.workspace.options import Options
+from tma_jax.workspace.outputs.writing import next_command
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -72,6 +72,6 @@ def run(values: flags.FlagValues) -> None:
         serve(create_app(workspace, updater), values.port, _announce)
     print(status(workspace.holdings())["gained"], flush=True)
     _print_what_is_left(workspace)
-    print(f"For the IDs that follow: {next_command(Path(values.workspace))}", flush=True)
+    print(f"To bring the outputs up to date: {next_command(workspace.holdings())}", flush=True)
     if updater.is_alive():
         _exit_now()

@@ -5,6 +5,7 @@ tma workspace questions --out FILE    pairs to answer, as CSV; also takes --data
 tma workspace import --answers FILE   adds answers and fits a model; also takes --data
 tma workspace audit --out FILE        about 60 sampled pairs; without --out, the audit's result
 tma workspace export --out DIR        identities.csv and answers.csv
+tma workspace backup --out DIR        a consistent copy, also while cameras run
 tma workspace rollback --model N      makes an earlier model the current one
 tma workspace name --person ID --name NAME
 tma workspace merge --person ID --other ID      one person; --leave_out drops clashing tracks
@@ -32,6 +33,7 @@ from tma_jax.workspace.corrections import audits
 from tma_jax.workspace.corrections.edits import find_person
 from tma_jax.workspace.corrections.history import Edit
 from tma_jax.workspace.holdings import track_key
+from tma_jax.workspace.outputs.writing import next_command
 
 TAKES_WORDS = True
 _EDITS = ("merge", "separate", "split", "confirm", "dismiss")
@@ -39,7 +41,7 @@ _EDITS = ("merge", "separate", "split", "confirm", "dismiss")
 
 def define_flags(values: flags.FlagValues) -> None:
     options.require(values, "workspace", "The workspace's folder.")
-    options.define(values, "out", str, "Where questions or an export go.")
+    options.define(values, "out", str, "Where questions, an export or a backup go.")
     options.define(
         values, "count", 100, "How many questions to write. An audit has 60 unless this is set."
     )
@@ -128,6 +130,12 @@ def _edit(action: str, workspace: Workspace, values: flags.FlagValues) -> None:
     else:
         getattr(workspace, action)(person)
     _print_edits(workspace.history()[before:], "Nothing has changed.")
+    _print_next_command(workspace)
+
+
+def _print_next_command(workspace: Workspace) -> None:
+    if (held := workspace.holdings()).book.last_table:
+        print(f"To bring the outputs up to date: {next_command(held)}")
 
 
 def _print_edits(edits: Sequence[Edit], if_none: str) -> None:
@@ -139,6 +147,7 @@ def _print_edits(edits: Sequence[Edit], if_none: str) -> None:
 
 def _undo(workspace: Workspace, values: flags.FlagValues) -> None:
     print(workspace.undo(values.edit))
+    _print_next_command(workspace)
 
 
 def _erase(workspace: Workspace, values: flags.FlagValues) -> None:
@@ -160,11 +169,14 @@ _WRITING: dict[str, Callable[[Workspace, flags.FlagValues], None]] = {
 
 def run(values: flags.FlagValues, *words: str) -> None:
     action = " ".join(words) or "status"
-    require_choice("action", action, ["status", "export", "history", *_WRITING])
+    require_choice("action", action, ["status", "export", "backup", "history", *_WRITING])
     if action == "status":
         print_status(values.workspace)
     elif action == "history":
         _print_edits(workspaces.existing(values).history(), "There has been no edit.")
+    elif action == "backup":
+        workspaces.existing(values).backup(_needed(values, "out"))
+        print(f"Copied the workspace to {values.out}")
     elif action == "export":
         workspaces.existing(values).export(_needed(values, "out"))
         print(f"Wrote identities.csv and answers.csv to {values.out}")

@@ -17,6 +17,7 @@ from tma_jax.workspace import Workspace
 from tma_jax.workspace.corrections import audits, edits
 from tma_jax.workspace.corrections.exchange import VOTES
 from tma_jax.workspace.outputs.portraits import Portraits
+from tma_jax.workspace.outputs.writing import next_command
 
 
 def api_routes(workspace: Workspace, updater: Updater) -> flask.Blueprint:
@@ -31,7 +32,7 @@ def api_routes(workspace: Workspace, updater: Updater) -> flask.Blueprint:
         found, showing = summary.status(held), flask.request.args.get("showing", "")
         return found | {
             "notice": updater.notice or found["notice"],
-            "next_command": summary.next_command(workspace.folder),
+            "next_command": next_command(held),
             "linking": linking,
             "change": held.last_change,
             "erased": not workspace.has_images(set(map(int, re.findall(r"\d{1,18}", showing)))),

@@ -1,8 +1,6 @@
 """How far the labelling has come, in plain words. It states only what has happened."""
 
-import shlex
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from tma_jax.storage.edit_history import StoredEdit
@@ -58,7 +56,3 @@ def status(held: Holdings) -> dict[str, Any]:
         "model": held.book.model,
         "self_link": held.options.self_link,
     }
-
-
-def next_command(workspace: Path) -> str:
-    return f"tma identify --workspace {shlex.quote(str(workspace))} --out ids.csv"

@@ -49,7 +49,8 @@ def conflicts(held: Holdings, joined: Sequence[int], replaced: Collection[str]) 
         if merging[first] and merging[second] and ids[first] != ids[second]:
             by_size = sorted((first, second), key=lambda n: (len(held.members[ids[n]]), -ids[n]))
             leaving = next((int(held.numbers[n]) for n in by_size if n not in joined), 0)
-            found.append(Conflict(reason, *held.numbers[[first, second]].tolist(), leaving))
+            pair = held.tracklets[first].id, held.tracklets[second].id
+            found.append(Conflict(reason, *pair, leaving))
 
     named = {held.names[ids[n]]: n for n in joined if ids[n] in held.names}
     for name, place in list(named.items())[1:]:

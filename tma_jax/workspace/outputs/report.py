@@ -65,13 +65,14 @@ def _time_columns(held: Holdings, visits: Visits) -> dict[str, dict[int, Cell]]:
     ]
     first, last, lanes = {}, {}, {}
     axes = timelines(sightings)
+    by_delivery = len(axes) != 1 and len({row.delivery for row in held.tracklets}) > 1
     for person, own in visits.items():
         if len(axes) == 1 and (stays := _stays(own)):
             start, end = min(stay.start for stay in stays), max(stay.end for stay in stays)
             first[person] = Cell(time_text(start, stays[0].in_seconds), start)
             last[person] = Cell(time_text(end, stays[0].in_seconds), end)
             lanes[person] = Cell(order=start, marks=axes[0].lanes[person_id(person)])
-        elif len(axes) != 1 and len(came := [x.delivery for visit in own for x in visit]):
+        elif by_delivery and (came := [stay.delivery for visit in own for stay in visit]):
             first[person] = Cell(held.deliveries[min(came)], min(came))
             last[person] = Cell(held.deliveries[max(came)], max(came))
     return {"First seen": first, "Last seen": last, "When": lanes}
@@ -167,7 +168,7 @@ def write_people_report(
     path: Path,
     progress: Progress,
     *,
-    visit_gap: float = 1800.0,
+    visit_gap: float,
     videos: Sequence[Path] = (),
 ) -> None:
     """A table of people, and then each with a picture of each track. It links to the `videos`."""

@@ -7,7 +7,7 @@ from tma_jax.workspace.corrections.questions import duplicates
 from tma_jax.workspace.holdings import DISMISSED, Holdings, person_id
 
 DOUBTFUL = 0.8  # A track under this probability puts its ID in doubt.
-_LIKELY_DUPLICATE = 0.05  # So does another ID from this probability, which tends to be too low.
+_LIKELY_DUPLICATE = 0.15  # So does another ID that is this likely to be the same person.
 _MIXED = (
     "This may be more than one person. If a dashed track shows someone else, tick it and press "
     "“Split off ticked”. Otherwise press “Confirm all”."
@@ -15,7 +15,7 @@ _MIXED = (
 _REPEATED = "If the two are one person, choose both in People and press “Merge”."
 _FINDINGS = {
     "confirmed": "Confirmed by answers or by a name.",
-    "unsure": "Unlinked, but it may be someone who has an ID.",
+    "unsure": "Unlinked, but not surely someone new.",
     "new": "Unlinked.",
     FRAGMENT: "Not counted, since it was seen too briefly to identify. A name makes it count.",
     DISMISSED: "Not counted, since you marked it as not a person.",

@@ -12,7 +12,6 @@ from tma_jax.data.tracks import date_cell
 from tma_jax.wording import counted
 from tma_jax.workspace.holdings import Holdings, person_id
 
-VISIT_GAP = "30m"
 _PEOPLE = (
     *("identity", "name", "first_seen", "last_seen", "first_delivery", "last_delivery"),
     *("cameras", "tracks", "visits", "status", "seconds"),
