@@ -1,5 +1,6 @@
 """Serves the labelling page. The workspace remembers its images and options."""
 
+import gc
 import os
 import signal
 import sys
@@ -68,6 +69,7 @@ def run(values: flags.FlagValues) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     updater = Updater(workspace)
     question(workspace)  # The first one is the slow one.
+    gc.freeze()  # Collecting among the rows of a large workspace would hold up a reply.
     with updater:
         serve(create_app(workspace, updater), values.port, _announce)
     print(status(workspace.holdings())["gained"], flush=True)
