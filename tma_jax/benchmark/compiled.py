@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tma_jax.benchmark.protocol import Experiment, Protocol, pair_count, plan_trial
+from tma_jax.benchmark.protocol import Experiment, Protocol, check_usable, pair_count, plan_trial
 from tma_jax.benchmark.results import Outcome, stage_figures
 from tma_jax.benchmark.splits import MAX_IMAGES, PADDING, Split, stacked_splits
 from tma_jax.benchmark.trial import Update, trial_updates
@@ -83,6 +83,7 @@ def suits_compiling(samples: Samples, experiment: Experiment) -> bool:
     """Whether the compiled trial, which leaves out no image and no axis, is the same method."""
     if not _is_supported(experiment):
         return False
+    check_usable(samples, experiment.protocol, one_to_one=False)
     plan = plan_trial(samples, experiment.protocol, 0, experiment.batches)
     most = min(experiment.learner.tma.max_samples, MAX_DIMENSIONS)
     test = max(len(plan.query), len(plan.gallery))

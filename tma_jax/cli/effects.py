@@ -55,7 +55,9 @@ def _needs_of_selection(experiment: Experiment) -> Needs:
         needs["per_probe"] = "--selector top_k, uncertainty or random, and no --budget"
     if not selection.adaptive:
         needs["give_up"] = "--selector best_first"
-    if not experiment.clusters:
+    if experiment.clusters:
+        needs |= dict.fromkeys(("replay", "within_batch"), "batches, and this run has one pool")
+    else:
         needs |= dict.fromkeys(("min_probability", "keep_ids"), "--tracks or --self_link")
     return needs
 
