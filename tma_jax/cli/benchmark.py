@@ -12,7 +12,7 @@ from tma_jax.benchmark import results as files
 from tma_jax.benchmark.grid import SWEPT, cells_of, experiment_of
 from tma_jax.benchmark.made_tracks import with_short_tracks
 from tma_jax.benchmark.protocol import has_partition
-from tma_jax.cli import effects, options
+from tma_jax.cli import effects, options, training_flags
 from tma_jax.cli.stages import print_cells, print_stages
 from tma_jax.errors import InputError, require_choice
 from tma_jax.progress import progress_bar
@@ -28,13 +28,13 @@ def define_flags(values: flags.FlagValues) -> None:
     options.define_data(values)
     options.require(values, "out", "The folder for the results. Earlier ones move to earlier/.")
     options.define(values, "grid", str, _GRID_HELP)
-    options.define_learner(values)
+    training_flags.define_learner(values)
     choices = f"none (everything labelled at once), {', '.join(SELECTORS)}."
     options.define(values, "selector", "none", choices)
     options.define_settings(values, SelectorSettings)
     options.define_settings(values, StreamSettings, within_batch=True)
     options.define_settings(values, Protocol)
-    options.define_tuning(values)
+    training_flags.define_tuning(values)
     options.define(
         values, "distributed", False, "Join other processes through JAX.", "Several hosts"
     )
@@ -55,11 +55,11 @@ def _experiment(values: flags.FlagValues, grid: dict[str, list[Any]]) -> Experim
         )
     return Experiment(
         options.descriptor(values),
-        options.learner_from(values),
+        training_flags.learner_from(values),
         selection,
         options.settings_from(values, StreamSettings),
         options.settings_from(values, Protocol),
-        options.tuning_from(values),
+        training_flags.tuning_from(values),
     )
 
 

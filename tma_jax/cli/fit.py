@@ -7,7 +7,7 @@ from absl import flags
 from tma_jax import adaptation, tuning
 from tma_jax.adaptation.learning import calibrated_matcher, training_set
 from tma_jax.benchmark import Experiment
-from tma_jax.cli import effects, options
+from tma_jax.cli import effects, options, training_flags
 from tma_jax.data import Samples
 from tma_jax.data.times import time_column
 from tma_jax.data.tracks import few_frames
@@ -21,14 +21,14 @@ from tma_jax.storage import save_model
 def define_flags(values: flags.FlagValues) -> None:
     options.define_data(values)
     options.require(values, "out", "The model file to write.")
-    options.define_learner(values)
-    options.define_tuning(values)
+    training_flags.define_learner(values)
+    training_flags.define_tuning(values)
     options.define(values, "calibrate", True, "Fit probabilities, at the cost of five more fits.")
     options.define(values, "seed", 0, "Of everything random in training.")
 
 
 def _tuned(state: adaptation.State, samples: Samples, values: flags.FlagValues) -> adaptation.State:
-    if not (settings := options.tuning_from(values)):
+    if not (settings := training_flags.tuning_from(values)):
         return state
     paths, checkpoint = samples.paths, Path(f"{values.out}.tuning")
     tuned = tuning.tune(state, paths, settings, checkpoint=checkpoint, progress=progress_bar)
@@ -59,7 +59,7 @@ def _self_taught(state: adaptation.State, samples: Samples, values: flags.FlagVa
 
 
 def run(values: flags.FlagValues) -> None:
-    settings, out = options.learner_from(values), Path(values.out)
+    settings, out = training_flags.learner_from(values), Path(values.out)
     if out.is_dir() or out.resolve() == Path(values.data).resolve():
         raise InputError(
             f"--out must name a file for the model, and {out} is a folder or the data."
@@ -70,7 +70,7 @@ def run(values: flags.FlagValues) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     descriptor = options.descriptor(values) if samples.features is None else None
     state = adaptation.init(settings, descriptor=descriptor, seed=values.seed)
-    tunes = options.tuning_from(values)
+    tunes = training_flags.tuning_from(values)
     if (samples.tracks is not None or tunes) and not all(samples.identities):
         state = state.self_linking() if tunes else state
         matcher = _self_taught(state, samples, values)

@@ -18,11 +18,8 @@ from tma_jax.data.times import TIME_FORMAT_HELP
 from tma_jax.data.tracks import FRAMES_PER_TRACK
 from tma_jax.errors import InputError, require_choice
 from tma_jax.features import hub, networks
-from tma_jax.features.extractors import FEATURES_HELP, resolved
+from tma_jax.features.extractors import resolved
 from tma_jax.files import user_path
-from tma_jax.learners.methods import LearnerSettings
-from tma_jax.learners.svm import SVMSettings
-from tma_jax.learners.tma import TMASettings
 from tma_jax.tuning import TuningSettings
 from tma_jax.video.box_settings import BoxSettings
 
@@ -158,19 +155,6 @@ def descriptor(values: flags.FlagValues, *, download: bool = True) -> str:
     request = networks.Request(values.features)
     request.arguments = {name: value for name, value in given.items() if value}
     return resolved(request) if download or not hub.is_address(request) else request
-
-
-def define_learner(values: flags.FlagValues) -> None:
-    define(values, "features", "lomo", FEATURES_HELP)
-    define_network(values)
-    define_settings(values, LearnerSettings)
-    define_settings(values, TMASettings)
-    define_settings(values, SVMSettings)
-
-
-def learner_from(values: flags.FlagValues) -> LearnerSettings:
-    tma, svm = settings_from(values, TMASettings), settings_from(values, SVMSettings)
-    return settings_from(values, LearnerSettings, tma=tma, svm=svm)
 
 
 def define_tuning(values: flags.FlagValues, prefix: str = "tune_") -> None:

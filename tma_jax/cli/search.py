@@ -9,7 +9,7 @@ from tma_jax.benchmark.grid import cells_of, learner_of
 from tma_jax.benchmark.protocol import Experiment, Protocol, has_partition, plan_trial
 from tma_jax.benchmark.results import set_aside, write_json
 from tma_jax.benchmark.search import GRIDS, cross_validate
-from tma_jax.cli import effects, options
+from tma_jax.cli import effects, options, training_flags
 from tma_jax.errors import InputError
 from tma_jax.evaluation.plots import plot_bars
 from tma_jax.features import sample_features
@@ -21,7 +21,7 @@ from tma_jax.progress import progress_bar
 def define_flags(values: flags.FlagValues) -> None:
     options.define_data(values)
     options.require(values, "out", "The folder for the results.")
-    options.define_learner(values)
+    training_flags.define_learner(values)
     text = 'default, paper, or settings with their values: "alpha,beta=0,1e-4 temper=0.5,1".'
     options.define(values, "grid", "default", text)
     options.define(values, "folds", 5, "How many parts the identities are split into.")
@@ -30,7 +30,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    settings, protocol = options.learner_from(values), Protocol(seed=values.seed)
+    settings, protocol = training_flags.learner_from(values), Protocol(seed=values.seed)
     grid = GRIDS.get(values.grid) or options.grid_from(values, [TMASettings])
     if "tma" not in settings.name.split("+") or (values.trial or 0) < 0:
         raise InputError("The search is for --method tma, and --trial counts from 0.")
