@@ -8,9 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.data.crop_folders import BOXES_FILE as BOXES_FILE
-from tma_jax.data.crop_folders import PREVIEW_FILE as PREVIEW_FILE
-from tma_jax.data.crop_folders import TRACKLETS_FILE as TRACKLETS_FILE
 from tma_jax.data.formats import VIDEO_SUFFIXES, refuse_other_formats
 from tma_jax.data.samples import normal_name
 from tma_jax.data.tables import MISSING, is_number

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tma_jax.data.crop_folders import CLOCK_FILE, CLOCK_VERSION, Clock
-from tma_jax.data.crop_folders import read_clock as read_clock
 
 _TOLERANCE = 0.002  # in seconds; some containers round their timestamps to a millisecond
 
