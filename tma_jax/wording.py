@@ -1,6 +1,6 @@
 """Numbers in messages."""
 
-_PLURALS = {"person": "people", "identity": "identities"}
+_PLURALS = {"person": "people", "identity": "identities", "box": "boxes"}
 
 
 def counted(number: int, thing: str) -> str:

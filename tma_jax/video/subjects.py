@@ -8,6 +8,7 @@ import numpy as np
 
 from tma_jax.errors import InputError
 from tma_jax.video.boxes import Boxes, plain_label, read_lines
+from tma_jax.wording import counted
 
 _MOT16_CLASSES = {str(number) for number in range(1, 14)}
 _MOT16_PEOPLE = ["1", "2", "7"]  # walking, on a vehicle, and still
@@ -60,9 +61,11 @@ def of_wanted_classes(boxes: Boxes, wanted: str | None, source: Path) -> tuple[B
         raise InputError(f"No tracked box has the class {wanted}. The file has: {found or 'none'}.")
     notes = []
     if count := np.sum(tracked & unwanted):
-        notes.append(f"Left out {count} boxes {cause}.")
+        notes.append(f"Left out {counted(count, 'box')} {cause}.")
     # MOT15 has a position on the ground in this column.
     if not wanted and len(counts) > 1 and not any("." in name for name in counts):
-        found = ", ".join(f"{name} ({count} boxes)" for name, count in counts.most_common(5))
+        found = ", ".join(
+            f"{name} ({counted(count, 'box')})" for name, count in counts.most_common(5)
+        )
         notes.append(f"The boxes have several classes: {found}. --classes keeps only some.")
     return boxes._replace(tracks=np.where(unwanted, -1, boxes.tracks)), notes
