@@ -16,8 +16,8 @@ PACKAGES = """tma_jax tma_jax.workspace tma_jax.sklearn tma_jax.adaptation tma_j
     tma_jax.numerics"""
 # The methods of other classes are not part of the public interface.
 _WITH_METHODS = re.compile(r"\.sklearn\.|\.(Adapter|Matcher|NotebookLabeller|Workspace|Live)$")
-_FOR_FRONT_ENDS = """holdings model_file link links_are_due answer join split remove_name
-    erase_tracks start_audit write_search picture"""
+_FOR_FRONT_ENDS = """holdings model_file link answer has_images erase_tracks start_audit
+    write_search picture"""
 _SECTION = re.compile(r"^(Args|Attributes|Returns|Raises):\n((?: +.*\n?)+)", re.MULTILINE)
 FILE = Path(__file__).with_name("reference.md")
 

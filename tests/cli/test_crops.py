@@ -200,7 +200,7 @@ def test_cvats_labels_say_which_class_is_a_person(crop, tmp_path):
     car = (2, 8, 5, 5, 60, 120)
     (tmp_path / "labels.txt").write_text("car\ndog\nperson\n")
     export = text([*((*box, 1, 3, 1.0) for box in BOXES), (*car, 1, 1, 1.0)])
-    assert "Left out 1 boxes" in crop(export)
+    assert "Left out 1 box " in crop(export)
     assert_crops(crop.day)
     for name in ("car", 1):
         crop(export, "--classes", name)
@@ -212,7 +212,7 @@ def test_classes_as_numpy_saves_them(crop, tmp_path):
     np.savetxt(tmp_path / "saved.txt", rows)
     crop(tmp_path / "saved.txt", "--classes", 0)
     assert_crops(crop.day)
-    assert "classes: 0 (33 boxes), 10 (1 boxes)" in crop(tmp_path / "saved.txt")
+    assert "classes: 0 (33 boxes), 10 (1 box)" in crop(tmp_path / "saved.txt")
 
 
 @pytest.mark.parametrize("name", ["gate.avi", "gate.mkv", "gate.mp4"])
@@ -337,7 +337,7 @@ def test_classes_and_the_ignore_flag(crop):
     crop(mot16, "--classes", 3)
     assert_crops(crop.day, [car])
     mixed = f"{supervision()}\n5,5,65,125,2,0.9,8,car,2"
-    assert "person (33 boxes), car (1 boxes). --classes" in crop(mixed)
+    assert "person (33 boxes), car (1 box). --classes" in crop(mixed)
     crop(mixed, "--classes", "person")
     assert_crops(crop.day)
     assert "The file has: car, person" in crop(mixed, "--classes", "bus", fails=True)

@@ -14,7 +14,7 @@ _EVERY = 3  # An erased place keeps one of this many boxes.
 
 class StoredRecording(NamedTuple):
     id: int | None
-    delivery: int
+    delivery: int | None  # None once all of it has been erased
     camera: str
     marks: str  # those of its footage, with spaces between them; blank if it is unknown
     digest: str  # of all that was delivered with it
@@ -45,8 +45,9 @@ class RecordingTables:
     def beginning_with(self, mark: str) -> list[StoredRecording]:
         return self._select("first_mark = ?", mark)
 
-    def without_footage(self, delivery: int, camera: str) -> list[StoredRecording]:
-        return self._select("first_mark = '' AND delivery = ? AND camera = ?", delivery, camera)
+    def without_footage(self, delivery: int, camera: str) -> StoredRecording | None:
+        found = self._select("first_mark = '' AND delivery = ? AND camera = ?", delivery, camera)
+        return found[0] if found else None
 
     def latest(self) -> list[StoredRecording]:
         """For each camera the one that was delivered last, and the last of all at the end."""

@@ -64,7 +64,7 @@ def _recording(store: OpenStore, folder: Path) -> Recording:
     recording = Recording(folder)
     if recording.footage and recording.clock and recording.clock.start is None:
         with store.reading() as records:
-            if earlier := earlier_recording(records, recording.footage.marks):
+            if earlier := earlier_recording(records, recording.marks):
                 recording.clock = recording.clock._replace(start=earlier.start)
     return recording
 

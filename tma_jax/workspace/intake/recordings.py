@@ -37,6 +37,7 @@ class Recording:
     def __init__(self, folder: Path):
         self.folder, self.boxes = folder, read_boxes(folder / BOXES_FILE)
         self.clock, self.footage = read_clock(folder), read_footage(folder)
+        self.marks = self.footage.marks if self.footage else []
         origin = self.clock.frames[0] if self.clock else 0
         self.places = np.c_[self.boxes.frames - origin, self.boxes.places]
         self.mot_offset = origin + 1 - first_frame(self.boxes)

@@ -146,7 +146,7 @@ def next_command(held: Holdings) -> str:
     """The one that writes the latest table and the latest video again."""
     store, last_table = held.store, held.book.last_table
     table = store.locate(last_table) if last_table else "ids.csv"
-    words = ["tma", "identify", "--workspace", store.folder, "--out", table]
+    words = ["--workspace", store.folder, "--out", table]
     if videos := _videos(held, current=False):
         words += ["--render", videos[-1]]
-    return shlex.join(map(str, words))
+    return f"tma identify {shlex.join(map(str, words))}"
