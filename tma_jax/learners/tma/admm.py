@@ -1,12 +1,15 @@
 """The solver (algorithm 1): a state, an epoch, and a scan over epochs."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from tma_jax.embedding.subspace import MAX_DIMENSIONS
 from tma_jax.errors import InputError, require_choice
 from tma_jax.learners.tma import low_rank, stochastic
 from tma_jax.learners.tma.matrices import first_projections
@@ -69,6 +72,13 @@ def init(key: jax.Array, problem: Problem, model: Projections | None = None) -> 
     return State(model, model, jax.tree.map(jnp.zeros_like, model))
 
 
+@functools.cache
+def _power_start(size: int) -> np.ndarray:
+    """A constant, because each program would take a fifth of a second to compile the draw."""
+    with jax.ensure_compile_time_eval():
+        return np.asarray(jax.random.normal(jax.random.key(0), (size,), jnp.float32))
+
+
 def with_rho(rates: Rates, problem: Problem, solver: str) -> Rates:
     """Sets ρ. Batch steps are stable below 1/‖Σ‖₂; stochastic ones feed on ⟨x, x′⟩, or ‖Σ‖_F."""
     if rates.rho is not None or rates.eta is not None:
@@ -80,7 +90,7 @@ def with_rho(rates: Rates, problem: Problem, solver: str) -> Rates:
         def power_step(_: int, vector: jax.Array) -> jax.Array:
             return moment @ (vector / jnp.linalg.norm(vector))
 
-        start = jax.random.normal(jax.random.key(0), moment.shape[:1], moment.dtype)
+        start = _power_start(max(len(moment), MAX_DIMENSIONS))[: len(moment)].astype(moment.dtype)
         size = jnp.linalg.norm(jax.lax.fori_loop(0, _POWER_STEPS, power_step, start))
     return rates._replace(rho=size / _STEP)
 
