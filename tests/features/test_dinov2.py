@@ -10,6 +10,7 @@ from tma_jax import InputError
 from tma_jax.data import draw_scene
 from tma_jax.features import describe_images, dinov2
 from tma_jax.numerics.half import has_half_products
+from tma_jax.numerics.proximal import unit_length
 
 
 def test_outputs_equal_those_of_transformers(weights):
@@ -64,4 +65,5 @@ def test_other_shapes_tell_people_apart(weights, name):
     found = describe_images(draw_scene(8).images, name)
     found -= np.tile([found[::2].mean(axis=0), found[1::2].mean(axis=0)], (8, 1))
     assert found.shape == (16, 9216)
-    assert np.mean((found[::2] @ found[1::2].T).argmax(axis=1) == np.arange(8)) >= 0.5
+    cosines = unit_length(found[::2]) @ unit_length(found[1::2]).T
+    assert np.mean(cosines.argmax(axis=1) == np.arange(8)) > 0.7
