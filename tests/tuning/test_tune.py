@@ -45,7 +45,7 @@ def test_an_interrupted_tuning_resumes_to_the_same_weights(
     with pytest.raises(KeyboardInterrupt):
         tuning.tune(state, paths, settings, checkpoint=tmp_path / "run")
     assert (
-        tuning.tune(state, paths, settings, checkpoint=tmp_path / "run").descriptor
+        tuning.tune(state, paths, settings, checkpoint=f"{tmp_path}/run").descriptor
         == whole.descriptor
     )
     assert calls == [0, 1, 2, 3, 3, 4, 5]

@@ -75,8 +75,10 @@ def _dispatch(arguments: Sequence[str]) -> None:
     words = values(arguments)[1:]
     if words and not getattr(command, "TAKES_WORDS", False):
         raise InputError(f"Unexpected argument {words[0]!r}; see tma {name} --help.")
+    from tma_jax.cli.guarding import require_free_outputs
     from tma_jax.runtime import setup
 
+    require_free_outputs(values)
     setup(distributed="distributed" in values and values.distributed)
     command.run(values, *words)
 

@@ -5,18 +5,18 @@ Ctrl-C stops it, and the same command carries on.
 
 from absl import flags
 
-from tma_jax.cli import options, workspaces
+from tma_jax.cli import options, training_flags, workspaces
 from tma_jax.evaluation.plots import plot_bars
 from tma_jax.tuning.validation import MIN_PEOPLE
 
 
 def define_flags(values: flags.FlagValues) -> None:
     options.require(values, "workspace", "A workspace that `tma identify` or `tma label` made.")
-    options.define_tuning(values, prefix="")
+    training_flags.define_tuning(values, prefix="")
 
 
 def run(values: flags.FlagValues) -> None:
-    settings, workspace = options.tuning_from(values, prefix=""), workspaces.existing(values)
+    settings, workspace = training_flags.tuning_from(values, prefix=""), workspaces.existing(values)
     assert settings
     workspaces.print_holdings(workspace)
     try:

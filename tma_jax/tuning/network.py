@@ -45,7 +45,7 @@ def _erased(key: jax.Array, image: jax.Array) -> jax.Array:
     least, most = jnp.array(_LEAST_ERASED), jnp.array(_MOST_ERASED)
     sides = jax.random.uniform(shape, (2,), minval=least, maxval=most)
     corner = jax.random.uniform(place, (2,)) * (1 - sides)
-    pixels = (np.stack(np.indices(image.shape[:2]), axis=-1) + 0.5) / image.shape[:2]
+    pixels = (np.indices(image.shape[:2]).transpose(1, 2, 0) + 0.5) / image.shape[:2]
     inside = jnp.all((pixels >= corner) & (pixels < corner + sides), axis=-1, keepdims=True)
     hidden = inside & jax.random.bernoulli(chance, _ERASED_SHARE)
     return jnp.where(hidden, 255 * dinov2.PIXEL_MEAN, image)

@@ -19,7 +19,7 @@ from tma_jax.features.cache import CachedRows
 from tma_jax.features.dinov2 import Weights
 from tma_jax.features.extractors import extractors
 from tma_jax.features.tuned import short_digests, trained_on, tuned_descriptor, with_link_confidence
-from tma_jax.files import content_digest
+from tma_jax.files import content_digest, user_path
 from tma_jax.identity import Log, Source
 from tma_jax.numerics.compiled import precise_jit
 from tma_jax.numerics.sharding import agreed
@@ -188,7 +188,7 @@ def tune(
     paths: Any,
     settings: TuningSettings,
     *,
-    checkpoint: Path | None = None,
+    checkpoint: str | Path | None = None,
     progress: Progress = silent,
 ) -> Tuned:
     """Trains DINOv2 on the state's label log, and compares the result with the state's model.
@@ -206,6 +206,7 @@ def tune(
     if not (descriptor := state.descriptor):
         raise InputError("Tuning describes the pictures itself, so it takes no ready-made vectors.")
     started = time.perf_counter()
+    checkpoint = None if checkpoint is None else user_path(checkpoint)
     state = relinked(state, progress)
     memory = state.memory.take(np.flatnonzero([bool(paths[n]) for n in state.memory.numbers]))
     old = state.replace(kept=memory.for_learning(training_people(state)))
