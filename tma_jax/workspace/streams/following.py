@@ -1,15 +1,16 @@
 """Keeps a stream's tracklets in line with the first stage's present answer. It stores nothing."""
 
 import collections
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
 from tma_jax.video.first_stage.present import NOBODY, Decision, Present
 from tma_jax.video.first_stage.seen import LOST, Seen
-from tma_jax.workspace.streams.live_tracks import LiveTrack, Look
+from tma_jax.workspace.streams.live_tracks import LiveTrack, LocalPerson, Look
 
-_MOST_MATES = 16
+_MOST_TRACKLETS = 16  # of one local person
 
 
 class Following:
@@ -26,6 +27,7 @@ class Following:
         self.ended: list[LiveTrack] = []
         self.recent: list[LiveTrack] = []
         self._present: Present | None = None
+        self._people: dict[int, LocalPerson] = {}  # by the first stage's numbers
 
     def end(self, names: Sequence[int]) -> None:
         for name in names:
@@ -41,9 +43,9 @@ class Following:
     def restart(self) -> None:
         """The first stage forgets all that it has seen. The open tracklets go on."""
         self._present, self.recent = None, list(self.tracks.values())
+        self._people = {}
         for track in self.recent:
-            track.box = track.local_person = NOBODY
-            track.mates = track.decided_with = ()
+            track.box, track.local = NOBODY, dataclasses.replace(track.local, tracklets=[track])
 
     def with_due_looks(self, now: float, frame: Seen) -> Seen:
         """Ends the tracklets that are lost. A track that the stage does not know needs a look."""
@@ -64,6 +66,8 @@ class Following:
             if decision := self._present.add(frame):
                 self._cut(decision, frame.size)
                 self._group(decision, self._present.past.boxes)
+        for name in frame.tracks[frame.is_look].tolist():
+            self.tracks[name].local.looks += 1
 
     def _open(self, track: LiveTrack) -> None:
         self.tracks[track.name] = track
@@ -85,32 +89,35 @@ class Following:
                 self._open(track := track.cut_off(since))
             elif person != NOBODY:
                 track.looks = [look for look in track.looks if look.time >= since]
-                track.next_question = 1
             track.box = past.boxes + row
 
     def _group(self, decision: Decision, settled: int) -> None:
         past, _, answer = decision
         people = decision.people(np.array([track.box for track in self.recent])).tolist()
-        groups, fragments = collections.defaultdict(list), set(answer.fragments.tolist())
+        groups = collections.defaultdict(list)
         for track, person in zip(self.recent, people, strict=True):
-            track.local_person = person
-            if person == NOBODY:
-                track.box = NOBODY
-                continue
-            groups[person].append(track)
-            track.is_fragment = person in fragments
+            if person != NOBODY:
+                groups[person].append(track)
             if track.box >= past.boxes:
                 track.local_probability = float(answer.probabilities[track.box - past.boxes])
-            if track.box < settled:
+            if track.box < settled or person == NOBODY:
                 track.box = person
-        kept = set(self.tracks.values())
-        for group in groups.values():
-            # The first gives the local person its number in the workspace.
-            members = [group[0], *group[1:][-_MOST_MATES:]]
-            kept.update(members)
+
+        # Someone who has been joined to another may return, for as long as that can be taken back.
+        staying = {one for number, one in self._people.items() if number in groups}
+        self._people = {n: one for n, one in self._people.items() if n in groups or n >= past.boxes}
+        fragments, kept = set(answer.fragments.tolist()), set(self.tracks.values())
+        for number, group in groups.items():
+            local = self._people.setdefault(number, LocalPerson())
+            for other in dict.fromkeys(
+                track.local for track in group if track.local not in staying
+            ):
+                if other.looks > local.looks:  # The ID that has been on the screen longer stays.
+                    local = self._people[number] = dataclasses.replace(other)
+            # The first tracklet gives the local person its number in the workspace.
+            local.tracklets = [group[0], *group[1:][-_MOST_TRACKLETS:]]
+            local.is_fragment = number in fragments
+            kept.update(local.tracklets)
             for track in group:
-                track.mates = tuple(one for one in members if one is not track)
-        for track in self.recent:
-            if track not in kept:  # Or each would keep all earlier ones in memory.
-                track.mates = track.decided_with = ()
+                track.local = local
         self.recent = [track for track in self.recent if track in kept]

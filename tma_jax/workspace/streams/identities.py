@@ -10,10 +10,10 @@ from tma_jax.linking.tracklets import Pairs
 from tma_jax.storage.records import Records
 from tma_jax.video.first_stage.local_people import WINDOW
 from tma_jax.workspace.known_people import KnownPeople, Query
-from tma_jax.workspace.streams.live_tracks import Camera, LiveTrack
+from tma_jax.workspace.streams.live_tracks import UNDECIDED, Camera, LiveTrack
 
 _TO_SWITCH = 3  # Another ID must be this many times as likely as the one on the screen.
-_GROWTH = 2.5  # The second stage is asked again when a tracklet's looks have grown so much.
+_GROWTH = 2.5  # The second stage is asked again when someone's looks have grown so much.
 _MATES_SHOWN = 3
 
 
@@ -21,82 +21,54 @@ def is_due(track: LiveTrack) -> bool:
     """Whether its ID is to be decided. That of a stored tracklet stays once it has ended."""
     if not track.looks or (track.has_ended and track.number):
         return False
-    return track.look_count >= track.next_question or track.mates != track.decided_with
+    return track.local.looks >= track.local.next_question or track.local.person != track.offered
 
 
-def _backing(track: LiveTrack) -> int:
-    return track.inherited + track.look_count
-
-
-def _holder(track: LiveTrack, taken: set[int]) -> LiveTrack | None:
-    """The tracklet of its local person whose ID most looks bear out."""
-    holders = [one for one in track.mates if one.number and one.person not in taken]
-    left = {one.person for one in track.decided_with if one not in track.mates}
-    if track.number and (track.is_founder or track.person not in left):
-        if track.mates == track.decided_with:
-            return track
-        holders.insert(0, track)
-    return max(holders, key=_backing, default=None)
-
-
-def _choice(person: int | None, ranking: Ranking, least: float, *, alone: bool) -> int | None:
-    """An ID, or None for someone new. `alone` says that no other local person has `person`.
+def _choice(person: int | None, ranking: Ranking, least: float, *, is_new: bool) -> int | None:
+    """An ID, or None for someone new. `is_new` says that `person` was made for them.
 
     As in linking, an ID competes with someone new. Two IDs of one person would otherwise share
     the probability, and make way for a third.
     """
     best, chance = next(iter(ranking.items()), (None, 0.0))
     new = max(1 - sum(ranking.values()), 1e-9)
-    own = new if alone else ranking.get(person or 0, 0.0)
+    own = new if is_new else ranking.get(person or 0, 0.0)
     if own / (own + new) >= LEAST_LINK and chance < _TO_SWITCH * own:
         return person
     if chance / (chance + new) >= least:
         return best
-    return person if alone else None
+    return person if is_new else None
 
 
 def choose(
     camera: Camera,
-    records: Records,
     known: KnownPeople,
     track: LiveTrack,
     recent: Sequence[LiveTrack],
 ) -> tuple[int | None, float]:
     """An ID, or None for someone new, and its probability."""
-    others = [one for one in recent if one.number and one is not track and one not in track.mates]
-    holder = _holder(track, {one.person for one in others if not one.has_ended})
-    is_time = track.look_count >= track.next_question
-    track.decided_with = track.mates
-    if is_time:
-        track.next_question = int(_GROWTH * track.look_count) + 1
-    if holder is not track:
-        track.inherited = _backing(holder) if holder else 0
-    if holder and holder is not track:
-        return holder.person, track.local_probability
-    if holder and not is_time:
-        return track.person, track.probability
+    local = track.local
+    others = [x for x in recent if x.number and x.local is not local and x.person != track.person]
+    in_view = [one for one in others if not one.has_ended]
+    person = local.person if local.person not in {UNDECIDED, *(x.person for x in in_view)} else None
+    if person and local.looks < local.next_question:
+        return person, track.local_probability
+    local.next_question = int(_GROWTH * local.looks) + 1
 
-    person, own = track.person if holder else None, {one.number for one in (track, *track.mates)}
-    alone = person is not None and own.issuperset(records.tracklets_of([person]))
-    # It is none of those whom the first stage has weighed, if nothing else is known of them.
-    apart = [
-        one.number
-        for one in others
-        if (one.person != person and not one.has_ended)
-        or (one.person != person and one.is_founder and track.start - one.end < WINDOW)
-    ]
-    apart += [one.number for one in track.mates if alone and one.person == person]
-    vectors = [x for one in (*track.mates[-_MATES_SHOWN:], track) for x in one.vectors]
+    # Someone whom the first stage has weighed is no candidate, if nothing else is known of them.
+    weighed = [x for x in others if x.local.is_new and track.start - x.end < WINDOW]
+    apart = [one.number for one in in_view + weighed if one.person != person]
+    # Nor is an ID that rests on the very crops that are shown.
+    is_new, mates = bool(person) and local.is_new, [x for x in local.tracklets if x is not track]
+    apart += [one.number for one in mates if one.number and (is_new or one.person != person)]
+    vectors = np.array(
+        [vector for one in (*mates[-_MATES_SHOWN:], track) for vector in one.vectors]
+    )
     path = np.array([track.path[0], track.path[-1]])
-    query = Query(np.array(vectors), camera.name, camera.delivery, path, track.number)
+    query = Query(vectors, camera.name, camera.delivery, path, track.number)
     ranking = known.ranking(query, {}, apart)
-    chosen = _choice(person, ranking, known.min_probability, alone=alone)
-    if chosen not in (None, person):
-        track.inherited = max(map(_backing, track.mates), default=0)
-    if chosen in ranking:
-        return chosen, ranking[chosen]
-    has_borrowed = chosen is not None and not track.is_founder
-    return chosen, track.local_probability if has_borrowed else 1 - sum(ranking.values())
+    chosen = _choice(person, ranking, known.min_probability, is_new=is_new)
+    return chosen, ranking.get(chosen or 0, 1 - sum(ranking.values()))
 
 
 def _is_settled(records: Records, track: LiveTrack) -> bool:
@@ -110,19 +82,21 @@ def _is_settled(records: Records, track: LiveTrack) -> bool:
 
 
 def assign(records: Records, track: LiveTrack, person: int | None, chance: float) -> None:
-    """For a tracklet that is stored."""
-    if person != track.person and track.person > 0 and _is_settled(records, track):
+    """For a tracklet that is stored, and for its local person."""
+    local, anchors = track.local, {}
+    if track.person not in (person, UNDECIDED) and _is_settled(records, track):
+        local.person = track.person if local.person == UNDECIDED else local.person
+        track.offered = local.person
         return
-    anchors = {}
     if person is None:  # It may have had an ID of its own before.
         person = min(records.anchors([track.number]), default=records.next_id())
         anchors = {person: track.number}
+    if person != local.person:
+        local.person, local.is_new = person, bool(anchors)
     if person != track.person:
-        track.is_founder = bool(anchors)
         others = [n for n in records.tracklets_of([person]) if n != track.number][-1:]
         pairs = np.array([(other, track.number) for other in others], int).reshape(-1, 2)
         links = Pairs(pairs, np.full(len(pairs), chance))
         records.replace_links(records.links([track.number]), links)
-    if (person, chance) != (track.person, track.probability):
-        records.assign([(track.number, person, chance)], anchors)
-    track.person, track.probability = person, chance
+    records.assign([(track.number, person, chance)], anchors)
+    track.person, track.offered, track.probability = person, person, chance

@@ -47,6 +47,18 @@ def few_of(looks: Sequence[Look], most: int) -> list[Look]:
 
 
 @dataclasses.dataclass(eq=False)
+class LocalPerson:
+    """Someone whom the first stage has found, and who they are in the workspace."""
+
+    tracklets: list["LiveTrack"] = dataclasses.field(default_factory=list)  # the oldest first
+    is_fragment: bool = False
+    person: int = UNDECIDED
+    is_new: bool = False  # Their ID was made for them.
+    looks: int = 0  # while they have been in view
+    next_question: int = 0  # The second stage is asked again at this many.
+
+
+@dataclasses.dataclass(eq=False)
 class LiveTrack:
     """A tracklet. It keeps a bounded number of boxes and looks, however long it is."""
 
@@ -56,30 +68,22 @@ class LiveTrack:
     kept_vectors: list[np.ndarray] = dataclasses.field(
         default_factory=list
     )  # then take their place
-    look_count: int = 0
     has_ended: bool = False
     is_object: bool = False
 
     # What the first stage says:
     box: int = NOBODY  # the number of the box that stands for it
-    local_person: int = NOBODY
+    local: LocalPerson = dataclasses.field(default_factory=LocalPerson)
     local_probability: float = 1.0
-    is_fragment: bool = False
-    mates: tuple["LiveTrack", ...] = ()  # the other tracklets of its local person
 
     # What the workspace holds:
     number: int = 0
     person: int = UNDECIDED
+    offered: int = UNDECIDED  # the ID that it was last to take
     probability: float = 0.0
     row: StoredTracklet = dataclasses.field(default_factory=StoredTracklet)
     stored_at: float = 0.0  # on the monotonic clock
     stored_looks: set[float] = dataclasses.field(default_factory=set)  # their times
-
-    # How it came by its ID:
-    decided_with: tuple["LiveTrack", ...] = ()  # its mates at the time
-    next_question: int = 1  # at this many looks
-    inherited: int = 0  # the looks of other tracklets that bear the ID out
-    is_founder: bool = False  # The ID was made for it.
 
     @property
     def start(self) -> float:
@@ -105,22 +109,19 @@ class LiveTrack:
             half = _MOST_LOOKS // 2
             self.looks[:half] = few_of(self.looks[:half], FRAMES_PER_TRACK)
         self.looks.append(look)
-        self.look_count += 1
 
     def cut_off(self, since: float) -> "LiveTrack":
         """Takes away its boxes and looks from this time on, and returns them as a new tracklet."""
         later = LiveTrack(self.name, [row for row in self.path if row[0] >= since])
         later.looks = [look for look in self.looks if look.time >= since]
-        later.look_count = len(later.looks)
         del self.path[len(self.path) - len(later.path) :]
         del self.looks[len(self.looks) - len(later.looks) :]
-        self.look_count -= later.look_count
         return later
 
     def verdict(self) -> dict[str, int | str]:
         """The fields of its row that the first stage may change even after it has ended."""
-        kind = FRAGMENT if self.is_fragment else ""
-        first = min(one.number for one in (self, *self.mates) if one.number)
+        kind = FRAGMENT if self.local.is_fragment else ""
+        first = min(one.number for one in (self, *self.local.tracklets) if one.number)
         return {"kind": OBJECT if self.is_object else kind, "local_person": first}
 
     @property

@@ -118,8 +118,12 @@ class Stream:
         ours = {x.number: x for x in [*following.recent, *following.ended] if x.number in changed}
         for row in records.tracklets(ours):
             track = ours.pop(row.id)
-            track.is_founder &= row.person == track.person
-            track.person, track.probability = row.person or 0, row.probability
+            # A local person goes with their latest tracklet, if someone else has moved that.
+            if row.person != track.person and track in track.local.tracklets[-1:]:
+                track.local.person, track.local.is_new = row.person or UNDECIDED, False
+            if row.person != track.person:
+                track.person, track.offered = row.person or 0, track.local.person
+            track.probability = row.probability
         if ours or records.book.erasures != self._erasures:
             self._follow_erasure(records, set(ours))
         self.known.follow(records)
@@ -145,7 +149,7 @@ class Stream:
         choice = None
         if identities.is_due(track) or not track.number:
             self.known.follow(records)
-            choice = identities.choose(camera, records, self.known, track, self._following.recent)
+            choice = identities.choose(camera, self.known, track, self._following.recent)
         if not track.number:
             require_room(self._store, records.tracklet_count() + 1)
         store_crops(camera, records, track)
