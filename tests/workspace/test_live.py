@@ -1,15 +1,18 @@
 """Live loops, as people write them."""
 
+import contextlib
 import sqlite3
 import subprocess
 import sys
 import threading
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from tests.data.tensors import Tensor
 from tests.workspace.made_site import Camera, first_image, links_are_due, table, who_is_who
 from tma_jax import InputError, open_workspace
 from tma_jax.data import draw_scene
@@ -18,7 +21,7 @@ from tma_jax.linking import known
 from tma_jax.video.footage import draw_footage
 from tma_jax.workspace.intake import deliveries
 from tma_jax.workspace.known_people import KnownPeople
-from tma_jax.workspace.streams import live
+from tma_jax.workspace.streams import live, live_tracks
 
 MONDAY, TUESDAY = draw_footage(tidy=True), draw_footage(4, 0.1, tidy=True)
 BOX = [[0, 0, 48, 128]]
@@ -82,18 +85,29 @@ def test_an_untidy_trackers_stream_counts_only_the_people(tmp_path):
     assert len(table(tmp_path / "ids.people.csv")) == 12
 
 
-def test_brief_visitors_count_beside_someone_who_stays_unless_they_are_in_doubt(site, gate):
-    for visitor in range(1, 9):
-        gate.show({0: 0}, 15)
-        gate.show({0: 0, visitor: visitor}, 2 if visitor == 8 else 7)
+def test_passers_by_count_beside_someone_who_stays(site, gate):
+    for visitor in range(1, 41):
+        gate.show({0: 0}, 34)
+        gate.show({0: 0, 1 + 20 * visitor + visitor % 19: visitor}, 4)
     gate.stream.close()
-    workspace = site.open()
-    assert [x.track for x in workspace.identify() if x.status == "fragment"] == ["8"]
-    held = workspace.holdings()
-    with held.store.writing() as records:
-        doubtful = held.tracklets[held.place(first_image(workspace, 3))]
-        records.assign([(doubtful.id, doubtful.person, 0.6)], {})
-    assert [x.track for x in workspace.identify() if x.status == "fragment"] == ["3", "8"]
+    tracks = site.open().identify()
+    assert gate.time > 300 and "fragment" not in {x.status for x in tracks}
+    assert len({x.identity for x in tracks}) == 41
+
+
+def test_strangers_get_ids_of_their_own_beside_enrolled_people(tmp_path):
+    pictures = draw_scene(25, cameras=1, shots=6).images.reshape(25, 6, 128, 48, 3)
+    frame, shown = np.zeros((160, 320, 3), np.uint8), []
+    with open_workspace(tmp_path) as workspace:
+        enrolled = {workspace.enrol(f"Name {n}", pictures[n, 0]) for n in range(20, 25)}
+        with workspace.live("gate") as gate:
+            for stranger in range(20):
+                for step, picture in enumerate(pictures[stranger]):
+                    frame[:128, 50 * step :][:, :48] = picture
+                    box, now = [50 * step, 0, 50 * step + 48, 128], 5 * stranger + step / 3
+                    (person,) = gate.update(frame, [box], [stranger], now)
+                shown.append(f"person_{person}")
+    assert len(set(shown) - enrolled) >= 18
 
 
 def test_cameras_in_threads_share_their_people(site):
@@ -347,3 +361,40 @@ def test_another_programs_commit_does_not_keep_an_erased_id_on_the_screen(site, 
         other.execute("BEGIN EXCLUSIVE")
         threading.Timer(0.2, other.close).start()
         assert gate.show({1: 1}, 1) == [-1]
+
+
+@pytest.mark.parametrize("event", ["pause", "long pause", "failed write", "clock"])
+def test_someone_who_is_erased_in_view_shows_no_id_until_their_track_ends(
+    site, gate, monkeypatch, event
+):
+    ann, _ = gate.show({1: 1, 2: 2})
+    site.open().erase(f"person_{ann}")
+    if event == "failed write":
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="full"):
+            patch.setattr(live_tracks, "put_crop", Mock(side_effect=OSError("The disk is full.")))
+            gate.show({1: 1, 2: 2, 3: 3})
+    elif event == "clock":
+        gate.time -= 1000
+        with pytest.raises(InputError, match="backwards"):
+            gate.show({1: 1, 2: 2}, 1)
+    else:
+        gate.time += 2.2 if event == "pause" else 100
+    assert [gate.show({1: 1, 2: 2}, 1)[0] for _ in range(15)] == [-1] * 15
+    assert ("gate", "1") not in who_is_who(site.open())
+    gate.show({2: 2}, 13)
+    assert gate.show({1: 4, 2: 2})[0] > ann
+
+
+def test_people_does_not_wait_for_a_database_that_stays_locked(site, gate):
+    (ann,) = gate.show({1: 1})
+    with contextlib.closing(sqlite3.connect(site.work / "workspace.sqlite")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        assert [person.identity for person in gate.stream.people] == [f"person_{ann}"]
+
+
+def test_tensors_that_require_gradients_and_numbers_that_fill_64_bits(site):
+    frame, number = np.zeros((160, 320, 3), np.uint8), 2**64 - 2**50
+    with site.open() as workspace, workspace.live("gate") as gate:
+        for second in range(12):
+            features = Tensor(site.look(1)[None])
+            assert gate.update(frame, Tensor(BOX), [number], second, features=features) == [1]
