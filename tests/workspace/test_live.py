@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from tests.data.tensors import Tensor
-from tests.workspace.made_site import Camera, first_image, links_are_due, table, who_is_who
+from tests.workspace.made_site import Camera, links_are_due, table, who_is_who
 from tma_jax import InputError, open_workspace
 from tma_jax.data import draw_scene
 from tma_jax.evaluation import evaluate_identities

@@ -22,8 +22,8 @@ _LEAP, _CLEAR = 2.5, 0.1
 _CROWD, _MOTION, _MOTION_FROM, _OVERLAP, _UNCUT = 0.5, 0.6, 2.0, 6.0, 30.0
 _SHARED_PIXELS = 0.4  # Overlapping boxes look alike anyway, so appearance counts only so much.
 # Someone is counted with so many clear looks, or this share of what is usual in the recording.
-_ENOUGH, _OF_THE_USUAL = 6.0, 0.25
-_GLIMPSE, _MOSTLY = 3, 0.6  # So is someone with this many looks, if they are mostly clear.
+_ENOUGH, _OF_THE_USUAL = 6.0, 0.15
+_GLIMPSE, _MOSTLY = 3, 0.9  # So is someone with this many looks, if nearly all of them are clear.
 
 
 class _Pieces(NamedTuple):

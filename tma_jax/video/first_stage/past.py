@@ -20,7 +20,7 @@ class People(NamedTuple):
     sums: np.ndarray  # (people, width): the weighted sum of their looks' vectors
     weights: np.ndarray
     looks: np.ndarray  # how many
-    clear: np.ndarray  # the sum of their looks' clarity
+    clear: np.ndarray  # the sum of their looks' clarity, which any other box in the crop lowers
 
     def pooled(self, numbers: np.ndarray) -> "People":
         """Adds up the entries that get the same of these new numbers, and sorts them."""
@@ -72,7 +72,7 @@ class Past(NamedTuple):
         if is_look.any():
             sums[is_look] = seen.vectors[np.cumsum(seen.is_look)[rows[is_look]] - 1]
         sums *= weights[:, None].astype(np.float32)
-        clear = np.where(is_look, clarity(hidden), 0)
+        clear = np.where(is_look, clarity(np.maximum(hidden, seen.near[rows])), 0)
         return People(self.boxes + rows, sums, weights, is_look.astype(float), clear)
 
 
