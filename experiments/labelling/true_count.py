@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from absl import flags
 
 from experiments.common import data_folder, launch, output, show
 from experiments.labelling.stopping import NOBODY, answered
@@ -29,6 +30,11 @@ from tma_jax.labelling.updater import Updater
 from tma_jax.storage.rows import Image
 from tma_jax.workspace.outputs.portraits import Portraits
 
+VIDEOS = flags.DEFINE_list(
+    "videos",
+    "PETS09-S2L1.bytetrack,PETS09-S2L1.noisy,TUD-Stadtmitte.bytetrack,terrace",
+    "Trackers' files, or terrace.",
+)
 QUESTIONS = 40
 _LEAST_FILLED = 0.25  # of a picture, for it to show a person
 _LINK_EVERY = 1  # A person needs over two seconds for a question, so the page links after each.
@@ -36,15 +42,15 @@ _LINK_EVERY = 1  # A person needs over two seconds for a question, so the page l
 
 def videos() -> Iterator[tuple[str, Path, Path, np.ndarray]]:
     """A name, the video, the tracker's file, and the truth's rows."""
-    pets, terrace = Path(SEQUENCES.value, "PETS09-S2L1"), data_folder("terrace")
-    for boxes in sorted(data_folder("tracked").glob(f"{pets.name}.*.txt")):
-        yield boxes.stem, pets, boxes, read_truth(pets, ignored_too=True)
-    yield (
-        "terrace",
-        terrace / "video.mp4",
-        terrace / "bytetrack.txt",
-        read_rows(terrace / "truth.txt"),
-    )
+    for name in VIDEOS.value:
+        if name == "terrace":
+            folder = data_folder(name)
+            truth = read_rows(folder / "truth.txt")
+            yield name, folder / "video.mp4", folder / "bytetrack.txt", truth
+        else:
+            folder = Path(SEQUENCES.value, name.split(".")[0])
+            truth = read_truth(folder, ignored_too=True)
+            yield name, folder, data_folder("tracked") / f"{name}.txt", truth
 
 
 def most_visible(truth: np.ndarray, image: Image) -> int | None:

@@ -354,10 +354,12 @@ def test_changes_made_elsewhere_appear_and_ticks_stay(site, visit):
     page = visit("people")
     find(page, "person")
     page.locator("figure[title='02.png'] input").check()
+    page.check("[name=person][value=person_7]")
     site.elsewhere().name("person_1", "Ann")
     site.elsewhere().erase("person_7")
     page.wait_for_selector("h2:has-text('Ann')", timeout=5000)
     page.wait_for_selector("figure[title='06.png']", state="detached", timeout=5000)
+    page.wait_for_selector("#chosen", state="hidden", timeout=5000)
     assert page.locator("figure[title='02.png'] input").is_checked()
 
 

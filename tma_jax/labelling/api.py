@@ -94,6 +94,7 @@ class Tracks:
             "name": row.first_image,
             "track": row.track,
             "person": person_id(self._held.ids[place]),
+            "unclear": not self.portraits.is_clear(place),
             "frames": [image.id for image in self.portraits.frames(place, self._frames)],
         }
 

@@ -30,7 +30,7 @@ export const pictures = (track) => track.frames.map((id) => element("img", { src
 export function trackFigure(track, ...label) {
   const frames = pictures(track);
   const where = [track.camera, track.title].filter(Boolean).join(" ");
-  const lines = [where, track.when, track.delivery].filter(Boolean).map((text) => element("bdi", {}, text));
+  const lines = [where, track.when, track.delivery, track.unclear && "Mostly behind someone else"].filter(Boolean).map((text) => element("bdi", {}, text));
   const caption = element("figcaption", {}, element("b", {}, ...label), ...lines);
   return element("figure", { title: track.name }, element("div", {}, ...(frames.length ? frames : ["Pictures missing"])), caption);
 }

@@ -12,18 +12,24 @@ const chosen = new Map(); // by their IDs; they stay chosen through searches and
 const portraits = (some) => some.map((person) => person.portrait.id);
 const firstFrames = (track, most) => ({ ...track, frames: track.frames.slice(0, most) });
 
-function chooseNobody() {
+export const chosenImages = () => portraits([...chosen.values()]);
+
+export function chooseNobody() {
   chosen.clear();
   showChosen();
 }
 
 function editChosen(action, seen) {
-  edit(people, `people/${action}`, { tracks: portraits([...chosen.values()]) }, { seen, then: chooseNobody });
+  edit(people, `people/${action}`, { tracks: chosenImages() }, { seen, then: chooseNobody });
+}
+
+function tickChosen() {
+  for (const box of people.view.querySelectorAll("[name=person]")) box.checked = chosen.has(box.value);
 }
 
 function showChosen() {
   const some = [...chosen.values()];
-  for (const box of people.view.querySelectorAll("[name=person]")) box.checked = chosen.has(box.value);
+  tickChosen();
   const merge = button("Merge", () => editChosen("merge", [byId("chosen")]), "M");
   byId("chosen").hidden = !some.length;
   byId("chosen").replaceChildren(
@@ -99,7 +105,7 @@ function rowsOf(found) {
 function afterLoad({ searched, newest }) {
   people.newest = newest;
   byId("to-overview").hidden = !searched;
-  showChosen();
+  tickChosen();
 }
 
 export const people = listView({ name: "people", rowsOf, loading: "Loading the people…", afterLoad });

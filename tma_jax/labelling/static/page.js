@@ -4,7 +4,7 @@ import { AUDIT, showAudit } from "./audit.js";
 import { byId } from "./elements.js";
 import { history } from "./history.js";
 import { clearMessages } from "./messages.js";
-import { enterPeople, people } from "./overview.js";
+import { chooseNobody, chosenImages, enterPeople, people } from "./overview.js";
 import { hasQuestion, loadQuestion, MOST_USEFUL, showing } from "./questions.js";
 import { checkConnection, request } from "./server.js";
 import { showStatus } from "./status.js";
@@ -45,12 +45,12 @@ function enterView() {
 }
 
 async function takeInChanges() {
-  const status = await request("status", { parameters: { showing: showing() } });
+  const status = await request("status", { parameters: { showing: isAsking() ? showing() : chosenImages() } });
   showStatus(status);
   if (status.erased && isAsking()) {
     byId("large").close();
     await loadQuestion();
-  }
+  } else if (status.erased) chooseNobody();
   if (status.change !== followed && (await VIEWS[chosen()].follow?.())) followed = status.change;
 }
 

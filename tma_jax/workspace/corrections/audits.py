@@ -13,6 +13,7 @@ from tma_jax.storage.rows import Image, StoredAudit
 from tma_jax.wording import counted
 from tma_jax.workspace.holdings import Holdings, OpenStore
 from tma_jax.workspace.known_people import KnownPeople
+from tma_jax.workspace.outputs.portraits import Portraits
 
 QUESTIONS, _FEWEST_QUESTIONS, _MOST_QUESTIONS = 60, 20, 600
 LIMITS = (
@@ -42,10 +43,12 @@ class Audit(NamedTuple):
 
     def __str__(self) -> str:
         share, count = self.precision, self.people
-        linked = (
-            f"{share.value:.0%} of the pairs of tracks with one ID show one person (90% interval: "
-            f"{share.low:.0%} to {share.high:.0%}), and "
-        ) * (self.ids < self.tracks)
+        linked = ""
+        if self.ids < self.tracks:
+            linked = (
+                f"{share.value:.0%} of the pairs of tracks with one ID show one person "
+                f"(90% interval: {share.low:.0%} to {share.high:.0%}), and "
+            )
         return (
             f"On {self.date}, {self.tracks} tracks had {self.ids} IDs. By {self.answers} sampled "
             f"answers, {linked}there are about {count.value:.0f} people ({count.low:.0f} to "
@@ -99,7 +102,10 @@ def open_questions(held: Holdings) -> list[tuple[Image, Image]]:
     pairs = stored["linked"] + stored["candidates"]
     is_open, order = _votes(held, pairs)[1], np.random.default_rng(0).permutation(len(pairs))
     unique = {frozenset(pairs[n]): pairs[n] for n in order if is_open[n]}
-    return [(held.image(first), held.image(second)) for first, second in unique.values()]
+    places, portraits = [list(map(held.place, pair)) for pair in unique.values()], Portraits(held)
+    portraits.read(place for pair in places for place in pair)
+    clearest = (map(portraits.clearest, pair) for pair in places)
+    return [(first, second) for first, second in clearest if first and second]
 
 
 def _result(held: Holdings, stored: StoredAudit | None) -> Audit | None:

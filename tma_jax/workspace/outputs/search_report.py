@@ -20,6 +20,7 @@ from tma_jax.workspace.search import ABSENT_BELOW, Found
 
 FILES = ("matches.csv", "decisions.csv", "report.html")
 _PICTURES_OF_THE_BEST = 4
+_STYLES = {"match": "chosen", "unsure": "doubtful"}
 _NOBODY = Found("", "", 0.0, "absent", [])
 
 
@@ -44,9 +45,10 @@ def _write_tables(folder: Path, results: Mapping[str, Sequence[Found]]) -> None:
             numbers = score, round(person.probability, 4)
             ranked.append([query, rank, person.identity, *numbers, person.name, sightings(person)])
         identity, name, chance, status, _ = next(iter(people), _NOBODY)
-        matched, likely = identity * (status == "match"), status != "absent"
-        decision = DECISIONS[status], matched, status, identity * likely, round(chance, 4)
-        decided.append([query, *decision, identity, name * likely])
+        matched = identity if status == "match" else ""
+        likely, likely_name = ("", "") if status == "absent" else (identity, name)
+        decision = DECISIONS[status], matched, status, likely, round(chance, 4)
+        decided.append([query, *decision, identity, likely_name])
     header = ["query", "rank", "candidate", "score", "probability", "name", "sightings"]
     write_table(folder / "matches.csv", header, ranked)
     write_table(folder / "decisions.csv", [*DECISIONS_HEADER, "name"], decided)
@@ -55,7 +57,7 @@ def _write_tables(folder: Path, results: Mapping[str, Sequence[Found]]) -> None:
 def _row(name: str, file: str | None, people: Sequence[Found], pictures: Mapping[str, list]) -> Row:
     best, figures = next(iter(people), _NOBODY), [Figure(file, ["Query", name], "query")]
     for rank, person in enumerate(people, 1):
-        style = {"match": "chosen", "unsure": "doubtful"}.get(person.status, "") * (rank == 1)
+        style = _STYLES.get(person.status, "") if rank == 1 else ""
         seen = list(zip(person.tracks, pictures[person.identity], strict=True))
         seen.sort(key=lambda sighting: sighting[1] is not None)
         for track, picture in seen[-_PICTURES_OF_THE_BEST if rank == 1 else -1 :]:

@@ -47,10 +47,9 @@ def visits_of(held: Holdings, person: int, gap: float) -> list[Visit]:
     dated = {stay.delivery for stay in stays if date_cell(stay.start)}
     visits: list[dict[str, Stay]] = []
     latest: dict[int, float] = {}
-    for stay in sorted(
-        stays, key=lambda x: (x.delivery * (x.delivery not in dated), not x.in_seconds, x)
-    ):
-        clock = -1 if stay.delivery in dated else stay.delivery
+    clocks = [-1 if stay.delivery in dated else stay.delivery for stay in stays]
+    in_order = sorted(zip(clocks, stays, strict=True), key=lambda x: (x[0], not x[1].in_seconds, x))
+    for clock, stay in in_order:
         if clock not in latest or (stay.in_seconds and stay.start - latest[clock] > gap):
             visits.append({})
         latest[clock] = np.fmax(latest.get(clock, -math.inf), stay.end)
