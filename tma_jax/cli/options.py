@@ -20,7 +20,6 @@ from tma_jax.errors import InputError, require_choice
 from tma_jax.features import hub, networks
 from tma_jax.features.extractors import resolved
 from tma_jax.files import user_path
-from tma_jax.tuning import TuningSettings
 from tma_jax.video.box_settings import BoxSettings
 
 MAIN, READING = "Main flags", "Reading the data"
@@ -155,20 +154,6 @@ def descriptor(values: flags.FlagValues, *, download: bool = True) -> str:
     request = networks.Request(values.features)
     request.arguments = {name: value for name, value in given.items() if value}
     return resolved(request) if download or not hub.is_address(request) else request
-
-
-def define_tuning(values: flags.FlagValues, prefix: str = "tune_") -> None:
-    for name, (kind, text) in described_fields(TuningSettings).items():
-        group = "Tuning the network" if prefix else MAIN
-        define(values, prefix + name, getattr(TuningSettings, name) or kind, text, group)
-
-
-def tuning_from(values: flags.FlagValues, prefix: str = "tune_") -> TuningSettings | None:
-    own = {name: values[prefix + name] for name in described_fields(TuningSettings)}
-    if prefix and not any(flag.present for flag in own.values()):
-        return None
-    given: dict[str, Any] = {name: flag.value for name, flag in own.items()}
-    return TuningSettings(**given)
 
 
 def define_time_format(values: flags.FlagValues) -> None:
