@@ -372,17 +372,23 @@ def test_repeated_folds(binary):
     assert all(len(folds) == 2 and max(folds) < 20 for folds in errors.values())
 
 
+def two_seconds(function, *arguments):
+    function(*arguments)
+    return {"seconds": 2.0}
+
+
 def test_solver_sizes(binary):
-    rows = binary(SIZES=[32], _WIDTH=8, STEPS=500)["solver_sizes.json"]
-    assert list(rows) == ["32"]
-    assert rows["32"]["batch"] > 0 and rows["32"]["stochastic"] > 0
+    rows = binary(SIZES=[32], _WIDTH=8, STEPS=500, timed=two_seconds)["solver_sizes.json"]
+    # Both reach the goal, and longer steps do so in well under all of the epochs.
+    assert 0 < rows["32"]["batch"] < 1 and 0 < rows["32"]["stochastic"] < 2
 
 
 def test_speed(binary):
     found = binary(
         "--nowhole_runs",  # They have a test of their own.
+        timed=two_seconds,
         PRODUCT_SIDE=32,
-        SUMMED=1024,
+        SUMMED=1 << 14,
         EPOCH_SHAPE=(32, 31),
         BASELINE_STEPS=20,
         EPOCH_STEPS=[20],
@@ -396,7 +402,9 @@ def test_speed(binary):
         FIT_WIDTH=32,
     )["speed.json"]
     assert len(found["rows"]) == 6
-    assert all(row["share_of_floor"] > 0 for row in found["rows"].values())
+    # At two seconds for 2 x 32³ operations, ten epochs of 14 x 32³ each would take 140.
+    epochs = found["rows"]["10 full-batch epochs, n = 32, d = 32"]
+    assert epochs["share_of_floor"] == pytest.approx(140 / 2)
     assert found["rows"]["Stochastic epoch, T = 20"]["largest_difference"] < 1e-4
     assert [len(values) for values in found["scaling"].values()] == [2, 2, 2]
 
@@ -461,7 +469,7 @@ def test_audit(binary, ward):
 
 def test_stopping(binary, ward):
     row = binary(f"--ward={ward}")["stopping.json"]["WARD"]
-    assert row["answers"] == sorted(row["answers"]) and row["f1"][-1] >= row["f1"][0]
+    assert 0 < row["questions"][1] <= row["questions"][2] and row["f1"][-1] >= row["f1"][0]
 
 
 def test_linking(binary, ward):
@@ -520,6 +528,12 @@ def test_tracked__perfect(binary, sequences, monkeypatch):
     assert row["gate.perfect"]["commands"]["idf1"] > 95
 
 
+def test_true_count(binary, sequences, monkeypatch):
+    monkeypatch.setitem(_EXTRACTORS, "lomo", LOMO)
+    row = binary(sequences, "--videos=gate.untidy", QUESTIONS=3)["true_count.json"]["gate.untidy"]
+    assert row["true"] == row["after_all_questions"] == row["after_overview"] == 12
+
+
 def test_video_cost(binary, sequences):
     rows = binary(sequences, "--clip=gate.untidy", "--minutes=0.4")["video_cost.json"]
     decoding, crops, identify = rows.values()
@@ -568,4 +582,9 @@ def test_many_tracks(binary):
 @pytest.mark.skipif(not browser.chromium(), reason="Chromium is not on the PATH")
 def test_labelling_page(binary):
     row = binary("--part=latency", "--tracks=24", KEYS=2, PAUSE=0)["page_latency.json"]
-    assert 0 < row["shown_p50_ms"] <= row["shown_p95_ms"]
+    assert row["questions_stored"] == 2
+
+
+def test_labelling_page__replies(binary):
+    row = binary("--part=replies", "--tracks=30", WRITES=1)["page_replies.json"]
+    assert {name.split("_")[0] for name in row} == {"status", "question", "people"}

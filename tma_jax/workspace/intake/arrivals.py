@@ -12,7 +12,13 @@ from tma_jax.data.crop_folders import BOXES_FILE
 from tma_jax.data.images import open_image
 from tma_jax.data.layouts import printable
 from tma_jax.data.samples import Samples, codes, identity_column, text_column
-from tma_jax.data.tracks import box_rows, evenly_spread, frames_in_order, require_one_identity
+from tma_jax.data.tracks import (
+    box_rows,
+    evenly_spread,
+    frames_in_order,
+    is_date,
+    require_one_identity,
+)
 from tma_jax.errors import InputError
 from tma_jax.features.cache import file_features
 from tma_jax.features.compact import compact
@@ -106,8 +112,9 @@ def read_arrivals(store: OpenStore, samples: Samples) -> list[Arrival]:
         if recording and recording.is_cut(track):
             frames = [int(files[row].stem) for row in rows]
             parts = recording.parts(track, np.array(frames))
-            if recording.footage:
-                moments = np.array(list(map(recording.time, frames)))
+            if not is_date(moments).any():  # The recording may have inherited a date.
+                dates = np.array(list(map(recording.time, frames)))
+                moments = np.where(is_date(dates), dates, moments)
             tracklets = {part: recording.tracklet(track, part) for part in parts.tolist()}
         crops = [
             crop(rows[n], part, moments[n])
