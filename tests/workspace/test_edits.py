@@ -1,10 +1,12 @@
 """The user's word is final, and can be taken back."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
 from tests.workspace.made_site import all_bytes, first_image, table, who_is_who
-from tma_jax import InputError
+from tma_jax.errors import InputError, StaleError
 from tma_jax.storage.rows import Answer
 from tma_jax.workspace.outputs.portraits import Portraits, covered_shares
 
@@ -183,3 +185,28 @@ def test_nobody_is_shown_or_asked_about_by_pictures_of_someone_in_front(site):
     assert held.ids[0] == held.ids[1]
     asked = {image.track for pair in workspace.questions.propose(20) for image in pair}
     assert "1" not in asked
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_edits_undone_in_any_order_between_deliveries_leave_the_ids_sound(site, workspace, seed):
+    rng = np.random.default_rng(seed)
+    for step in range(25):
+        first, second = rng.choice(sorted(set(ids(workspace).values())), 2, replace=False)
+        own = [n for n, person in ids(workspace).items() if person == first]
+        standing = [edit.number for edit in workspace.history() if not edit.undone]
+        kind = rng.integers(6)
+        if step % 12 == 11:
+            site.deliver(site.rows(rng.integers(8, size=2).tolist(), days_ago=0), f"day {step}")
+        elif kind < 2 and standing:
+            with contextlib.suppress(StaleError):
+                workspace.undo(int(rng.choice(standing)))
+        elif kind == 2:
+            workspace.name(first, rng.choice(["Ann", "Bob"]))
+        elif kind == 3 and len(own) > 1:
+            workspace.split([first_image(workspace, rng.choice(own))])
+        elif len(workspace.holdings().members) > 3:
+            workspace.merge(first, second, leave_out=kind == 4)
+        held = workspace.holdings()
+        assert all(held.ids[held.assignment.anchors[person]] == person for person in held.members)
+        named = {(row.person, row.name) for row in held.tracklets if row.name}
+        assert len(named) == len(held.names) == len(set(held.names.values()))
