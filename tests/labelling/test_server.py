@@ -124,13 +124,13 @@ def test_tracks_without_times_have_no_timeline(client):
 def test_the_page_on_tracks_loads_no_learner(tmp_path):
     program = """
 import sys, tma_jax
+from tma_jax.cli import label
 from tma_jax.data import draw_scene
 from tma_jax.labelling.server import create_app
-from tma_jax.labelling.updater import Updater
 draw_scene(6, shots=2).save_tracks("day", frames=2)
 workspace = tma_jax.open_workspace("work")
 workspace.add("day")
-page = create_app(workspace, Updater(workspace)).test_client()
+page = create_app(workspace, label.Updater(workspace)).test_client()
 for route in ("question", "status", "people", "history", "audit"):
     assert page.get(f"/api/{route}").status_code == 200
 print({"tma_jax.learners", "tma_jax.adaptation"} & set(sys.modules))

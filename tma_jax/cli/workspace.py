@@ -47,15 +47,14 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     options.define(values, "answers", str, "A CSV file with the columns first, second and answer.")
     options.define(values, "model", int, "The number of the model to go back to.")
-    options.define(values, "person", str, "An ID, an earlier ID, a name, or an image's name.")
-    options.define(values, "name", str, "The name to give that person. A blank one removes it.")
-    options.define(values, "other", str, "A second person, given like --person.")
-    options.define(values, "leave_out", False, "Merge without the tracks that clash.")
-    text = (
-        "Tracks of that person, with commas between them: TRACK, CAMERA/TRACK or an image's name."
-    )
-    options.define(values, "tracks", str, text)
-    options.define(values, "edit", int, "The number of the edit to undo.")
+    correction = functools.partial(options.define, values, group="Corrections")
+    correction("person", str, "An ID, an earlier ID, a name, or an image's name.")
+    correction("name", str, "The name to give that person. A blank one removes it.")
+    correction("other", str, "A second person, given like --person.")
+    correction("leave_out", False, "Merge without the tracks that clash.")
+    text = "That person's tracks, with commas between them: TRACK, CAMERA/TRACK or an image's name."
+    correction("tracks", str, text)
+    correction("edit", int, "The number of the edit to undo.")
     workspaces.define_intake(values)
 
 
