@@ -62,7 +62,8 @@ def play(
     workspace: Workspace, frames: Iterator[tuple], count: int, fps: float, *, paced: bool
 ) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
     """The milliseconds of each update, the memory after it, and figures of the whole run."""
-    rows, start, last_shown, cpu_seconds = [], time.time(), {}, 0.0
+    rows, start, cpu_seconds = [], time.time(), 0.0
+    last_shown: dict[int, np.ndarray] = {}
     with workspace.live("cam_a") as stream:
         began = time.perf_counter()
         for number in progress_bar(range(count), "Frames"):
@@ -75,7 +76,8 @@ def play(
             last_shown.update(zip(tracks, np.c_[shown, people], strict=True))
     figures = {"frames_per_cpu_second": count / cpu_seconds, "tracks": len(last_shown)}
     figures["unshared_ids"] = unshared_ids(*np.array(list(last_shown.values())).T)
-    return *np.array(rows).T, figures
+    times, memory = np.array(rows).T
+    return times, memory, figures
 
 
 def crowd(folder: Path) -> tuple[dict[str, float], np.ndarray]:

@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 from absl import flags
+from PIL import Image
 
 from experiments.common import RELEASED, data_folder, launch, output, show
 from experiments.performance.versions import run_python
@@ -29,7 +30,7 @@ from tma_jax import InputError, open_workspace
 from tma_jax.benchmark.results import write_json
 from tma_jax.cli.main import main
 from tma_jax.evaluation.plots import plot_bars
-from tma_jax.video.frames import frame_rate, read_frames
+from tma_jax.video.frames import Frame, frame_rate, read_frames
 
 _GROUPS, _PARTS = ["tracked", "strong", "perfect", "terrace"], ["commands", "live", "restart"]
 SEQUENCES = flags.DEFINE_string("sequences", None, "The folder of MOT sequences.")
@@ -70,18 +71,24 @@ def delivered(
     return read_rows(folder / "ids.cam.txt"), len(people)
 
 
+def _picture(frame: Frame) -> Image.Image:
+    if not frame.picture:
+        raise InputError(f"Frame {frame.number + 1} cannot be decoded.")
+    return frame.picture()
+
+
 def in_two_deliveries(case: Case, folder: Path) -> tuple[np.ndarray, int]:
     """Each half of the video with the IDs that its own delivery wrote."""
     half, found = int(case.rows[:, 0].max()) // 2, []
     for frame in read_frames(case.video):
         later = frame.number >= half
         (frames := folder / f"half{later:d}").mkdir(exist_ok=True)
-        frame.picture().save(frames / f"{frame.number - later * half + 1}.jpg", quality=95)
-    for later in (0, 1):
+        _picture(frame).save(frames / f"{frame.number - later * half + 1}.jpg", quality=95)
+    for later in (False, True):
         rows = case.rows[(case.rows[:, 0] > half) == later]
         rows[:, 0] -= later * half
         rate = f"--fps={frame_rate(case.video)}"
-        rows, people = delivered(folder / f"half{later}", rows, folder, None, rate)
+        rows, people = delivered(folder / f"half{later:d}", rows, folder, None, rate)
         rows[:, 0] += later * half
         found.append(rows)
     return np.vstack(found), people
@@ -99,7 +106,7 @@ def as_shown_live(case: Case, folder: Path) -> np.ndarray:
             if not case.rows[:, 0].min() <= frame.number + 1 <= case.rows[:, 0].max():
                 continue
             rows = case.rows[now := case.rows[:, 0] == frame.number + 1]
-            pixels = np.asarray(frame.picture())
+            pixels = np.asarray(_picture(frame))
             corners = np.c_[rows[:, 2:4], rows[:, 2:4] + rows[:, 4:6]]
             for shown, stream, offset in zip(ids, streams, OFFSETS.value, strict=True):
                 shown[now] = stream.update(
@@ -186,7 +193,7 @@ def summary(rows: Sequence[Figures]) -> Figures:
 
 
 def run() -> None:
-    files, means, bars = {}, {}, {}
+    files, means, bars = {}, {}, dict[str, float]()
     for group in GROUPS.value:
         rows = []
         for case in cases(group):

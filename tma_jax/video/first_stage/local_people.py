@@ -37,7 +37,8 @@ class _Pieces(NamedTuple):
     stays: np.ndarray  # the prior log-odds that it shows the same person as that
 
 
-def _raise(priors: np.ndarray, first: np.ndarray, second: np.ndarray, odds: np.ndarray) -> None:
+def _raise(priors: np.ndarray, pairs: np.ndarray, odds: np.ndarray) -> None:
+    first, second = pairs.T
     priors[first, second] = priors[second, first] = np.maximum(priors[first, second], odds)
 
 
@@ -57,11 +58,11 @@ def _priors(past: Past, pieces: _Pieces, crowd: int) -> np.ndarray:
 
     later = pieces.previous >= 0
     stays = np.where(pieces.is_cut, pieces.stays, _UNCUT)
-    _raise(priors, pieces.previous[later], pieces.nodes[later], stays[later])
+    _raise(priors, np.c_[pieces.previous, pieces.nodes][later], stays[later])
 
     pairs, ratios = in_turn(paths, old + np.flatnonzero(pieces.is_cut))
     order = np.argsort(ratios)  # Of a person's several ends, the best is written last.
-    _raise(priors, *nodes[pairs[order].T], _MOTION * (ratios[order] - _MOTION_FROM))
+    _raise(priors, nodes[pairs[order]], _MOTION * (ratios[order] - _MOTION_FROM))
     return priors
 
 
@@ -104,7 +105,7 @@ def decide(beliefs: Beliefs, past: Past, seen: Seen) -> Answer:
 
     priors, together = _priors(past, pieces, beliefs.crowd), at_once(Paths.of(pieces.boxes, firsts))
     maybe, odds = _duplicates(beliefs, together, sums[old:], weights[old:])
-    _raise(priors, *nodes[together.pairs[maybe].T], odds[maybe])
+    _raise(priors, nodes[together.pairs[maybe]], odds[maybe])
     apart = np.zeros(priors.shape, bool)
     apart[tuple(np.r_[nodes[together.pairs[~maybe]], past.places(past.apart)].T)] = True
     groups, chances = evidence.joined(beliefs.signal, sums, weights, priors, apart | apart.T)

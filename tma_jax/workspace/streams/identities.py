@@ -13,7 +13,7 @@ from tma_jax.workspace.known_people import KnownPeople, Query
 from tma_jax.workspace.streams.live_tracks import UNDECIDED, Camera, LiveTrack
 
 _TO_SWITCH = 3  # Another ID must be this many times as likely as the one on the screen.
-_GROWTH = 2.5  # The second stage is asked again when someone's looks have grown so much.
+_GROWTH = 3  # The second stage is asked again when someone's looks have grown this many times.
 _MATES_SHOWN = 3
 
 
@@ -53,7 +53,7 @@ def choose(
     person = local.person if local.person not in {UNDECIDED, *(x.person for x in in_view)} else None
     if person and local.looks < local.next_question:
         return person, track.local_probability
-    local.next_question = int(_GROWTH * local.looks) + 1
+    local.next_question = _GROWTH * max(local.looks, 1)
 
     # Someone whom the first stage has weighed is no candidate, if nothing else is known of them.
     weighed = [x for x in others if x.local.is_new and track.start - x.end < WINDOW]

@@ -16,7 +16,7 @@ from tma_jax.data.samples import checked_features
 from tma_jax.data.times import read_time
 from tma_jax.data.tracks import DAY, date_text
 from tma_jax.errors import InputError
-from tma_jax.features.extractors import describe_crops
+from tma_jax.numerics.sharding import pictures_at_once
 from tma_jax.progress import Item, Progress, silent
 from tma_jax.storage import database
 from tma_jax.video.detections import read_detections, resolution_note
@@ -27,7 +27,14 @@ from tma_jax.workspace.intake.sources import rgb_pixels
 from tma_jax.workspace.known_people import KnownPeople
 from tma_jax.workspace.outputs.visits import visits_of
 from tma_jax.workspace.streams.live_tracks import LEASE, UNDECIDED, LiveTrack
-from tma_jax.workspace.streams.stream import BRIEFLY, FOR_THE_LOG, LiveFrame, Stream, unless_busy
+from tma_jax.workspace.streams.stream import (
+    BRIEFLY,
+    FOR_THE_LOG,
+    LiveFrame,
+    Stream,
+    described,
+    unless_busy,
+)
 
 RELINK_SECONDS, _TICK, _LONGEST_JUMP = 60.0, 1.0, 30 * DAY
 _STILL_HERE = 5.0  # After a shorter absence, a person's time in view goes on.
@@ -95,7 +102,8 @@ class Live:
         self._held: Holdings | None = None  # of the people in view
         known = self._stream.known
         if not known.descriptor.own_width:  # So that the first frames do not wait for the compiler.
-            describe_crops([Image.new("RGB", (8, 16))], known.descriptor.name)
+            blank = [Image.new("RGB", (8, 16))] * (pictures_at_once() + 1)
+            described(blank, known.descriptor.name)
         known.fit()
         self._upkeep = threading.Thread(target=self._keep_up, daemon=True)
         self._upkeep.start()

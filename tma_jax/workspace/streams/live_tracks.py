@@ -118,15 +118,22 @@ class LiveTrack:
         del self.looks[len(self.looks) - len(later.looks) :]
         return later
 
-    def verdict(self) -> dict[str, int | str]:
-        """The fields of its row that the first stage may change even after it has ended."""
-        kind = FRAGMENT if self.local.is_fragment else ""
-        first = min(one.number for one in (self, *self.local.tracklets) if one.number)
-        return {"kind": OBJECT if self.is_object else kind, "local_person": first}
+    @property
+    def kind(self) -> str:
+        if self.is_object:
+            return OBJECT
+        return FRAGMENT if self.local.is_fragment else ""
+
+    @property
+    def local_person(self) -> int:
+        """In the workspace, that is the number of their first tracklet."""
+        return next((one.number for one in self.local.tracklets if one.number), self.number)
 
     @property
     def is_outdated(self) -> bool:
-        return bool(self.number) and self.row != self.row._replace(**self.verdict())
+        """The first stage may change its mind even after a tracklet has ended."""
+        stored = self.row.kind, self.row.local_person
+        return bool(self.number) and stored != (self.kind, self.local_person)
 
 
 class Camera(NamedTuple):
@@ -174,12 +181,14 @@ def store_row(camera: Camera, records: Records, track: LiveTrack, window: int) -
         )
     track.row = StoredTracklet(
         id=track.number,
+        kind=track.kind,
         start=track.start,
         end=track.end,
         in_view_until=0 if track.has_ended else time.time() + LEASE,
+        local_person=track.local_person,
         local_probability=track.local_probability,
         window=track.row.window if track.row.id else window,
-    )._replace(**track.verdict())
+    )
     records.put_tracklet(track.row, path)
     track.stored_at = time.monotonic()
     if track.has_ended:

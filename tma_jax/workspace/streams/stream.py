@@ -12,7 +12,8 @@ from PIL import Image
 
 from tma_jax.errors import FullError
 from tma_jax.features.compact import compact
-from tma_jax.features.extractors import describe_crops
+from tma_jax.features.extractors import describe_crops, describe_images
+from tma_jax.numerics.sharding import pictures_at_once
 from tma_jax.storage import database
 from tma_jax.storage.records import Records
 from tma_jax.video.background import Background
@@ -58,6 +59,15 @@ def unless_busy() -> Iterator[None]:
     except sqlite3.Error as error:
         if not database.is_busy(error):
             raise
+
+
+def described(crops: list[Image.Image], features: str) -> np.ndarray:
+    """In batches as far as those are full, and the rest one by one."""
+    full = len(crops) - len(crops) % pictures_at_once()
+    parts = [describe_images(list(map(np.asarray, crops[:full])), features)] if full else []
+    if crops[full:]:
+        parts.append(describe_crops(crops[full:], features))
+    return np.concatenate(parts)
 
 
 class Stream:
@@ -116,6 +126,7 @@ class Stream:
         changed = records.changed_since(self._change)
         following = self._following
         ours = {x.number: x for x in [*following.recent, *following.ended] if x.number in changed}
+        is_news = len(ours) < len(changed) or records.book.options != self.known.book.options
         for row in records.tracklets(ours):
             track = ours.pop(row.id)
             # A local person goes with their latest tracklet, if someone else has moved that.
@@ -126,7 +137,9 @@ class Stream:
             track.probability = row.probability
         if ours or records.book.erasures != self._erasures:
             self._follow_erasure(records, set(ours))
-        self.known.follow(records)
+            is_news = True
+        if is_news:  # The stream's own changes can wait until it has a question.
+            self.known.follow(records)
         self._change, self._erasures = records.latest_change(), records.book.erasures
 
     @contextlib.contextmanager
@@ -148,7 +161,6 @@ class Stream:
     def _store_track(self, records: Records, camera: Camera, track: LiveTrack) -> None:
         choice = None
         if identities.is_due(track) or not track.number:
-            self.known.follow(records)
             choice = identities.choose(camera, self.known, track, self._following.recent)
         if not track.number:
             require_room(self._store, records.tracklet_count() + 1)
@@ -168,6 +180,8 @@ class Stream:
         require_width(records, self._descriptor.own_width)
         delivery = records.live_delivery(self._delivery)
         camera = Camera(self._store, self._camera, delivery, self._descriptor.key, self._background)
+        if any(track.local.looks >= track.local.next_question for track in due):
+            self.known.follow(records)
         for track in due:
             try:
                 self._store_track(records, camera, track)
@@ -224,9 +238,10 @@ class Stream:
             )
         ]
         crops = [crop.reduce(max(crop.size) // _LONGEST_CROP + 1) for crop in crops]
+        own: list[bytes | None]
         if frame.features is None:
             name = self._descriptor.name
-            vectors, own = compact(describe_crops(crops, name), name), [None] * len(rows)
+            vectors, own = compact(described(crops, name), name), [None] * len(rows)
         else:
             vectors = compact(frame.features[rows], "")
             own = list(map(as_bytes, frame.features[rows]))
