@@ -7,12 +7,13 @@ import pytest
 
 from tma_jax import adaptation, tuning
 from tma_jax.adaptation.intake import with_features
-from tma_jax.evaluation import evaluate_ranking
+from tma_jax.evaluation import evaluate_identities, evaluate_ranking
 from tma_jax.features import dinov2
 from tma_jax.numerics.half import half_product, has_half_products
 from tma_jax.numerics.proximal import unit_length
 from tma_jax.tuning import core, targets
 from tma_jax.tuning.network import Tail, _erased
+from tma_jax.tuning.run import taught_people
 from tma_jax.tuning.validation import compare, held_out, near_held_out
 
 
@@ -87,6 +88,16 @@ def test_validation_holds_out_people_and_not_only_their_groups(people):
     trained = ~held & ~near_held_out(state, held)
     assert leaked(trained) < leaked(~held) / 2 and leaked(~held) > 0.1
     assert np.mean(~held & ~trained) <= 0.25 and trained.mean() > 0.45
+
+
+def test_sure_links_teach_purer_people(people):
+    features, identities, cameras = people(150, cameras=3, shots=2, width=12, nuisance=2.2)
+    state = adaptation.add_batch(adaptation.init(), features, cameras, tracks=np.arange(900) // 2)
+    state, _ = adaptation.identify(state)
+    least = tuning.TuningSettings(steps=1).for_ids().min_link
+    usual, sure = (evaluate_identities(taught_people(state, x), identities) for x in (None, least))
+    assert sure.precision > usual.precision + 0.05 and 0 < sure.recall < usual.recall
+    assert len(set(taught_people(state, least))) < 450  # Tracks are still linked.
 
 
 def test_a_second_tuning_holds_out_people_whom_the_first_never_saw(people):

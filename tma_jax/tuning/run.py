@@ -18,7 +18,13 @@ from tma_jax.features import cache
 from tma_jax.features.cache import CachedRows
 from tma_jax.features.dinov2 import Weights
 from tma_jax.features.extractors import extractors
-from tma_jax.features.tuned import short_digests, trained_on, tuned_descriptor, with_link_confidence
+from tma_jax.features.tuned import (
+    link_confidence,
+    short_digests,
+    trained_on,
+    tuned_descriptor,
+    with_link_confidence,
+)
 from tma_jax.files import content_digest, user_path
 from tma_jax.identity import Log, Source
 from tma_jax.numerics.compiled import precise_jit
@@ -96,10 +102,28 @@ def _review(job: _Job, run: Run) -> tuple[State, np.ndarray]:
     return relinked(state, job.progress), features
 
 
+def _as_guesses(log: Log) -> Log:
+    """IDs may have to last, but the network need not keep learning their mistakes."""
+    source = np.where(log.source == Source.REPORTED, Source.GUESS, log.source)
+    return log._replace(source=source.astype(np.int8))
+
+
+def taught_people(state: State, min_link: float | None) -> np.ndarray:
+    """The person of each kept sample, by the links of at least that probability."""
+    if not state.selection.self_link or (min_link or 0) <= state.selection.min_probability:
+        return believed_people(state)
+    assert min_link is not None
+    # Linking draws a tuned network's probabilities toward one half, so the bound moves with them.
+    confidence, _ = link_confidence(state.descriptor)
+    least = max(0.5 + (min_link - 0.5) * (2 * confidence - 1), state.selection.min_probability)
+    people = state.people.with_log(_as_guesses(state.people.log)).believing(least)
+    return people.person[state.memory.numbers]
+
+
 def _next_targets(
     job: _Job, state: State, features: np.ndarray, head: np.ndarray
 ) -> tuple[targets.Targets, np.ndarray]:
-    people, taught = believed_people(state), ~job.untrained
+    people, taught = taught_people(state, job.settings.min_link), ~job.untrained
     if not state.selection.self_link:  # Then a sample that is alone may be anyone.
         taught &= np.bincount(people)[people] > 1
     return targets.targets_and_proxies(features, people, _cameras(state), taught, head)
@@ -123,10 +147,7 @@ def _start(job: _Job, weights: Weights, head: np.ndarray | None) -> Run:
             *(x[~job.untrained] for x in (features, believed_people(old), _cameras(old)))
         )
     next_targets, proxies = _next_targets(job, old, features, head)
-    # IDs may have to last, but the network need not keep learning their mistakes.
-    log = old.people.log
-    source = np.where(log.source == Source.REPORTED, Source.GUESS, log.source).astype(np.int8)
-    state, log = core.init(weights, jax.numpy.asarray(proxies)), log._replace(source=source)
+    state, log = core.init(weights, jax.numpy.asarray(proxies)), _as_guesses(old.people.log)
     seconds = agreed(time.perf_counter() - started)
     return Run(state, next_targets, log, _count_rounds(job, seconds), review_seconds=seconds)
 

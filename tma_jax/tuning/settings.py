@@ -10,6 +10,7 @@ from tma_jax.features.dinov2 import BLOCKS
 
 _BLOCKS_ON_A_CPU = 4
 _RATE_FOR_ALL_BLOCKS, _RATE_FOR_LAST_BLOCKS = 5e-5, 2e-4
+_MIN_LINK_FOR_IDS = 0.8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +30,11 @@ class TuningSettings:
     learning_rate: Annotated[
         float | None, "The peak learning rate of AdamW. Unset: 5e-5 for all 12 blocks, else 2e-4."
     ] = None
+    min_link: Annotated[
+        float | None,
+        "Learn only from links of at least this probability. Unset: 0.8 in a workspace, which "
+        "gives better IDs, and otherwise all links, which rank better.",
+    ] = None
 
     def __post_init__(self) -> None:
         require_positive(minutes=self.minutes, steps=self.steps, blocks=self.blocks)
@@ -36,6 +42,14 @@ class TuningSettings:
             raise InputError("Tuning takes either minutes or steps.")
         if (self.blocks or 0) > BLOCKS or not 0 <= (self.learning_rate or 0) < 1:
             raise InputError(f"Tuning takes up to {BLOCKS} blocks, and a rate from 0 to below 1.")
+        if not 0 <= (self.min_link or 0) <= 1:
+            raise InputError(f"min_link is a probability, from 0 to 1, not {self.min_link}.")
+
+    def for_ids(self) -> "TuningSettings":
+        """With the defaults of a workspace."""
+        if self.min_link is not None:
+            return self
+        return dataclasses.replace(self, min_link=_MIN_LINK_FOR_IDS)
 
     def shared_among(self, parts: int) -> "TuningSettings":
         minutes, steps = (
