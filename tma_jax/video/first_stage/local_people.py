@@ -19,8 +19,8 @@ _ROUNDS = 3
 _LEAP, _CLEAR = 2.5, 0.1
 # The prior log-odds of a join. Without other evidence, they fall with the log of the number of
 # people. Motion and overlap raise them, and a track that was not cut is all but certain.
-_CROWD, _MOTION, _MOTION_FROM, _OVERLAP, _UNCUT = 0.5, 0.6, 2.0, 6.0, 30.0
-_SHARED_PIXELS = 0.4  # Overlapping boxes look alike anyway, so appearance counts only so much.
+_CROWD, _MOTION, _MOTION_FROM, _OVERLAP, _UNCUT = 0.55, 0.65, 1.8, 5.5, 30.0
+_SHARED_PIXELS = 0.5  # Overlapping boxes look alike anyway, so appearance counts only so much.
 # Someone is counted with so many clear looks, or this share of what is usual in the recording.
 _ENOUGH, _OF_THE_USUAL = 6.0, 0.15
 _GLIMPSE, _MOSTLY = 3, 0.9  # So is someone with this many looks, if nearly all of them are clear.

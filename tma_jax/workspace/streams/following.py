@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tma_jax.storage.rows import StoredTracklet
 from tma_jax.video.first_stage.present import NOBODY, Decision, Present
 from tma_jax.video.first_stage.seen import LOST, Seen
 from tma_jax.workspace.streams.live_tracks import LiveTrack, LocalPerson, Look
@@ -46,6 +47,7 @@ class Following:
         self._people = {}
         for track in self.recent:
             track.box, track.local = NOBODY, dataclasses.replace(track.local, tracklets=[track])
+            track.row = StoredTracklet()  # So that it moves to a new window.
 
     def with_due_looks(self, now: float, frame: Seen) -> Seen:
         """Ends the tracklets that are lost. A track that the stage does not know needs a look."""
