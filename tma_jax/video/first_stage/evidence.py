@@ -10,7 +10,7 @@ from tma_jax.numerics.proximal import unit_length
 
 # Two well-seen pieces are as likely one person as two at a cosine that rises with the signal,
 # since features that tell people apart well also make one person's looks more alike.
-_LEVEL, _RISE, _SLOPE = 0.18, 0.53, 16.0
+_LEVEL, _RISE, _SLOPE = 0.16, 0.55, 16.0
 _HALF_SURE = 0.95  # Looks of this weight tell half of what can be known.
 _DOUBT = 2.5  # A track is cut at lower log-odds than these, since joining can undo the cut.
 
