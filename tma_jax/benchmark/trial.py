@@ -91,7 +91,7 @@ def _with_labels(split: Split, size: int) -> Split:
     lines = jnp.concatenate([*split.batches, split.test])
     places, blank = jnp.where(lines == PADDING, size, lines), jnp.full(size, -1)
     usual = {"people": lines[:, :1], "cameras": jnp.arange(2), "arrival": 0}
-    missing = {
+    missing: dict[str, Any] = {
         name: blank.at[places].set(values, mode="drop")
         for name, values in usual.items()
         if getattr(split, name) is None
