@@ -551,9 +551,13 @@ def test_link_weights(binary, market, tmp_path):
     def drawn_people(*_, **scene):
         return link_pools.drawn_people(6, 2, 2, **scene)
 
+    def shipped_projection(_):
+        return lambda grids: grids.reshape(len(grids), -1)[:, :10]
+
     sizes = {"REGIONS": 4, "CHANNELS": 3, "WIDTH": 10, "TURNS": 2, "STEPS": 300}
     stand_ins = {"as_grids": as_grids, "drawn_people": drawn_people, "draw_scene": draw_few}
-    binary(market, "--pools=30", **stand_ins, **sizes)
+    stand_ins["shipped_projection"] = shipped_projection
+    binary(market, "--pools=30", "--projections", **stand_ins, **sizes)
     assert np.load(tmp_path / "out/lomo_projection.npz")["whitening"].shape == (12, 10)
     fitted = Weights(**np.load(tmp_path / "out/weights.npz"))
     assert jax.tree.map(np.shape, fitted) == jax.tree.map(np.shape, shipped_weights())
@@ -571,6 +575,12 @@ def test_workspace_cost(binary):
     rows = binary("--costs=edits,render", TRACKS=20, SIZE=(384, 160))["workspace_cost.json"]
     assert list(rows["edits"]) == ["split, ours", "name, ours", "erase, ours"]
     assert list(rows["render"]) == ["decode and encode", "render"]
+
+
+def test_months(binary):
+    rows = binary("--days=3", QUIET=(8, 3, 6, 1), BUSY=(10, 2, 10, 2))["months.json"]
+    assert rows["quiet, day 3"]["ids_of_regulars"] == 8
+    assert rows["busy, day 3"]["tracks"] == 120 and abs(rows["busy, day 3"]["ids"] - 40) <= 2
 
 
 def test_many_tracks(binary):

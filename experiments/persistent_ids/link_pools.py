@@ -1,6 +1,6 @@
 """Pools of tracklets in the shapes that sites have, to fit the linker's weights on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +8,12 @@ import numpy as np
 from tma_jax.data import Samples, draw_scene
 from tma_jax.data.pairs import group_sums
 from tma_jax.data.samples import codes
-from tma_jax.data.tracks import evenly_spread, middles, spans
+from tma_jax.data.tracks import overlapping, spans
 from tma_jax.linking.gallery import Site
 from tma_jax.linking.metric import Scatter
-from tma_jax.linking.sightings import seen_at_once
 from tma_jax.linking.tracklets import Pairs, Tracklets
-from tma_jax.video.first_stage.seen import LOOKS_PER_SECOND
 
+PHOTO, NO_WINDOW = -1, -1
 Random = np.random.Generator
 
 
@@ -23,18 +22,19 @@ class Pool(NamedTuple):
 
     vectors: np.ndarray
     people: np.ndarray
-    cameras: np.ndarray  # -1 marks an enrolled photo
+    cameras: np.ndarray  # PHOTO marks an enrolled one
     tracks: np.ndarray
     times: np.ndarray
-    boxes: np.ndarray
     deliveries: np.ndarray
+    windows: np.ndarray  # in which the first stage has found who is who, or NO_WINDOW
 
     @classmethod
     def of(cls, vectors, people, cameras, tracks, times=None) -> "Pool":
-        unknown = np.full((len(vectors), 5), np.nan)
-        times = unknown[:, 0] if times is None else times
+        size = len(vectors)
+        times = np.full(size, np.nan) if times is None else times
         labels = map(codes, (people, cameras, tracks))
-        return cls(vectors.astype("f4"), *labels, times, unknown[:, 1:], np.zeros(len(times), int))
+        deliveries, windows = np.zeros(size, int), np.full(size, NO_WINDOW)
+        return cls(vectors.astype("f4"), *labels, times, deliveries, windows)
 
     @classmethod
     def of_samples(cls, vectors: np.ndarray, samples: Samples) -> "Pool":
@@ -49,29 +49,40 @@ class Pool(NamedTuple):
         labels = codes(labels)
         return (group_sums(self.vectors, labels) / np.bincount(labels)[:, None])[labels]
 
+    def changes(self) -> np.ndarray:
+        """How the crops of the longer tracks differ from their means."""
+        tracks = codes(self.tracks)
+        return (self.vectors - self.means(tracks))[np.bincount(tracks)[tracks] > 1]
+
     def site(self, pretrained: bool) -> "Labelled":
-        """As an adapter would see it."""
-        _, firsts, track = np.unique(self.tracks, return_index=True, return_inverse=True)
-        views = self.deliveries[firsts] * (self.cameras.max() + 2) + self.cameras[firsts]
-        pairs = seen_at_once(*spans(track, self.times)[1:], views, np.full(len(firsts), -1))
-        apart, continuity = Pairs(pairs, np.ones(len(pairs))), Pairs()
-        vectors, cameras = self.vectors.astype("f4"), self.cameras[firsts]
-        times = middles(*spans(track, self.times)[1:])
-        deliveries = codes(self.deliveries[firsts])
-        tracklets = Tracklets.of(
-            vectors, track, np.unique(cameras, return_inverse=True)[1], deliveries, times
+        """As a workspace would see it."""
+        _, firsts, tracklet = np.unique(self.tracks, return_index=True, return_inverse=True)
+        vectors, each = self.vectors.astype("f4"), self.take(firsts)
+        _, starts, ends = spans(tracklet, self.times)
+        columns = codes(each.cameras), codes(each.deliveries), (starts + ends) / 2
+        named = each.cameras == PHOTO
+        # One name, or one local person, is one group from the start.
+        loose = np.where(named | (each.windows != NO_WINDOW), -1, np.arange(len(firsts)))
+        labels = np.c_[each.people, each.windows, loose]
+        _, leaders, start = np.unique(labels, axis=0, return_index=True, return_inverse=True)
+        apart = [_seen_at_once(each, starts, ends), _kept_apart(each.windows, leaders)]
+        pairs = np.vstack(apart)
+        site = Site(
+            Tracklets.of(vectors, tracklet, *columns),
+            Scatter.within(vectors, tracklet),
+            Pairs(pairs, np.ones(len(pairs))),
+            named[:, None],
+            pretrained,
         )
-        named = cameras[:, None] < 0
-        site = Site(tracklets, Scatter.within(vectors, track), apart, continuity, named, pretrained)
-        tracklet = track
         early = _ranks(tracklet) <= tracklet % 3
-        glimpses = Tracklets.of(vectors[early], tracklet[early], *site.tracklets[-3:])
-        return Labelled(site, self.people[firsts], glimpses)
+        glimpses = Tracklets.of(vectors[early], tracklet[early], *columns)
+        return Labelled(site, codes(each.people), start, glimpses)
 
 
 class Labelled(NamedTuple):
     site: Site
-    people: np.ndarray  # each tracklet's
+    people: np.ndarray  # (tracklets,)
+    start: np.ndarray  # (tracklets,): the groups before linking
     glimpses: Tracklets  # with only the first few crops, on which a stream has to decide
 
 
@@ -79,7 +90,21 @@ class Source(NamedTuple):
     share: float  # of the pools
     parts: Sequence[Pool]  # a pool draws from one; without any, its vectors are Gaussian
     pretrained: bool
-    lanes: float = 0.1  # the share of its sites that are `in_lanes`
+
+
+def _seen_at_once(each: Pool, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    if not len(timed := np.flatnonzero(np.isfinite(starts))):
+        return np.zeros((0, 2), int)
+    first, second = timed[overlapping(starts[timed], ends[timed])].T
+    apart = (each.cameras[first] == each.cameras[second]) & (
+        each.people[first] != each.people[second]
+    )
+    return np.c_[first, second][apart]
+
+
+def _kept_apart(windows: np.ndarray, leaders: np.ndarray) -> np.ndarray:
+    weighed = leaders[windows[leaders] != NO_WINDOW]
+    return weighed[np.argwhere(np.triu(windows[weighed, None] == windows[weighed], 1))]
 
 
 def _ranks(tracks: np.ndarray) -> np.ndarray:
@@ -108,12 +133,18 @@ def gaussian_people(rng: Random, count: int) -> Pool:
     """Users' own embeddings are narrower and cleaner than descriptors of pictures."""
     width = rng.choice([16, 32, 64, 64, 128, 256])
     visits = 1 + rng.poisson(_between(rng, 0.7, 6) + _between(rng, 1, 30) / count, count)
-    visits[0] += rng.choice([0, 0, 0, 15, 60])
+    if rng.random() < 0.25:  # Some are regulars.
+        regulars = min(rng.choice([1, 3, 8, 20]), count)
+        visits[:regulars] += _visit_count(rng) // regulars
     who, looks = np.arange(count).repeat(visits), rng.normal(size=(count, width))
-    if rng.random() < 0.3:  # Some people look alike.
-        looks = 0.8 * looks + 0.6 * rng.normal(size=(5, width))[rng.integers(5, size=count)]
+    own = 1.0  # How far apart the most similar people are.
+    if rng.random() < 0.4:  # Some people look alike.
+        own, kinds = rng.uniform(0.45, 0.85), rng.integers(2, 12)
+        shared = rng.normal(size=(kinds, width))[rng.integers(kinds, size=count)]
+        looks = own * looks + (1 - own**2) ** 0.5 * shared
     cameras, tracks = rng.integers(3, size=len(who)), np.arange(len(who)).repeat(rng.integers(1, 7))
-    noise = rng.uniform(0.06, 0.24) * width**0.25 * rng.lognormal(0, rng.uniform(0, 0.5), width)
+    noise = own * rng.uniform(0.06, 0.25) * width**0.25
+    noise *= rng.lognormal(0, rng.uniform(0, 0.5), width)
     looks = looks[who] + rng.normal(0, rng.uniform(0, 0.4), (3, width))[cameras]
     looks += rng.normal(size=looks.shape) * noise
     rows = looks[tracks] + rng.normal(size=(len(tracks), width)) * noise * _between(rng, 0.3, 1.4)
@@ -131,7 +162,8 @@ def gaussian_people(rng: Random, count: int) -> Pool:
 def distorted(pool: Pool, rng: Random) -> Pool:
     """As if from another site. Without this, the model would learn to recognise Market-1501."""
     means, width = pool.means(pool.people), pool.vectors.shape[1]
-    rows = means + rng.uniform(0.7, 1.15) * (pool.vectors - means)
+    # A better descriptor brings one person's pictures closer, and keeps the look-alikes.
+    rows = means + rng.uniform(0.4, 1.15) * (pool.vectors - means)
     strength, offsets = rng.uniform(0, 0.7), _like(rng, rows, pool.cameras.max() + 2)
     poses = rng.normal(size=(pool.tracks.max() + 1, 4))[pool.tracks] * rng.uniform(0, 0.3)
     shift = rng.uniform(0, 1.2)
@@ -156,71 +188,39 @@ def as_video(pool: Pool, changes: np.ndarray, rng: Random) -> Pool:
     images = np.flatnonzero(_ranks(pool.tracks) <= (rng.random(len(pool.tracks)) < 0.5))
     frames = rng.integers(4, 9)
     noise, steps = _like(rng, changes, 2 * frames * len(images)).reshape(2, len(images), frames, -1)
-    noise += rng.uniform(0.3, 1) * (steps - steps.mean(axis=1, keepdims=True)).cumsum(axis=1)
-    video, noise = pool.take(images.repeat(frames)), np.vstack(noise) * _between(rng, 0.3, 1.3)
+    walk = steps.cumsum(axis=1) / frames**0.5 * 2
+    drifting = rng.uniform()
+    noise = (1 - drifting) ** 0.5 * noise + drifting**0.5 * (walk - walk.mean(1, keepdims=True))
+    video, noise = pool.take(images.repeat(frames)), np.vstack(noise) * _between(rng, 0.3, 1.8)
     return video._replace(tracks=images.repeat(frames), vectors=video.vectors + noise)
 
 
-def _walks(pool: Pool, seconds: float, rng: Random) -> list[Pool]:
-    """People cross one view, and some return. A walk drifts through its person's pictures."""
-    walks, returns, pace = [], rng.choice([0, 0, 0, 0.5, 2]), _between(rng, 1.5, 6)
-    view = np.array([_between(rng, 1.5, 6), _between(rng, 0.2, 1.5)])
-    doorway = rng.choice([0, 0, 0.1, 0.3])
-    for person in np.unique(pool.people):
-        own, start = pool.vectors[pool.people == person], rng.uniform(0, seconds)
-        for visit in range(1 + rng.poisson(returns)):
-            since = np.arange(int(_between(rng, 1.5, 16) * LOOKS_PER_SECOND)) / LOOKS_PER_SECOND
-            step, share = np.divmod(rng.uniform(0, len(own)) + since / pace, 1)
-            before, after = (own.take(step.astype(int) + n, axis=0, mode="wrap") for n in (0, 1))
-            turns = rng.normal(0, [0.1, 0.02], (len(since), 2)).cumsum(axis=0)
-            route = (rng.normal(0, [0.4, 0.06]) + turns).cumsum(axis=0) / LOOKS_PER_SECOND
-            corners, same = rng.uniform(0, view) + route - route.mean(0), np.zeros(len(since), int)
-            if (
-                walks and not visit and rng.random() < doorway
-            ):  # They appear where someone vanished.
-                last = walks[rng.integers(max(len(walks) - 4, 0), len(walks))]
-                start = last.times[-1] + rng.exponential(0.5)
-                corners += last.boxes[-1, :2] - corners[0]
-            vectors = before + share[:, None] * (after - before)
-            boxes = np.c_[corners, same + 0.4, same + 1]
-            walks.append(Pool(vectors, same + person, same, same, start + since, boxes, same))
-            start += since[-1] + _between(rng, 2, 40)
-    return walks
+def with_regulars(pool: Pool, rng: Random) -> Pool:
+    """A few people come up to hundreds of times. Each visit varies one of their tracks."""
+    tracks, means = codes(pool.tracks), pool.means(pool.people)
+    firsts = np.unique(tracks, return_index=True)[1]
+    varying = (pool.means(tracks) - means)[firsts]
+    regulars = rng.permutation(np.unique(pool.people))[: rng.choice([1, 3, 8, 20])]
+    visits = rng.choice(np.flatnonzero(np.isin(pool.people[firsts], regulars)), _visit_count(rng))
+    visit, rows = np.nonzero(visits[:, None] == tracks)
+    kept = rng.uniform(0, 0.5)  # of the track that it varies
+    shifts = (kept - 1) * varying[visits] + (1 - kept**2) ** 0.5 * _like(rng, varying, len(visits))
+    more = pool.take(rows)
+    more = more._replace(vectors=more.vectors + shifts[visit], tracks=len(firsts) + visit)
+    both = Pool._make(map(np.concatenate, zip(pool._replace(tracks=tracks), more, strict=True)))
+    return both._replace(times=both.times * np.nan)
 
 
-def as_scene(pool: Pool, changes: np.ndarray, rng: Random) -> Pool:
-    """One camera, as a tracker and the cutter leave it: walks in pieces, some of them doubled, on
-    loose boxes that show the background and whoever is in front."""
-    means, count = pool.means(pool.people), len(np.unique(pool.people))
-    walks = _walks(
-        pool._replace(vectors=pool.vectors - rng.uniform(0, 0.3) * means),
-        count * _between(rng, 0.15, 2),
-        rng,
-    )
-    everyone = Pool._make(map(np.concatenate, zip(*walks, strict=True)))
-    backdrop, waves = (
-        _like(rng, pool.vectors, 8) * rng.uniform(0.15, 0.55),
-        rng.normal(0, 1.5, (2, 8)),
-    )
-    length, noise, pieces = _between(rng, 4, 20), _between(rng, 0.6, 2), []
-    for walk in walks:
-        cuts = np.flatnonzero(rng.random(len(walk.times)) < 1 / length)
-        runs = [run[rng.poisson(0.7) :] for run in np.split(np.arange(len(walk.times)), cuts)]
-        runs += [run[: rng.integers(1, 6)] for run in runs if rng.random() < 0.1]
-        for piece in (walk.take(evenly_spread(run)) for run in runs if len(run)):
-            size, loose = len(piece.times), rng.exponential(1.2 / len(piece.times) ** 0.5)
-            near = np.abs(everyone.boxes[:, None, :2] - piece.boxes[:, :2]).sum(axis=2)
-            near += np.abs(everyone.times[:, None] - piece.times)
-            near[everyone.people == walk.people[0]] = np.inf
-            hidden = rng.uniform(0, 0.7) * (1 - near.min(axis=0) / 0.8).clip(0)[:, None]
-            rows = piece.vectors + hidden * (everyone.vectors[near.argmin(axis=0)] - piece.vectors)
-            rows += np.sin(piece.boxes[:, :2] @ waves + np.arange(8)) @ backdrop
-            rows += loose * _like(rng, changes, 1) + noise * _like(rng, changes, size)
-            boxes = piece.boxes + rng.normal(0, 0.03 + 0.04 * loose, (size, 4)) * [1, 1, 0, 1]
-            pieces.append(
-                piece._replace(vectors=rows, boxes=boxes, tracks=piece.tracks + len(pieces))
-            )
-    return Pool._make(map(np.concatenate, zip(*pieces, strict=True))) if pieces else pool
+def _visit_count(rng: Random) -> int:
+    return int(_between(rng, 20, 600))
+
+
+def in_windows(pool: Pool, rng: Random) -> Pool:
+    """As the first stage leaves videos: in each, a person's tracks are joined and others apart."""
+    recordings = rng.integers(2, 5)
+    recording = rng.integers(recordings, size=pool.tracks.max() + 1)[pool.tracks]
+    windows = pool.cameras * recordings + recording
+    return pool._replace(windows=windows, deliveries=windows, times=pool.times * np.nan)
 
 
 def _first_tracks(pool: Pool) -> np.ndarray:
@@ -233,7 +233,7 @@ def _some(pool: Pool, share: float, rng: Random) -> np.ndarray:
 
 
 def with_visitors(pool: Pool, rng: Random) -> Pool:
-    return pool.take(_first_tracks(pool) | _some(pool, rng.choice([0, 0.1, 0.3]), rng))
+    return pool.take(_first_tracks(pool) | _some(pool, rng.choice([0, 0, 0.1, 0.3]), rng))
 
 
 def with_brief_tracks(pool: Pool, rng: Random) -> Pool:
@@ -254,7 +254,8 @@ def with_photos(pool: Pool, rng: Random) -> Pool:
     photos, spare = staff & _first_tracks(pool), rng.random(len(staff)) < 0.6
     spare[np.unique(pool.people, return_index=True)[1]] = False
     pool = pool._replace(
-        cameras=np.where(photos, -1, pool.cameras),
+        cameras=np.where(photos, PHOTO, pool.cameras),
+        windows=np.where(photos, NO_WINDOW, pool.windows),
         times=np.where(photos, np.nan, pool.times),
         deliveries=pool.deliveries + ~photos,
         tracks=np.where(photos, -1 - np.arange(len(photos)), pool.tracks),
@@ -271,18 +272,6 @@ def in_rooms(pool: Pool, rng: Random) -> Pool:
     )
 
 
-def in_lanes(pool: Pool, rng: Random) -> Pool:
-    """As at turnstiles: each track begins where and when another has ended, whoever that was."""
-    tracks = codes(pool.tracks)
-    turn, lane = np.divmod(rng.permutation(tracks.max() + 1)[tracks], rng.integers(1, 5))
-    share = _ranks(tracks) / np.maximum(np.bincount(tracks)[tracks] - 1, 1)
-    boxes = np.c_[lane + rng.uniform(0, 0.3) * share, np.tile([0, 0.4, 1], (len(lane), 1))]
-    # One person is never in two lanes at once.
-    firsts = np.unique(np.c_[turn, pool.people], axis=0, return_index=True)[1]
-    pool = pool._replace(cameras=0 * lane, times=2 * turn + 1.8 * share + 0.1, boxes=boxes)
-    return pool.take(np.isin(tracks, tracks[firsts]))
-
-
 def with_other_light(pool: Pool, rng: Random) -> Pool:
     """A later delivery, with newcomers, is shifted as a whole."""
     later = (rng.random(pool.tracks.max() + 1) < 0.3)[pool.tracks] | _some(pool, 0.3, rng)
@@ -295,50 +284,49 @@ def as_images(pool: Pool, rng: Random) -> Pool:
     return pool.take(_first_tracks(pool) | (rng.random(len(pool.tracks)) < 0.35))
 
 
-def random_pool(source: Source, rng: Random) -> tuple[str, Pool]:
-    """Also says whether it is a scene or a site."""
-    count = 1000 if rng.random() < 0.02 else int(_between(rng, 1.5, 80))
+# Each shape that a site may take, with its chance. Several may apply, in this order.
+_SHAPES = {
+    as_images: 0.06,
+    with_visitors: 0.2,
+    in_rooms: 0.08,
+    with_other_light: 0.12,
+    once_per_camera: 0.06,
+    with_regulars: 0.04,
+    in_windows: 0.15,
+    with_few_tracks: 0.05,
+    with_brief_tracks: 0.2,
+    with_photos: 0.14,
+}
+_LARGE_SHARE = 0.03
+
+
+def random_pool(source: Source, rng: Random) -> Pool:
+    large = bool(source.parts) and rng.random() < _LARGE_SHARE
+    count = int(_between(rng, 150, 650) if large else _between(rng, 1.5, 110))
     if source.parts:
         whole = source.parts[rng.integers(len(source.parts))]
     else:
-        whole = gaussian_people(rng, min(count, 150))
-    changes = (whole.vectors - whole.means(whole.tracks))[
-        np.bincount(whole.tracks)[whole.tracks] > 1
-    ]
-    scene = len(changes) > 0 and rng.random() < 0.25
-    lanes = count < 1000 and rng.random() < source.lanes
-    cameras = rng.permutation(np.unique(whole.cameras))[: rng.choice([1, 1, 2, 3, 6, 6])]
-    cameras = cameras[:1] if lanes else cameras
-    pool = whole.take(np.isin(whole.cameras, cameras) | (count == 1000))
-    count = min(count + 2, 40) if scene else count
-    pool = pool.take(np.isin(pool.people, rng.permutation(np.unique(pool.people))[:count]))
+        whole = gaussian_people(rng, min(count, 200))
+    cameras = rng.permutation(np.unique(whole.cameras))[: rng.choice([1, 1, 2, 3, 3, 6, 6, 6])]
+    seen = np.isin(whole.cameras, cameras) | large
+    people = rng.permutation(np.unique(whole.people[seen]))[:count]
+    pool = whole.take(seen & np.isin(whole.people, people))
     pool = distorted(pool, rng) if source.parts and rng.random() < 0.5 else pool
-    if scene:
-        return "scene", as_scene(pool, changes, rng)
-    if len(changes) and rng.random() < 0.3:
+    if not large and len(changes := pool.changes()) and rng.random() < 0.45:
         pool = as_video(pool._replace(times=pool.times * np.nan), changes, rng)
-    pool = pool._replace(times=pool.times * rng.choice([1, 1, np.nan]))
-    shapes = {as_images: 0.06, with_visitors: 0.22, in_rooms: 0.12, with_other_light: 0.15}
-    shapes |= {
-        in_lanes: lanes,
-        once_per_camera: 0.06,
-        with_few_tracks: 0.06,
-        with_brief_tracks: 0.25,
-        with_photos: 0.16,
-    }
-    for shape, chance in shapes.items():
-        pool = shape(pool, rng) if rng.random() < chance else pool
-    return "site", pool
+    pool = pool._replace(times=pool.times * rng.choice([1, 1, 1, np.nan]))
+    for shape, chance in _SHAPES.items():
+        if rng.random() < chance and not large:
+            pool = shape(pool, rng)
+    return pool
 
 
 def random_sites(
     sources: Mapping[str, Source], count: int, rng: Random
-) -> list[tuple[str, Labelled]]:
-    """Each with the name of its kind."""
-    sites = []
+) -> Iterator[tuple[str, Labelled]]:
+    """Each with the name of its source."""
     for name, source in sources.items():
         for _ in range(round(source.share * count)):
-            kind, pool = random_pool(source, rng)
+            pool = random_pool(source, rng)
             if len(np.unique(pool.tracks)) > 1:
-                sites.append((f"{name} {kind}", pool.site(source.pretrained)))
-    return sites
+                yield name, pool.site(source.pretrained)

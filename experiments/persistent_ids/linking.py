@@ -30,12 +30,12 @@ from tma_jax.benchmark.results import write_json
 from tma_jax.evaluation.plots import plot_bars
 from tma_jax.linking import gallery
 from tma_jax.linking import link as linking
-from tma_jax.linking.metric import Metric, fit_metric
+from tma_jax.linking.metric import SiteMetric, fit_metric
 
 ANSWERS = 48
 
 
-def _centred_only(*arguments: Any) -> Metric:
+def _centred_only(*arguments: Any) -> SiteMetric:
     metric = fit_metric(*arguments)
     return metric._replace(
         whitenings=0 * metric.whitenings + np.eye(len(metric.centre), dtype="f4")

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from tma_jax.linking.cues import CUES, Groups, LinkLevels, camera_noise, candidates_with_cues
+from tma_jax.linking.cues import CUES, candidates_with_cues
+from tma_jax.linking.groups import Embedded, Groups, SiteLevels, camera_noise, excess, still_cameras
 from tma_jax.linking.tracklets import Tracklets
 from tma_jax.numerics.proximal import unit_length
 
@@ -24,6 +25,7 @@ class Literal:
         self.rows = (looks[self.tracklet] + noise + np.roll(noise, 1, axis=0) / 2).astype("f4")
         self.tracklets = Tracklets.of(self.rows, self.tracklet, self.cameras, 0 * crops, 0 * crops)
         self.vectors = unit_length(looks - 0.5 + rng.normal(size=(3, size, 16)) / 5).astype("f4")
+        self.transit = rng.normal(size=(GROUPS, GROUPS)).astype("f4")
         self.cosines = np.array([[self.cosine(a, b) for b in range(GROUPS)] for a in range(GROUPS)])
 
     def mean(self, group, fold):
@@ -36,21 +38,30 @@ class Literal:
         plain = unit_length(self.mean(a, b)) @ unit_length(self.mean(b, b))
         return plain / np.sqrt(1 + NOISE * self.overlap(a, b))
 
+    def impostors(self, group):
+        ranked, trust = np.sort(np.delete(self.cosines[group], group)), 29 / (29 + 10)
+        return trust * ranked[14], trust * (ranked[14] - ranked[4]) + 0.11 - trust / 10
+
+    def standings(self, group):
+        """Of its 24 nearest groups, the best first."""
+        middle, spread = self.impostors(group)
+        nearest = [other for other in np.argsort(-self.cosines[group]) if other != group][:24]
+        found = (self.cosines[group] - middle) / spread + self.transit[group] / 2
+        return {n: max(found[n], 0) for n in sorted(nearest, key=lambda n: -found[n])}
+
     def nearest(self, group):
-        return [other for other in np.argsort(-self.cosines[group]) if other != group]
+        return list(self.standings(group))
 
     def camera(self, group):
         return np.bincount(self.cameras[self.groups == group]).argmax()
 
-    def side(self, group, other, cosine):
-        ranked = self.cosines[group, self.nearest(group)]
-        trust = 29 / (29 + 10)
-        middle, spread = trust * ranked[14], trust * (ranked[14] - ranked[24]) + 0.11 - trust / 10
-        near = dict(zip(self.nearest(group)[:20], np.maximum(ranked, middle), strict=False))
-        last, rivals = min(near.values()), {n: x for n, x in near.items() if n != other}
+    def side(self, group, other, cosine, transit):
+        (middle, spread), near = self.impostors(group), self.standings(group)
+        last, rivals = min(near.values()), {n: near[n] for n in list(near)[:10] if n != other}
         alongside = [x for n, x in rivals.items() if self.camera(n) == self.camera(other)]
-        levels = [middle, max(ranked[4], middle), max([last, *alongside]), max(rivals.values())]
-        return np.r_[np.log(spread / 0.1), np.arcsinh((cosine - np.array(levels)) / spread)]
+        looks = (cosine - middle) / spread
+        margins = looks + transit / 2 - np.array([max([last, *alongside]), max(rivals.values())])
+        return np.r_[np.log(spread), np.arcsinh([looks, *margins])]
 
     def links(self, together):
         """For each tracklet that has any, the mean cosine with those of its group."""
@@ -69,8 +80,8 @@ class Literal:
             for group, members in zip((a, b), own, strict=True)
             for i, j in itertools.permutations(members, 2)
         ]
-        sides = [self.side(a, b, cosine), self.side(b, a, cosine)]
-        spread, standard, to_closest, in_camera, _ = np.mean(sides, axis=0)
+        sides = [self.side(*ends, cosine, self.transit[a, b]) for ends in ((a, b), (b, a))]
+        spread, standard, in_camera, _ = np.mean(sides, axis=0)
         by_size = [sides[n][-1] for n in np.argsort(sizes)]
         margins = by_size if sizes[0] != sizes[1] else [np.mean(by_size)] * 2
         means, crops = self.tracklets.means, [self.tracklets.crops[x].mean() for x in own]
@@ -80,7 +91,10 @@ class Literal:
             2 * np.sum((self.rows - means[self.tracklet]) ** 2) / (len(self.rows) - len(means))
         )
         lengths = [np.sum(means[x] ** 2, axis=1).mean() ** 0.5 for x in own]
-        steps = [np.diff(self.rows[self.tracklet == n], axis=0) for n in range(len(means))]
+        say, beyond_noise = (
+            30 / (30 + len(means)),
+            distance / in_crops - np.mean(1 / np.array(crops)),
+        )
         kinds = [
             (1 - self.overlap(a, b), self.links(False)),
             (self.overlap(a, b), self.links(True)),
@@ -90,43 +104,53 @@ class Literal:
             "cosine": cosine,
             "mean_cosine": mean_cosine,
             "margin_to_members": mean_cosine - np.mean(inside + 4 * [mean_cosine]),
-            "shared_neighbours": len(shared) / 6,
-            "camera_overlap": self.overlap(a, b),
+            "margin_to_links": sum(
+                w * len(x) / (len(x) + 4) * np.log((1.05 - x.mean()) / (1.05 - mean_cosine))
+                for w, x in kinds
+            ),
+            "transit": self.transit[a, b],
             "standard_score": standard,
-            "impostor_spread": spread,
-            "margin_to_closest": to_closest,
             "margin_in_camera": in_camera,
             "margin_of_smaller": margins[0],
-            "margin_of_larger": margins[1],
+            "shared_neighbours": len(shared) / 6,
+            "nearness_by_crops": -say * np.log(max(beyond_noise, 0) + 0.05),
+            "nearness_by_site": -np.log(distance / in_site + 0.05),
+            "plain_cosine": np.mean(means[own[0]] @ means[own[1]].T) / np.prod(lengths),
             "smaller_size": np.log(min(sizes)),
             "larger_size": np.log(max(sizes)),
-            "fewer_crops": np.log(min(crops)),
-            "distance_to_crops": np.log(
-                max(distance / in_crops - np.mean(1 / np.array(crops)), 0) + 0.1
-            ),
-            "site_to_crops": np.log(in_site / in_crops),
-            "distance_to_site": np.log(distance / in_site),
-            "plain_cosine": np.mean(means[own[0]] @ means[own[1]].T) / np.prod(lengths),
-            "drift": 1 - np.mean(np.sum(np.vstack(steps) ** 2, axis=1)) / in_crops,
-            "pretrained": 1,
+            "camera_overlap": self.overlap(a, b),
             "photos": abs(np.mean(self.cameras[own[0]] == 2) - np.mean(self.cameras[own[1]] == 2)),
-            "margin_to_links": sum(w * np.sum(mean_cosine - x) / (len(x) + 4) for w, x in kinds),
+            "fewer_crops": np.log(min(crops)),
+            "camera_noise": np.log(1 + NOISE) * self.overlap(a, b),
+            "impostor_spread": spread,
+            "gallery_size": np.log(GROUPS),
             "linked_share": sum(w * len(x) / (len(means) + 4) for w, x in kinds),
+            "excess": excess(means),
+            "worth_of_times": 0.7,
+            "site_to_crops": say * np.log(in_site / in_crops + 0.05),
+            "pretrained": 1,
         }
 
 
 @pytest.fixture(scope="module")
 def both():
     site, queries = Literal(np.random.default_rng(0)), np.arange(0, GROUPS, 3)
-    groups = Groups.of(site.tracklets, site.vectors, site.groups % 3, site.groups, NOISE)
-    own = site.vectors[site.groups % 3, np.arange(len(site.groups))]
-    links = LinkLevels.of(own, site.groups, site.cameras)
+    tracklets = site.tracklets
+    embedded = Embedded(site.vectors.swapaxes(0, 1), tracklets.means, site.groups % 3)
+    groups = Groups.of(tracklets, embedded, site.groups, still_cameras(tracklets))
+    levels = SiteLevels.of(tracklets, embedded, site.groups, True, 0.7)._replace(camera_noise=NOISE)
     others, cues = candidates_with_cues(
-        site.tracklets, groups, queries, np.ones(GROUPS, bool), True, links
+        groups, levels, queries, np.ones(GROUPS, bool), lambda a, b: site.transit[a, b]
     )
-    assert others.tolist() == [site.nearest(query)[:20] for query in queries]
-    expected = [site.cues(a, b) for a, row in zip(queries, others, strict=True) for b in row[::4]]
-    return cues[:, ::4].reshape(len(expected), -1), expected
+    assert others.tolist() == [site.nearest(query)[:10] for query in queries]
+    expected = [site.cues(a, b) for a, row in zip(queries, others, strict=True) for b in row[::3]]
+    return cues[:, ::3].reshape(len(expected), -1), expected
+
+
+def test_the_excess_tells_whether_anyone_is_seen_twice(rng):
+    strangers = rng.normal(size=(200, 64))
+    assert abs(excess(strangers)) < 0.05
+    assert excess(strangers[np.arange(200) // 2] + rng.normal(size=(200, 64)) / 2) > 0.7
 
 
 @pytest.mark.parametrize("place", range(len(CUES)), ids=CUES)

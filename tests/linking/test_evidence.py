@@ -1,6 +1,4 @@
-"""The evidence beside the cues: the site's metric, transit times, boxes and cannot-links."""
-
-import itertools
+"""The evidence beside the cues: the site's metric, transit times and cannot-links."""
 
 import numpy as np
 import pytest
@@ -13,7 +11,6 @@ from tma_jax.evaluation import evaluate_identities
 from tma_jax.linking import gallery, transit
 from tma_jax.linking.metric import Scatter, fit_metric
 from tma_jax.linking.model import shipped_weights
-from tma_jax.linking.motion import box_evidence
 from tma_jax.linking.rounds import agglomerate, gallery_of, joined
 from tma_jax.linking.tracklets import Pairs, Tracklets
 from tma_jax.linking.transit import fit_transit, routes_and_gaps
@@ -89,72 +86,13 @@ def test_transit_times_help_and_shuffled_ones_do_no_harm(rng):
     assert f1_of(features, people, cameras, times=rng.permutation(times)) > without - 0.05
 
 
-def path(start, end, left, speed=50, top=50, height=100):
-    times = np.linspace(start, end, 9)
-    return np.c_[times, left + speed * (times - start), np.tile([top, 40, height], (9, 1))]
-
-
-def about(first, second, views=(0, 0)):
-    """Whether the two are a cannot-link, and the log-likelihood ratio of their boxes."""
-    apart, continuity = box_evidence([first, second], np.array(views))
-    return bool(len(apart.pairs)), np.log1p(continuity.values.sum())
-
-
-def test_a_tracklet_goes_on_where_and_when_another_was_heading():
-    first = path(0, 2, 0)
-    ahead = about(first, path(3, 5, 150))[1]
-    others = {
-        "later": path(6, 8, 300),
-        "where it was last seen, but turned": path(3, 5, 0),
-        "higher up": path(3, 5, 150, top=-20),
-        "smaller": path(3, 5, 150, top=75, height=50),
-    }
-    for name, other in others.items():
-        assert about(first, other)[1] < ahead - 1.5, name
-    assert about(first, path(3, 5, 150), views=(0, 1)) == about(first, path(30, 32, 1500)) == (0, 0)
-
-
-def test_two_boxes_at_once_are_two_people_unless_they_lie_on_each_other():
-    first = path(0, 2, 0)
-    assert about(first, path(1, 3, 200)) == (True, 0)
-    assert about(first, path(0, 2, 100, speed=-50))[0]  # They cross.
-    assert not about(first, path(1, 3, 200), views=(0, 1))[0]
-    for double in (path(1, 3, 54), path(1, 3, 50, top=100, height=50)):
-        apart, ratio = about(first, double)
-        assert not apart and ratio > 2
-
-
-def test_without_boxes_any_shared_time_is_a_cannot_link(rng):
-    spans, views = np.sort(rng.integers(30, size=(40, 2))), rng.integers(2, size=40)
-    expected = {
-        (a, b)
-        for a, b in itertools.combinations(range(40), 2)
-        if views[a] == views[b] and max(spans[[a, b], 0]) <= min(spans[[a, b], 1])
-    }
-    apart, _ = box_evidence([np.c_[span, np.full((2, 4), np.nan)] for span in spans], views)
-    assert set(map(tuple, np.sort(apart.pairs).tolist())) == expected
-
-
-def test_boxes_join_the_pieces_of_walks_that_appearance_cannot(rng):
-    people, tracks = np.arange(180) // 9, np.arange(180) // 3
-    times = people // 2 * 20 + np.arange(180) % 9 * 0.4
-    boxes = np.c_[times % 20 * 50, people % 2 * 300, np.tile([40, 100], (180, 1))]
-    gains = []
-    for _ in range(5):
-        features = rng.normal(size=(20, 24))[people] + 1.1 * rng.normal(size=(60, 24))[tracks]
-        features += rng.normal(size=features.shape)
-        without = f1_of(features, people, tracks=tracks, times=times)
-        gains.append(f1_of(features, people, tracks=tracks, times=times, boxes=boxes) - without)
-    assert np.mean(gains) > 0.15
-
-
 def rank1(tracklets, crops=None, groups=None, fold=0):
     """Under one fold's metric, for those people of fold 0 whose two tracklets are neighbours."""
     people, width = np.arange(tracklets.size) // 2, tracklets.means.shape[1]
     crops = crops or Scatter(np.zeros((width, width), "f4"), 0)
     groups = np.arange(tracklets.size) if groups is None else groups
-    metric = fit_metric(tracklets, crops, groups, people % 3, 3, pretrained=False)
-    vectors = metric(tracklets)[fold, people % 3 == 0]
+    metric = fit_metric(tracklets, crops, groups, people % 3, pretrained=False)
+    vectors = metric.embed(tracklets, people % 3).vectors[people % 3 == 0, fold]
     return np.mean((vectors[::2] @ vectors[1::2].T).argmax(axis=1) == np.arange(len(vectors) // 2))
 
 
@@ -174,8 +112,11 @@ def test_levelling_removes_cameras_and_light_but_keeps_the_crops_scale(rng):
     rows = noise + 5 * cameras[tracklet, None].astype("f4")
     tracklets = Tracklets.of(rows, tracklet, cameras, 0 * cameras, cameras)
     everyone = np.arange(1200)
-    metric = fit_metric(tracklets, Scatter.within(rows, tracklet), everyone, everyone % 3, 3, False)
-    levelled, whitened = metric.levelled(tracklets), noise @ metric.crop_whitening
+    metric = fit_metric(tracklets, Scatter.within(rows, tracklet), everyone, everyone % 3, False)
+    levelled, whitened = (
+        metric.embed(tracklets, everyone % 3).levelled,
+        noise @ metric.crop_whitening,
+    )
     assert np.abs(levelled[::2].mean(axis=0) - levelled[1::2].mean(axis=0)).max() < 0.3
     assert whitened.var(axis=0).sum() == pytest.approx(noise.var(axis=0).sum(), rel=0.03)
     assert whitened.var(axis=0).max() < 2 * whitened.var(axis=0).min()
@@ -205,7 +146,7 @@ def test_look_alikes_within_one_camera_are_allowed_for(rng, monkeypatch):
     )
     features = rng.normal(size=(60, 200))[people] + 1.3 * rng.normal(size=(180, 200)) + poses
     allowing = f1_of(features, people, cameras)
-    monkeypatch.setattr(gallery, "camera_noise", lambda *_: 0.0)
+    monkeypatch.setattr("tma_jax.linking.groups.camera_noise", lambda *_: 0.0)
     assert allowing > f1_of(features, people, cameras) + 0.1
 
 
@@ -217,7 +158,7 @@ def test_agglomeration_never_breaks_a_constraint(seed):
     apart = rng.permutation(np.c_[everyone[:24], everyone[6:]])[:5]
     named, new = rng.random((30, 1)) < 0.15, rng.random(30) < 0.85
     crops, cannot = Scatter(np.zeros((32, 32), "f4"), 0), Pairs(apart, np.ones(5))
-    site = gallery.Site(tracklets_of(vectors), crops, cannot, Pairs(), named, pretrained=False)
+    site = gallery.Site(tracklets_of(vectors), crops, cannot, named, pretrained=False)
     links = agglomerate(shipped_weights(), gallery_of(site, everyone, everyone, 0), everyone, new)
     groups = joined(everyone, links.made, 0)
     assert groups.max() < 18 and (groups[apart[:, 0]] != groups[apart[:, 1]]).all()

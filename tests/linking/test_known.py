@@ -1,6 +1,6 @@
 import numpy as np
 
-from tma_jax.linking.cues import Groups
+from tma_jax.linking.groups import Groups, still_cameras
 from tma_jax.linking.known import fit_known
 from tma_jax.linking.metric import Scatter
 from tma_jax.linking.tracklets import Tracklets
@@ -25,10 +25,8 @@ def test_pooling_step_by_step_gives_what_pooling_at_once_gives(rng):
         known = known.without([rng.integers(16)])
         everyone, gallery = known.tracklets(np.arange(len(known.numbers))), known.gallery
         groups = np.unique(known.people, return_inverse=True)[1]
-        levelled = everyone._replace(means=gallery.metric.levelled(everyone))
-        expected = Groups.of(
-            levelled, gallery.metric(everyone), gallery.folds, groups, gallery.camera_noise
-        )
+        embedded = gallery.metric.embed(everyone, known.people % 3)
+        expected = Groups.of(everyone, embedded, groups, still_cameras(everyone))
         for found, wanted in zip(known.pooled, expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-5)
     assert known.without(known.numbers) is None

@@ -23,7 +23,7 @@ def site_of(people):
     owners, zeros = np.arange(len(people)).repeat(3), np.zeros(len(people), int)
     tracklets = Tracklets.of(vectors, owners, zeros, zeros, zeros * np.nan)
     traits = np.zeros((len(people), 0), bool)
-    return Site(tracklets, Scatter.within(vectors, owners), Pairs(), Pairs(), traits, False)
+    return Site(tracklets, Scatter.within(vectors, owners), Pairs(), traits, False)
 
 
 def linked(people, so_far=None, answers=(), local=None, windows=None, **request):
@@ -70,6 +70,11 @@ def test_those_who_were_kept_apart_are_not_joined_even_through_a_third():
     assert linked(people, None, [(0, 1, 1)], local, windows).ids[:3].tolist() == [0] * 3
 
 
+def test_look_alikes_with_a_cannot_link_stay_apart_but_are_listed():
+    found = linked(np.r_[0, 0, CROWD], answers=[(0, 1, -1)])
+    assert found.ids[:2].tolist() == [0, 1] and 0.1 < value(found.links, 0, 1) < 0.2
+
+
 @pytest.fixture
 def grown(monkeypatch):
     """The limits of a large site, scaled down."""
@@ -106,3 +111,14 @@ def test_two_ids_of_one_person_merge_when_that_person_comes_again(grown):
     split = linked(people[:120])
     split.ids[3:6] = 3
     assert not linked(people, split).ids[[0, 3, 120]].any()
+
+
+def test_regulars_keep_one_id_each_among_daily_visitors():
+    """20 regulars pass four times a day among 20 new visitors, for 60 days."""
+    days = [np.r_[np.arange(80) % 20, 20 * day : 20 * day + 20] for day in range(1, 61)]
+    people, found, ids_of_regulars = np.concatenate(days), None, set()
+    for day in (1, 2, 5, 10, 20, 30, 40, 50, 59, 60):
+        found = linked(people[: 100 * day], found)
+        ids_of_regulars |= set(found.ids[people[: 100 * day] < 20].tolist())
+    assert len(ids_of_regulars) <= 22 and evaluate_identities(found.ids, people).f1 > 0.995
+    assert abs(len(set(found.ids)) - 1220) < 25

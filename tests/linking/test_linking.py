@@ -5,8 +5,11 @@ from sklearn.metrics.cluster import pair_confusion_matrix
 import tma_jax
 from tma_jax import Adapter, InputError, SelectorSettings
 from tma_jax.adaptation import Oracle, answer_batch
+from tma_jax.adaptation.linking import site_of, tracklet_view
 from tma_jax.adaptation.memory import compact_vectors
 from tma_jax.evaluation import evaluate_identities, evaluate_ranking
+from tma_jax.features import lomo
+from tma_jax.features.compact import compact
 from tma_jax.identity import Log, Source, decide
 from tma_jax.linking import link as linking
 from tma_jax.linking import rounds as one_round
@@ -63,8 +66,21 @@ def test_wide_features_are_linked_through_a_narrow_sketch(method):
     features, people, tracks = tracked(20, noise=0.5)
     adapter = Adapter(tma_jax.LearnerSettings(method))
     adapter.add_batch(np.tile(features, 30), tracks=tracks)
-    assert compact_vectors(adapter.state.memory).shape == (320, 1024)
+    assert compact_vectors(adapter.state.memory, None).shape == (320, 1024)
     assert evaluate_identities(adapter.identify().identity, people).f1 > 0.9
+
+
+def test_other_features_as_wide_as_lomo_do_not_get_its_projection(rng):
+    rows = rng.normal(size=(40, lomo.WIDTH)).astype("f4")
+    assert compact(rows, "lomo").shape == (40, 384)
+    for unknown in (None, "", "model.onnx"):
+        short = compact(rows, unknown)
+        assert short.shape == (40, 1024)
+        np.testing.assert_allclose(np.vecdot(short, short), np.vecdot(rows, rows), rtol=0.2)
+    adapter = Adapter()
+    adapter.add_batch(rows, tracks=np.arange(40) // 2)
+    site = site_of(adapter.state, tracklet_view(adapter.state.people))
+    assert site.tracklets.means.shape[1] == 1024 and not site.pretrained
 
 
 def test_tracks_seen_at_once_are_never_one_person():

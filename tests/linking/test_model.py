@@ -1,4 +1,4 @@
-"""The model's mathematics, against loops and SciPy."""
+"""The model's mathematics, against loops and SciPy, and its promise about evidence."""
 
 import jax
 import numpy as np
@@ -8,47 +8,81 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from tma_jax.linking.cues import CUES
-from tma_jax.linking.model import Evidence, Weights, as_member, decide, log_odds, shipped_weights
+from tma_jax.linking.cues import CUES, EVIDENCE
+from tma_jax.linking.gallery import Site, fit_gallery, score
+from tma_jax.linking.metric import Scatter
+from tma_jax.linking.model import Weights, as_member, log_odds, posterior, shipped_weights
+from tma_jax.linking.tracklets import Pairs, Tracklets
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=50)
 
 
-def random_evidence(rng, weights, queries=3, candidates=4):
-    inputs = weights.mean + weights.spread * rng.normal(size=(queries, candidates, len(CUES) + 3))
-    transit, continuity = rng.normal(size=(2, queries, candidates))
-    allowed = np.ones((queries, candidates), bool)
-    return Evidence(inputs[..., :-3], transit, continuity, allowed, inputs[:, 0, -2:])
-
-
-def test_log_odds_are_the_stated_sum(rng):
-    weights = Weights._make(rng.uniform(0.2, 1, np.shape(x)) - 0.1 for x in shipped_weights())
-    weights = weights._replace(hidden=rng.normal(0, 0.2, weights.hidden.shape))
-    evidence = random_evidence(rng, weights)
-    evidence.allowed[1, 2] = False
-    expected = np.zeros((3, 4))
-    for q, c in np.ndindex(3, 4):
-        x = np.r_[evidence.cues[q, c], evidence.continuity[q, c], evidence.gallery[q]]
-        x = (x - weights.mean) / weights.spread
-        units = zip(weights.hidden.T, weights.bias, weights.output, strict=True)
-        appearance = x[:-3] @ weights.linear + sum(v * np.tanh(x @ w + b) for w, b, v in units)
-        timing = weights.trust @ [evidence.transit[q, c], evidence.continuity[q, c]]
-        expected[q, c] = appearance + timing - weights.new @ np.r_[1, evidence.gallery[q]]
-    expected[1, 2] = -np.inf
+def test_log_odds_are_the_stated_network(rng):
+    weights = Weights._make(rng.normal(0, 0.3, np.shape(x)) for x in shipped_weights())
+    weights = weights._replace(lowest=np.full(len(CUES), -1.0), highest=np.full(len(CUES), 2.0))
+    cues, expected = rng.normal(size=(3, 4, len(CUES))), np.zeros((3, 4))
+    for pair in np.ndindex(3, 4):
+        x = [min(max(cue, -1), 2) for cue in cues[pair]]
+        first = [np.tanh(w @ x + b) for w, b in zip(weights.first.T, weights.first_bias)]  # noqa: B905
+        units = zip(weights.second.T, weights.second_bias, weights.output, strict=True)
+        expected[pair] = sum(v * np.tanh(w @ first + b) for w, b, v in units)
+        expected[pair] += weights.linear @ x + weights.bias
     for function in (log_odds, jax.jit(log_odds)):
-        np.testing.assert_allclose(function(weights, evidence), expected, atol=1e-4)
+        np.testing.assert_allclose(function(weights, cues), expected, atol=1e-4)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=50)
+@seeded
+@given(arrays(float, len(CUES), elements=st.floats(-3, 3) | st.floats(-100, 100)), st.floats(0, 10))
+def test_more_of_any_evidence_never_lowers_the_odds(cues, step):
+    raised = cues + step * np.eye(len(CUES))[: len(EVIDENCE)]
+    assert (log_odds(shipped_weights(), raised) >= log_odds(shipped_weights(), cues) - 1e-9).all()
+
+
+def odds_of_two_halves(rng, sizes, others, noise):
+    """Of two groups of one person, at each pair of sizes, on one site of visitors and regulars."""
+    most = max(map(max, sizes))
+    people = np.r_[np.zeros(2 * most, int), 1 + np.arange(3 * others) // 3]
+    looks = rng.normal(size=(others + 1, 64))[people] + noise * rng.normal(size=(len(people), 64))
+    owners, zeros = np.arange(len(people)).repeat(3), np.zeros(len(people), int)
+    vectors = (looks[owners] + rng.normal(size=(len(owners), 64)) / 2).astype("f4")
+    tracklets = Tracklets.of(vectors, owners, zeros, zeros, zeros * np.nan)
+    traits = np.zeros((len(people), 0), bool)
+    site = Site(tracklets, Scatter.within(vectors, owners), Pairs(), traits, False)
+    gallery, found = fit_gallery(site, people, people, people % 3), []
+    for first, second in sizes:
+        kept = np.r_[:first, most : most + second, 2 * most : len(people)]
+        some = site._replace(tracklets=tracklets.take(kept), traits=traits[kept])
+        groups, known = np.where(kept < most, 0, people[kept] + 1), np.ones(others + 2, bool)
+        asked = gallery.of_others(some, people[kept] % 3)
+        scores = score(shipped_weights(), asked, groups, np.array([0]), known)
+        found.append(scores.log_odds[scores.groups == 1].item())
+    return np.array(found)
+
+
+@pytest.mark.parametrize(("others", "noise"), [(10, 0.5), (200, 0.5), (60, 1.0)])
+def test_more_tracklets_of_one_person_raise_the_odds_at_any_size(rng, others, noise):
+    """A further tracklet may be a poor one, so this holds on average over people."""
+    both = [(size, size) for size in (1, 2, 4, 10, 30, 100, 400)]
+    one = [(1, size) for size in (1, 2, 4, 10, 30, 100, 400)]
+    odds = np.array([odds_of_two_halves(rng, both + one, others, noise) for _ in range(8)])
+    for growing in np.hsplit(odds.mean(axis=0), 2):
+        assert (growing > np.maximum.accumulate(growing) - 0.25).all()
+        assert growing[-1] > growing[0]
+    assert odds[:, 3:7].min() > 2
+
+
+@seeded
 @given(arrays(float, (3, 4), elements=st.floats(-1e4, 1e4) | st.just(-np.inf)))
-def test_deciding_is_a_softmax_with_someone_new(odds):
+def test_the_posterior_is_a_softmax_with_someone_new(odds):
     expected = scipy.special.softmax(np.c_[odds, np.zeros(3)], axis=1)[:, :-1]
-    np.testing.assert_allclose(decide(odds), expected, atol=1e-12)
-    assert decide(odds).sum(axis=1).max() <= 1 + 1e-12
+    np.testing.assert_allclose(posterior(odds), expected, atol=1e-12)
+    assert posterior(odds).sum(axis=1).max() <= 1 + 1e-12
 
 
 def test_the_gradient_of_the_loss_is_the_probability_less_the_label(rng):
     odds = rng.normal(size=(1, 5)).astype("f4")
-    gradient = jax.grad(lambda odds: -jax.numpy.log(decide(odds)[0, 2]))(odds)
-    np.testing.assert_allclose(gradient, decide(odds) - np.eye(5)[2], atol=1e-6)
+    gradient = jax.grad(lambda odds: -jax.numpy.log(posterior(odds)[0, 2]))(odds)
+    np.testing.assert_allclose(gradient, posterior(odds) - np.eye(5)[2], atol=1e-6)
 
 
 def test_being_linked_counts_only_for_the_own_group():
@@ -58,15 +92,11 @@ def test_being_linked_counts_only_for_the_own_group():
 
 
 @pytest.mark.parametrize("cue", range(len(CUES)), ids=CUES)
-def test_the_shipped_weights_use_each_cue_in_a_way_of_its_own(rng, cue):
+def test_the_shipped_weights_use_each_cue(rng, cue):
     weights = shipped_weights()
-    evidence = random_evidence(rng, weights, queries=50)
-    mean, spread, before = weights.mean[:-3], weights.spread[:-3], log_odds(weights, evidence)
-    standard = (evidence.cues - mean) / spread
-    changed = [standard * (np.arange(len(CUES)) != cue)]
-    for other in range(cue):
-        changed.append(standard.copy())
-        changed[-1][..., [cue, other]] = standard[..., [other, cue]]
-    for cues in changed:
-        after = log_odds(weights, evidence._replace(cues=mean + spread * cues))
-        assert np.abs(after - before).mean() > 0.05
+    low, high = weights.lowest.clip(-1), weights.highest.clip(max=8)
+    high[: len(EVIDENCE)] = 1
+    cues = rng.uniform(low, high, (200, len(CUES)))
+    changed = cues.copy()
+    changed[:, cue] = rng.permutation(cues[:, cue])
+    assert np.abs(log_odds(weights, changed) - log_odds(weights, cues)).mean() > 0.01

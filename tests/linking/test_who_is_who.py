@@ -34,7 +34,7 @@ def add_tracks(adapter, features, frames, cameras=None):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_strangers_do_not_get_the_names_of_enrolled_people(seed):
-    adapter, staff = Adapter(), drawn(5, shots=5, seed=seed).reshape(5, 5, -1)
+    adapter, staff = Adapter(descriptor="lomo"), drawn(5, shots=5, seed=seed).reshape(5, 5, -1)
     adapter.add_batch(staff[:, 0], identities=list("ABCDE"))
     strangers = add_tracks(adapter, drawn(20, first_identity=5, seed=seed), 4)
     ids = adapter.identify().identity
@@ -60,7 +60,7 @@ def test_a_delivery_in_other_light_stays_apart(rng):
 
 
 def test_drawn_people_in_dim_light_stay_apart():
-    adapter = Adapter()
+    adapter = Adapter(descriptor="lomo")
     add_tracks(adapter, drawn(15, shots=8), 4)
     adapter.identify()
     images = draw_scene(30, first_identity=15, cameras=1, shots=4).images
@@ -70,13 +70,13 @@ def test_drawn_people_in_dim_light_stay_apart():
 
 @pytest.mark.parametrize(("people", "tracks_each"), [(1, 30), (60, 1)])
 def test_a_site_of_one_person_and_one_of_strangers(people, tracks_each):
-    adapter = Adapter()
+    adapter = Adapter(descriptor="lomo")
     add_tracks(adapter, drawn(people, 4 * tracks_each, time=0.3, seed=1), 4)
     assert abs(len(np.unique(adapter.identify().identity)) - people) <= 4
 
 
 def test_a_search_finds_those_who_are_known_and_calls_most_strangers_absent():
-    crops = compact(drawn(12, shots=9)).reshape(12, 9, -1)
+    crops = compact(drawn(12, shots=9), "lomo").reshape(12, 9, -1)
     rows, tracklet, zeros = crops[:, :8].reshape(96, -1), np.arange(96) // 4, np.zeros(24, int)
     tracklets = Tracklets.of(rows, tracklet, zeros, zeros, zeros * np.nan)
     known = fit_known(
@@ -87,7 +87,7 @@ def test_a_search_finds_those_who_are_known_and_calls_most_strangers_absent():
         query = Tracklets.of(photo[None], zeros[:1], [0], [1], [np.nan])
         return rankings(known.put(np.array([24]), np.array([-1]), query))[0]
 
-    strangers = [search(photo) for photo in compact(drawn(72, shots=1, first_identity=12))]
+    strangers = [search(photo) for photo in compact(drawn(72, shots=1, first_identity=12), "lomo")]
     assert max(sum(ranking.values()) for ranking in strangers) <= 1 + 1e-6
     assert np.mean([sum(ranking.values()) <= 1 - ABSENT for ranking in strangers]) > 0.5
     assert np.mean([search(photo)[n] > 0.7 for n, photo in enumerate(crops[:, 8])]) > 0.8
@@ -104,7 +104,7 @@ def test_stated_probabilities_are_true_rates(rng):
         found.probability[linked],
     )
     sure = stated > np.median(stated)
-    assert right[sure].mean() > right[~sure].mean() + 0.1
+    assert np.sum(~right[~sure]) > 3 * np.sum(~right[sure]) + 5
     for half in (sure, ~sure):
         assert stated[half].mean() == pytest.approx(right[half].mean(), abs=0.15)
 
@@ -120,8 +120,11 @@ def test_real_people_whom_the_weights_never_saw(benchmark_data):
         a, b = (unit_length(vectors[side] - vectors[side].mean(axis=0)) for side in (first, ~first))
         return np.mean((a @ b.T).argmax(axis=1) == np.arange(len(a)))
 
-    assert rank1(compact(rows)) > rank1(rows) + 0.05
-    adapter, few = Adapter(), np.isin(samples.identities, np.unique(samples.identities)[:60])
+    assert rank1(compact(rows, "lomo")) > rank1(rows) + 0.05
+    adapter, few = (
+        Adapter(descriptor="lomo"),
+        np.isin(samples.identities, np.unique(samples.identities)[:60]),
+    )
     adapter.add_batch(rows[few], samples.cameras[few])
     found = evaluate_identities(adapter.identify().identity, samples.identities[few])
     assert found.precision > 0.6 and found.f1 > 0.4
@@ -135,8 +138,6 @@ def test_a_small_deliverys_people_are_not_mistaken_for_its_light(rng):
         shifted = (rows + shift * deliveries[tracklet, None]).astype("f4")
         tracklets = Tracklets.of(shifted, tracklet, zeros, deliveries, zeros * np.nan)
         crops, alone = Scatter.within(shifted, tracklet), np.arange(64)
-        return np.linalg.norm(
-            fit_metric(tracklets, crops, alone, alone % 3, 3, False).deliveries[1]
-        )
+        return np.linalg.norm(fit_metric(tracklets, crops, alone, alone % 3, False).deliveries[1])
 
     assert offset(0) < offset(2) / 10

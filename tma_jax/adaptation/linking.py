@@ -9,13 +9,14 @@ from tma_jax.adaptation.state import Linked, State
 from tma_jax.data.pairs import SAME
 from tma_jax.data.tracks import middles, spans
 from tma_jax.errors import InputError
-from tma_jax.features.compact import is_pretrained
+from tma_jax.features.compact import has_projection
 from tma_jax.identity import Identities, Log, People, Source
 from tma_jax.identity.ids import LEAST_LINK, identities
 from tma_jax.linking.assignment import Assignment, inside, with_ids
 from tma_jax.linking.gallery import Site
 from tma_jax.linking.link import Constraints, Request, link
 from tma_jax.linking.metric import Scatter
+from tma_jax.linking.rounds import WORTH_LISTING
 from tma_jax.linking.tracklets import Pairs, Tracklets
 from tma_jax.progress import Progress, silent
 
@@ -43,16 +44,15 @@ def tracklet_view(people: People) -> TrackletView:
 
 def site_of(state: State, view: TrackletView) -> Site:
     memory, seen = state.memory, state.sightings
-    vectors, owners = compact_vectors(memory), view.tracklet[memory.numbers]
+    vectors, owners = compact_vectors(memory, state.descriptor), view.tracklet[memory.numbers]
     times = middles(*spans(view.tracklet, seen.times)[1:])
     deliveries = seen.deliveries[view.firsts]
     return Site(
         Tracklets.of(vectors, owners, view.people.cameras, deliveries, times),
         Scatter.within(vectors, owners),
         apart=Pairs(),
-        continuity=Pairs(),
         traits=np.zeros((len(view.firsts), 0), bool),
-        pretrained=is_pretrained(len(memory.subspace.origin)),
+        pretrained=has_projection(state.descriptor),
     )
 
 
@@ -94,8 +94,10 @@ def relinked(state: State, progress: Progress = silent) -> State:
     )
     so_far, constraints = so_far._replace(links=view.links), _constraints(state, view)
     found = link(site_of(state, view), constraints, so_far, request, progress)
-    pairs, chances = found.links
-    upheld = inside(found.links, found.ids) & inside(found.links, earlier)
+    # Any pseudo-label keeps its pair from serving as a non-match, so the unlikely ones get none.
+    links = found.links.take(found.links.values >= WORTH_LISTING)
+    pairs, chances = links
+    upheld = inside(links, found.ids) & inside(links, earlier)
     source = np.where(upheld & (chances >= LEAST_LINK), Source.REPORTED, Source.GUESS)
     log = state.people.log
     log = log.take(~np.isin(log.source, _PSEUDO_LABELS))

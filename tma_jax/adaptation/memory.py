@@ -57,13 +57,14 @@ class Memory(NamedTuple):
         return TrainingSet(self.coordinates, cameras, labelled + since, labels, self.forgotten)
 
 
-def compact_vectors(memory: Memory) -> np.ndarray:
+def compact_vectors(memory: Memory, descriptor: str | None) -> np.ndarray:
     """What the linker compares, as far as the subspace holds the samples' features."""
     origin, components = memory.subspace[:2]
     if components is None:
-        return compact(memory.coordinates + origin)
-    centre = compact(origin[None])
-    return memory.coordinates @ (compact(components) - compact(0 * origin[None])) + centre
+        return compact(memory.coordinates + origin, descriptor)
+    # The projection is affine, so it need only be applied to the axes.
+    centre, offset = compact(np.stack([origin, 0 * origin]), descriptor)
+    return memory.coordinates @ (compact(components, descriptor) - offset) + centre
 
 
 def retire(

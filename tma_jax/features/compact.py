@@ -18,12 +18,15 @@ from tma_jax.features import dinov2, lomo
 from tma_jax.features.cache import Rows
 from tma_jax.numerics.compiled import blocks
 
-_WIDEST, _DINOV2_WIDTH = 1024, 8 * dinov2.WIDTH_PER_STRIPE
-# A descriptor is known by its width, since features often come without a name.
+_WIDEST = 1024
+_WIDTHS = {"lomo": lomo.WIDTH, "dinov2": 8 * dinov2.WIDTH_PER_STRIPE}
+# The descriptors that have a shipped projection, each with its parts' projections and columns.
 _PARTS = {
-    lomo.WIDTH: {"lomo": slice(None)},
-    _DINOV2_WIDTH: {"dinov2": slice(None)},
-    lomo.WIDTH + _DINOV2_WIDTH: {"lomo": slice(lomo.WIDTH), "dinov2": slice(lomo.WIDTH, None)},
+    "lomo": {"lomo": slice(None)},
+    "lomo_plain": {"lomo": slice(None)},
+    "lomo_square": {"lomo": slice(None)},
+    "dinov2": {"dinov2": slice(None)},
+    "lomo+dinov2": {"lomo": slice(lomo.WIDTH), "dinov2": slice(lomo.WIDTH, None)},
 }
 
 
@@ -61,25 +64,21 @@ def _count_sketch(width: int) -> scipy.sparse.csr_array:
     return membership(axes, signs).T
 
 
-def has_projection(descriptor: str) -> bool:
-    """Whether we ship a projection for it. The user's own vectors have an empty name."""
-    return descriptor in ("lomo", "lomo_plain", "lomo_square", "dinov2", "lomo+dinov2")
-
-
-def is_pretrained(width: int) -> bool:
-    """Whether features of this width have a shipped projection."""
-    return width in _PARTS
+def has_projection(descriptor: str | None) -> bool:
+    """Whether we ship a projection for it. The user's own vectors have no name."""
+    return descriptor in _PARTS
 
 
 def _compacted(rows: np.ndarray, descriptor: str | None) -> np.ndarray:
-    width = rows.shape[1]
-    if (descriptor is None or has_projection(descriptor)) and (parts := _PARTS.get(width)):
+    parts = _PARTS.get(descriptor or "", {})
+    # A caller who names one descriptor may still pass the rows of another.
+    if rows.shape[1] == sum(_WIDTHS[name] for name in parts):
         own = [shipped_projection(name)(as_grids(rows[:, at], name)) for name, at in parts.items()]
         return np.hstack(own) / len(own) ** 0.5
-    return rows if width <= _WIDEST else rows @ _count_sketch(width)
+    return rows if rows.shape[1] <= _WIDEST else rows @ _count_sketch(rows.shape[1])
 
 
-def compact(rows: Rows, descriptor: str | None = None) -> np.ndarray:
+def compact(rows: Rows, descriptor: str | None) -> np.ndarray:
     """Other features stay as they are, or get a random projection if they are too wide."""
     parts = (np.asarray(rows[block], np.float32) for block in blocks(len(rows), 512))
     return np.concatenate([_compacted(part, descriptor) for part in parts])

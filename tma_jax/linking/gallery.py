@@ -1,18 +1,17 @@
 """A site's tracklets under its metric, and the one function that scores groups of them."""
 
-from collections.abc import Callable
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from tma_jax.data.pairs import group_sums
-from tma_jax.linking.cues import Groups, LinkLevels, camera_noise, candidates_with_cues
-from tma_jax.linking.metric import Metric, Scatter, fit_metric
-from tma_jax.linking.model import Evidence, Weights, log_odds
+from tma_jax.linking.cues import candidates_with_cues
+from tma_jax.linking.groups import Embedded, Groups, SiteLevels, still_cameras
+from tma_jax.linking.metric import FOLDS, Scatter, SiteMetric, fit_metric
+from tma_jax.linking.model import Weights, log_odds
 from tma_jax.linking.tracklets import Pairs, Tracklets
 from tma_jax.linking.transit import Transit, fit_transit, transit_log_ratios
-
-FOLDS, _LARGEST_GALLERY = 3, 1000
 
 
 class Site(NamedTuple):
@@ -21,7 +20,6 @@ class Site(NamedTuple):
     tracklets: Tracklets
     crop_scatter: Scatter  # of the crops around their tracklets' means
     apart: Pairs  # the cannot-links
-    continuity: Pairs  # with the likelihood ratio of each, less 1
     traits: np.ndarray  # (tracklets, traits): what a person cannot have twice, such as a name
     pretrained: bool  # whether the vectors come from a projection that was fitted on people
     # (entries, 2): a tracklet, and a window in which the first stage kept its group from all others
@@ -30,22 +28,18 @@ class Site(NamedTuple):
 
 class Gallery(NamedTuple):
     site: Site
-    metric: Metric
+    metric: SiteMetric
     transit: Transit | None
-    vectors: np.ndarray  # (FOLDS, tracklets, width): unit vectors under each fold's metric
-    levelled: np.ndarray  # (tracklets, width)
-    folds: np.ndarray  # each tracklet's; that fold's metric and transit times have not seen it
-    camera_noise: float
-    links: LinkLevels
+    embedded: Embedded
+    levels: SiteLevels
 
     def pooled(self, groups: np.ndarray) -> Groups:
-        tracklets = self.site.tracklets._replace(means=self.levelled)
-        return Groups.of(tracklets, self.vectors, self.folds, groups, self.camera_noise)
+        tracklets = self.site.tracklets
+        return Groups.of(tracklets, self.embedded, groups, still_cameras(tracklets))
 
     def of_others(self, site: Site, folds: np.ndarray) -> "Gallery":
         """Other tracklets under the same metric."""
-        vectors, levelled = self.metric(site.tracklets), self.metric.levelled(site.tracklets)
-        return self._replace(site=site, vectors=vectors, levelled=levelled, folds=folds)
+        return self._replace(site=site, embedded=self.metric.embed(site.tracklets, folds))
 
 
 def fit_gallery(site: Site, groups: np.ndarray, loose: np.ndarray, folds: np.ndarray) -> Gallery:
@@ -54,24 +48,26 @@ def fit_gallery(site: Site, groups: np.ndarray, loose: np.ndarray, folds: np.nda
 
     Wrong links only raise the floor of the transit times, so those can use the `loose` groups.
     """
-    metric = fit_metric(site.tracklets, site.crop_scatter, groups, folds, FOLDS, site.pretrained)
+    metric = fit_metric(site.tracklets, site.crop_scatter, groups, folds, site.pretrained)
     transit = fit_transit(site.tracklets, loose, folds, FOLDS)
-    vectors, levelled = metric(site.tracklets), metric.levelled(site.tracklets)
-    noise = camera_noise(vectors[0], site.tracklets.cameras)
-    links = LinkLevels.of(vectors[folds, np.arange(len(folds))], groups, site.tracklets.cameras)
-    return Gallery(site, metric, transit, vectors, levelled, folds, noise, links)
+    embedded = metric.embed(site.tracklets, folds)
+    worth = transit.worth if transit else 0.0
+    levels = SiteLevels.of(site.tracklets, embedded, groups, site.pretrained, worth)
+    return Gallery(site, metric, transit, embedded, levels)
 
 
-class Scores(NamedTuple):
+class Shortlist(NamedTuple):
     """For each query, its candidates."""
 
-    groups: np.ndarray
-    log_odds: np.ndarray  # against someone new; −inf where a cannot-link rules it out
-    evidence: Evidence
+    groups: np.ndarray  # (queries, candidates)
+    cues: np.ndarray  # (queries, candidates, cues)
+    by_looks: np.ndarray  # (queries, candidates): `log_odds`, if no cannot-link held
+    apart: np.ndarray  # (queries, candidates): the cannot-links
 
-
-# Sees each tracklet's group, the queries and their scores. Fitting the weights needs that.
-Observer = Callable[[np.ndarray, np.ndarray, Scores], None]
+    @property
+    def log_odds(self) -> np.ndarray:
+        """Of each candidate against someone new; −inf where it is ruled out."""
+        return np.where(self.apart, -np.inf, self.by_looks)
 
 
 def score(
@@ -81,34 +77,23 @@ def score(
     queries: np.ndarray,
     known: np.ndarray,
     pooled: Groups | None = None,
-) -> Scores:
+) -> Shortlist:
     """Compares some groups of tracklets with the known ones. Every question comes down to this.
 
     Args:
         weights: of the model.
         gallery: with the queries' tracklets too.
-        groups: each tracklet's, numbered from 0.
+        groups: (tracklets,) each one's, numbered from 0.
         queries: the numbers of some groups.
-        known: a mask of the groups that can be candidates.
+        known: (groups,) a mask of those that can be candidates.
         pooled: the groups, if the caller keeps them from one question to the next.
     """
-    site, tracklets = gallery.site, gallery.site.tracklets
+    site, folds = gallery.site, gallery.embedded.folds
     pooled = gallery.pooled(groups) if pooled is None else pooled
-    others, cues = candidates_with_cues(
-        tracklets, pooled, queries, known, site.pretrained, gallery.links
-    )
+    ratios = functools.partial(transit_log_ratios, gallery.transit, site.tracklets, folds, groups)
+    others, cues = candidates_with_cues(pooled, gallery.levels, queries, known, ratios)
     own = np.broadcast_to(queries[:, None], others.shape)
     traits = group_sums(site.traits.astype(np.float32), groups) > 0
-    allowed = (own != others) & ~(traits[own] & traits[others]).any(axis=-1)
-    allowed &= site.apart.between(groups, own, others) == 0
-    transit = np.zeros(others.shape)
-    if gallery.transit:
-        pairs = np.c_[own[allowed], others[allowed]]
-        transit[allowed] = transit_log_ratios(
-            gallery.transit, tracklets, gallery.folds, groups, pairs
-        )
-    continuity = np.log1p(site.continuity.between(groups, own, others), dtype=np.float32)
-    sizes = np.log([min(known.sum(), _LARGEST_GALLERY), min(pooled.sizes[known].mean(), 12)])
-    sizes = np.tile(sizes.astype(np.float32), (len(queries), 1))
-    evidence = Evidence(cues, transit, continuity, allowed, sizes)
-    return Scores(others, log_odds(weights, evidence), evidence)
+    impossible = (own == others) | (traits[own] & traits[others]).any(axis=-1)
+    odds = np.where(impossible, -np.inf, log_odds(weights, cues))
+    return Shortlist(others, cues, odds, site.apart.between(groups, own, others) > 0)

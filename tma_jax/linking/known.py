@@ -5,21 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.linking.cues import Groups
-from tma_jax.linking.gallery import FOLDS, Gallery, Site, fit_gallery, score
-from tma_jax.linking.metric import Scatter
-from tma_jax.linking.model import decide, shipped_weights
+from tma_jax.linking.gallery import Gallery, Site, fit_gallery, score
+from tma_jax.linking.groups import Embedded, Groups, still_cameras
+from tma_jax.linking.metric import FOLDS, Scatter
+from tma_jax.linking.model import posterior, shipped_weights
 from tma_jax.linking.scope import latest_of_each
 from tma_jax.linking.tracklets import Pairs, Tracklets
+from tma_jax.numerics.compiled import pad_to
 
 MAX_KNOWN = 20_000
-_NONE = Pairs()
 Ranking = dict[int, float]  # IDs with their probabilities, the likeliest first
 
 
-def _apart(tracklets: Tracklets) -> Tracklets:
+def _unstacked(tracklets: Tracklets) -> Tracklets:
     """With each mean as an array of its own, so that adding or dropping one copies no other."""
     return tracklets._replace(means=np.fromiter(tracklets.means, object, tracklets.size))
+
+
+def _bare(gallery: Gallery, tracklets: Tracklets, people: np.ndarray) -> Gallery:
+    """With these tracklets, and without their embedded vectors."""
+    site = gallery.site._replace(tracklets=tracklets, traits=np.zeros((len(people), 0), bool))
+    return gallery._replace(site=site, embedded=Embedded(np.zeros(0), np.zeros(0), people % FOLDS))
 
 
 class Known(NamedTuple):
@@ -56,18 +62,23 @@ class Known(NamedTuple):
     ) -> "Known":
         """Pools the vectors again only for the IDs that gain or lose a tracklet."""
         site, touched = self.gallery.site, np.r_[self.people[~kept], people]
-        tracklets = site.tracklets.take(kept).plus(_apart(new))
+        tracklets = site.tracklets.take(kept).plus(_unstacked(new))
         numbers, people = np.r_[self.numbers[kept], numbers], np.r_[self.people[kept], people]
-        site = site._replace(tracklets=tracklets)
-        gallery = self.gallery._replace(site=site, folds=people % FOLDS)
-        ids, cameras = np.unique(people), tracklets.cameras.max() + 1
-        pooled = self.pooled.take(np.unique(self.people).searchsorted(ids), cameras)
-        known = Known(numbers, people, gallery, pooled)
+        ids, stills = np.unique(people), still_cameras(tracklets)
+        earlier = np.unique(self.people).searchsorted(ids)
+        # A new ID gets a copy of some other entry, which is overwritten below.
+        pooled = Groups._make(column.take(earlier, axis=0, mode="clip") for column in self.pooled)
+        cameras = pooled.cameras[:, : len(stills)]
+        if cameras.shape[1] < len(stills):
+            cameras = pad_to(cameras, len(ids), len(stills))
+        pooled = pooled._replace(cameras=cameras, photos=cameras @ stills)
+        known = Known(numbers, people, _bare(self.gallery, tracklets, people), pooled)
         if len(members := np.flatnonzero(np.isin(people, touched))):
             changed, own = np.unique(people[members], return_inverse=True)
-            some = site._replace(tracklets=known.tracklets(members))
-            fresh = gallery.of_others(some, gallery.folds[members]).pooled(own)
-            pooled.overwrite(ids.searchsorted(changed), fresh)
+            some = known.tracklets(members)
+            embedded = self.gallery.metric.embed(some, people[members] % FOLDS)
+            for column, fresh in zip(pooled, Groups.of(some, embedded, own, stills), strict=True):
+                column[ids.searchsorted(changed)] = fresh
         return known
 
     def nearest_camera(self, vector: np.ndarray) -> int:
@@ -79,11 +90,10 @@ class Known(NamedTuple):
 def fit_known(
     numbers: np.ndarray, people: np.ndarray, tracklets: Tracklets, crops: Scatter, pretrained: bool
 ) -> Known:
-    site = Site(tracklets, crops, _NONE, _NONE, np.zeros((0, 0), bool), pretrained)
+    site = Site(tracklets, crops, Pairs(), np.zeros((len(people), 0), bool), pretrained)
     groups = np.unique(people, return_inverse=True)[1]
     gallery = fit_gallery(site, groups, groups, people % FOLDS)
-    site, none = site._replace(tracklets=_apart(tracklets)), np.zeros(0)
-    bare = gallery._replace(site=site, vectors=none, levelled=none)
+    bare = _bare(gallery, _unstacked(tracklets), people)
     return Known(numbers, people, bare, gallery.pooled(groups))
 
 
@@ -93,21 +103,19 @@ def worth_keeping(people: np.ndarray, named: Sequence[int]) -> np.ndarray:
     return np.sort(kept[np.argsort(np.isin(people[kept], named), kind="stable")][-MAX_KNOWN:])
 
 
-def rankings(known: Known, apart: Pairs = _NONE, continuity: Pairs = _NONE) -> list[Ranking]:
+def rankings(known: Known, ruled_out: Sequence[int] | np.ndarray = ()) -> list[Ranking]:
     """For each query, in the order of their negative IDs: whom it may show.
 
-    The pairs are of places in `known`. What a ranking lacks to a sum of one is for someone new.
+    What a ranking lacks to a sum of one is for someone new. The IDs `ruled_out` are in none.
     """
     ids, groups = np.unique(known.people, return_inverse=True)
     queries = np.flatnonzero(ids < 0)
     if len(queries) == len(ids):
         return [{} for _ in queries]
-    traits = np.zeros((len(groups), 0), bool)
-    site = known.gallery.site._replace(apart=apart, continuity=continuity, traits=traits)
-    gallery = known.gallery._replace(site=site)
-    scores = score(shipped_weights(), gallery, groups, queries, ids >= 0, known.pooled)
+    scores = score(shipped_weights(), known.gallery, groups, queries, ids >= 0, known.pooled)
+    odds = np.where(np.isin(ids[scores.groups], ruled_out), -np.inf, scores.log_odds)
     found = []
-    for candidates, chances in zip(ids[scores.groups], decide(scores.log_odds), strict=True):
+    for candidates, chances in zip(ids[scores.groups], posterior(odds), strict=True):
         order = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances)]
         found.append(dict(zip(candidates[order].tolist(), chances[order].tolist(), strict=True)))
     return found

@@ -95,7 +95,6 @@ def _pool(site: Site, fixed: People, windows: np.ndarray, chosen: np.ndarray) ->
     return site._replace(
         tracklets=site.tracklets.take(chosen).renumbered(),
         apart=Pairs(apart, np.ones(len(apart))).among(places),
-        continuity=site.continuity.among(_places(np.arange(len(fixed)), chosen)),
         traits=traits[chosen],
         windows=np.c_[places, windows][(places >= 0) & (windows != NOT_WEIGHED)],
     )

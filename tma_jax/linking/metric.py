@@ -6,20 +6,25 @@ import numpy as np
 import scipy.linalg
 
 from tma_jax.data.pairs import group_sums
+from tma_jax.linking.groups import Embedded
 from tma_jax.linking.tracklets import Tracklets
 from tma_jax.numerics.proximal import unit_length
 
+FOLDS = 3
 # The mean of a source with few people is mostly their looks, so it is shrunk by this many.
 _PRIOR_PEOPLE = 5
 # In units of one link: the identity matrix for each dimension, a crop, and any tracklet.
-_IDENTITY, _CROP, _TRACKLET = 0.3, 0.1, 0.05
-_LARGE_GROUP, _SAMPLED = 8, 128
+_IDENTITY, _CROP, _TRACKLET = 0.3, 0.2, 0.1
+# The total variance is shrunk toward the identity matrix by this many rows for each dimension.
+_PRIOR_ROWS = 0.3
+_LARGE_GROUP = 8  # From this size on, a group counts by the root of its size.
+_SAMPLED = 128  # So many rows will do for a median or a quantile.
 # A crowd is this share of the rows, at this share of the squared distance of far pairs.
 _CROWD, _CLOSE = 0.4, 0.3
 
 
 class Scatter(NamedTuple):
-    matrix: np.ndarray
+    matrix: np.ndarray  # (width, width)
     degrees: float  # of freedom
 
     @classmethod
@@ -40,27 +45,24 @@ class Scatter(NamedTuple):
         return self.matrix * float(self.degrees * len(self.matrix) / (np.trace(self.matrix) or 1))
 
 
-class Metric(NamedTuple):
+class SiteMetric(NamedTuple):
     """Cameras and deliveries have a last row of zeros, for those that came after the fit."""
 
-    centre: np.ndarray
-    cameras: np.ndarray  # what each adds to its tracklets
-    deliveries: np.ndarray
-    whitenings: np.ndarray  # (folds, width, width)
-    crop_whitening: np.ndarray  # It has seen no link, and keeps the crops' total variance.
+    centre: np.ndarray  # (width,)
+    cameras: np.ndarray  # (cameras + 1, width): what each adds to its tracklets
+    deliveries: np.ndarray  # (deliveries + 1, width): likewise
+    whitenings: np.ndarray  # (FOLDS, width, width)
+    crop_whitening: np.ndarray  # (width, width): has seen no link; keeps the crops' total variance
 
     def centred(self, tracklets: Tracklets) -> np.ndarray:
         by_camera = self.cameras.take(tracklets.cameras, axis=0, mode="clip")
         by_delivery = self.deliveries.take(tracklets.deliveries, axis=0, mode="clip")
         return tracklets.means - self.centre - by_camera - by_delivery
 
-    def __call__(self, tracklets: Tracklets) -> np.ndarray:
-        """(folds, tracklets, width) unit vectors."""
-        return unit_length(self.centred(tracklets) @ self.whitenings)
-
-    def levelled(self, tracklets: Tracklets) -> np.ndarray:
-        """The means in the units of the crops, without what camera, delivery and light add."""
-        return (self.centred(tracklets) + self.centre) @ self.crop_whitening
+    def embed(self, tracklets: Tracklets, folds: np.ndarray) -> Embedded:
+        centred = self.centred(tracklets)
+        vectors = np.stack([centred @ whitening for whitening in self.whitenings], axis=1)
+        return Embedded(unit_length(vectors), (centred + self.centre) @ self.crop_whitening, folds)
 
 
 def _regulars(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -71,12 +73,14 @@ def _regulars(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
     some = rows[:: len(rows) // _SAMPLED + 1]
     distances = np.vecdot(rows, rows)[:, None] + np.vecdot(some, some) - 2 * rows @ some.T
     close = distances < _CLOSE * np.quantile(distances, 0.9)
+    if close.mean() <= _CROWD**2:
+        return groups
     crowd = close[:, close.sum(axis=0).argmax()]
-    return np.where(crowd, groups[crowd.argmax()], groups) if close.mean() > _CROWD**2 else groups
+    return np.where(crowd, groups[crowd.argmax()], groups)
 
 
 def _offsets(rows: np.ndarray, sources: np.ndarray, groups: np.ndarray, prior: int) -> np.ndarray:
-    """The mean of each source, in which each of its groups counts once."""
+    """(sources + 1, width): the mean of each source, in which each of its groups counts once."""
     cells = sources * len(groups) + groups
     _, cell, sizes = np.unique(cells, return_inverse=True, return_counts=True)
     people = np.bincount(sources, 1 / sizes[cell])
@@ -116,18 +120,27 @@ def _whitening(covariance: np.ndarray) -> np.ndarray:
     return scipy.linalg.lapack.strtri(scipy.linalg.cholesky(covariance, check_finite=False))[0]
 
 
+def _discriminant(rows: np.ndarray, shares: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+    """The whitening, with less weight on the directions in which people hardly differ.
+
+    As in PLDA, a direction's squared weight is v / (v + 1), where v is the variance of the whitened
+    rows along it. That matrix is I - (V + I)⁻¹, and any factor of it gives the same cosines.
+    """
+    identity = np.eye(len(whitening), dtype=np.float32)
+    whitened = (rows * shares[:, None] ** 0.5) @ whitening
+    count, prior = float(shares.sum()), _PRIOR_ROWS * len(whitening)
+    total = Scatter(whitened.T @ whitened, count).in_links()
+    root = _whitening((total + prior * identity) / (count + prior) + identity)
+    weights = scipy.linalg.cholesky(identity - root @ root.T, lower=True, check_finite=False)
+    return whitening @ weights
+
+
 def fit_metric(
-    tracklets: Tracklets,
-    crops: Scatter,
-    groups: np.ndarray,
-    folds: np.ndarray,
-    count: int,
-    pretrained: bool,
-) -> Metric:
+    tracklets: Tracklets, crops: Scatter, groups: np.ndarray, folds: np.ndarray, pretrained: bool
+) -> SiteMetric:
     """Whitens how one person varies: between crops, and between the tracklets that `groups` link.
 
-    Like TMA's whitening, it starts from the total variance. Each of the `count` whitenings leaves
-    one fold out.
+    Like TMA's whitening, it starts from the total variance. Each whitening leaves one fold out.
     """
     width = len(crops.matrix)
     by_crops = _IDENTITY * width * np.eye(width, dtype=np.float32) + _CROP * crops.in_links()
@@ -136,11 +149,14 @@ def fit_metric(
         crop_whitening *= np.sqrt(np.trace(crops.matrix) / left)
     people = _regulars(_centring(tracklets, groups, pretrained)[-1] @ crop_whitening, groups)
     centre, cameras, deliveries, rest = _centring(tracklets, people, pretrained)
+    # A few regulars must not pass for all that people differ in.
+    shares = np.minimum(1, _LARGE_GROUP / np.bincount(people)[people]).astype(np.float32)
     whitenings = []
-    for seen in (folds != fold for fold in range(count)):
-        covariance = by_crops.copy()
+    for fold in range(FOLDS):
+        seen = folds != fold
+        rows, covariance = rest[seen], by_crops.copy()
         if seen.any():
-            covariance += Scatter.within(rest[seen], groups[seen]).in_links()
-            covariance += _TRACKLET * Scatter(rest[seen].T @ rest[seen], seen.sum()).in_links()
-        whitenings.append(_whitening(covariance))
-    return Metric(centre, cameras, deliveries, np.stack(whitenings), crop_whitening)
+            covariance += Scatter.within(rows, groups[seen]).in_links()
+            covariance += _TRACKLET * Scatter(rows.T @ rows, len(rows)).in_links()
+        whitenings.append(_discriminant(rows, shares[seen], _whitening(covariance)))
+    return SiteMetric(centre, cameras, deliveries, np.stack(whitenings), crop_whitening)

@@ -4,7 +4,7 @@ This is ours, not the papers'.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,17 +13,26 @@ import scipy.sparse
 from tma_jax.identity.ids import LEAST_LINK, MIN_PROBABILITY
 from tma_jax.identity.log import pair_keys
 from tma_jax.identity.merging import connected
-from tma_jax.linking.gallery import FOLDS, Gallery, Observer, Site, fit_gallery, score
-from tma_jax.linking.model import Weights, as_member, decide
+from tma_jax.linking.gallery import Gallery, Shortlist, Site, fit_gallery, score
+from tma_jax.linking.metric import FOLDS
+from tma_jax.linking.model import Weights, as_member, posterior
 from tma_jax.linking.tracklets import Pairs
 
 # Pairs that stay apart are listed from this probability up, and the likeliest few in any case.
-_WORTH_LISTING, _ALWAYS_LISTED = 0.01, 500
+WORTH_LISTING, _ALWAYS_LISTED = 0.01, 500
 _BELOW_LINKS = 0.99 * LEAST_LINK
-_LEVELS = (0.9, 0.7, 0.5, LEAST_LINK)
+# Merges go from the surest down. While under this share of the groups in question still merge,
+# they wait for the next level, unless IDs rest on this one.
+_STRAGGLERS = 0.02
+_HOPEFUL = 0.05
+_LEVELS = (0.9, 0.7, MIN_PROBABILITY, LEAST_LINK)
 # The metric learns from links of the first probability, and transit times from the second.
-_SURE, _LOOSE = 0.6, 0.3
+_SURE, _LOOSE = 0.5, 0.3
 _HELD_OUT_PARTS = 4
+
+
+# Sees each tracklet's group, the queries and their candidates. Fitting the weights needs that.
+Observer = Callable[[np.ndarray, np.ndarray, Shortlist], None]
 
 
 class Links(NamedTuple):
@@ -74,15 +83,16 @@ def _likeliest_pairs(
     scores = score(weights, gallery, groups, queries, np.ones(groups.max() + 1, bool))
     if observe:
         observe(groups, queries, scores)
-    row, column = np.nonzero(scores.evidence.allowed)
+    row, column = np.nonzero(np.isfinite(scores.by_looks))
     pairs = np.c_[queries[row], scores.groups[row, column]]
     # Most pairs are scored from both sides, under two folds' metrics.
     _, firsts, index = np.unique(pair_keys(*pairs.T), return_index=True, return_inverse=True)
-    odds = np.bincount(index, scores.log_odds[row, column]) / np.bincount(index)
-    pairs, chances = pairs[firsts], decide(odds[:, None])[:, 0]
-    # Those stay apart, but a question may still be asked about them.
-    chances[_kept_apart(gallery.site, groups, *pairs.T)] *= _BELOW_LINKS
-    count = max(np.sum(chances >= _WORTH_LISTING), _ALWAYS_LISTED)
+    odds = np.bincount(index, scores.by_looks[row, column]) / np.bincount(index)
+    pairs, chances = pairs[firsts], posterior(odds[:, None])[:, 0]
+    # These stay apart. But one wrong tracklet may be the cause, so they are worth a question.
+    apart = scores.apart[row, column][firsts] | _kept_apart(gallery.site, groups, *pairs.T)
+    chances[apart] *= _BELOW_LINKS
+    count = max(np.sum(chances >= WORTH_LISTING), _ALWAYS_LISTED)
     return Pairs(pairs, chances).take(np.lexsort((-odds, -chances))[:count])
 
 
@@ -98,20 +108,28 @@ def agglomerate(
     Of two groups that merge, one holds a `new` tracklet.
     """
     _, leaders, groups = np.unique(start, return_index=True, return_inverse=True)
-    made, found = Pairs(), _likeliest_pairs(weights, gallery, groups, new, observe)
+    made = Pairs()
+    found = _likeliest_pairs(weights, gallery, groups, new, observe)
     for level in _LEVELS:
         while len(rows := disjoint(found.pairs[found.values >= level])):
-            (merging, chances), sizes = found.take(rows), np.bincount(groups)
+            merging, chances = found.take(rows)
+            sizes = np.bincount(groups)
             made = made.plus(Pairs(leaders[merging], chances))
             # The larger group's leader stays, as it is likelier to be typical of both.
             larger = (sizes[merging[:, 1]] > sizes[merging[:, 0]])[:, None]
             staying, leaving = np.where(larger, merging[:, ::-1], merging).T
+            # A group without any likely candidate is not asked again, but can still be found.
+            hopeful = new & np.isin(groups, found.pairs[found.values >= _HOPEFUL])
             target = np.arange(len(leaders))
             target[leaving] = staying
             kept, groups = np.unique(target[groups], return_inverse=True)
-            leaders, found = leaders[kept], _likeliest_pairs(weights, gallery, groups, new, observe)
-            if np.sum(found.values >= level) < len(leaders) / 50:
-                break  # A few stragglers can wait for the next level.
+            leaders = leaders[kept]
+            found = _likeliest_pairs(weights, gallery, groups, hopeful, observe)
+            few = np.sum(found.values >= level) < _STRAGGLERS * len(np.unique(groups[new]))
+            if few and level != MIN_PROBABILITY:
+                break
+    if len(made.pairs):
+        found = _likeliest_pairs(weights, gallery, groups, new, None)
     return Links(made, Pairs(leaders[found.pairs], found.values.clip(max=_BELOW_LINKS)))
 
 
@@ -179,7 +197,7 @@ def stated_probabilities(
     asked = wanted[(sizes == 1)[wanted] | (np.bincount(units)[units] < sizes)[wanted]]
     for held, candidates, odds in held_out_scores(weights, gallery, groups, units, asked):
         own = candidates == groups[held, None]
-        belongs = np.sum(decide(as_member(weights, odds, own)) * own, axis=1)
+        belongs = np.sum(posterior(as_member(weights, odds, own)) * own, axis=1)
         belongs[~own.any(axis=1)] = MIN_PROBABILITY  # All that is known is that it was linked.
-        chances[held] = np.where(sizes[held] == 1, 1 - decide(odds).sum(axis=1), belongs)
+        chances[held] = np.where(sizes[held] == 1, 1 - posterior(odds).sum(axis=1), belongs)
     return chances[wanted]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tma_jax.data.pairs import group_sums
-from tma_jax.linking.gallery import FOLDS, Site
-from tma_jax.linking.metric import fit_metric
+from tma_jax.linking.gallery import Site
+from tma_jax.linking.metric import FOLDS, fit_metric
 from tma_jax.numerics.compiled import blocks, inner_products
 from tma_jax.numerics.proximal import unit_length
 
@@ -52,9 +52,7 @@ def worth_comparing(
     sample = np.r_[known[-_RECENT:], newcomers]
     groups = np.unique(people[sample], return_inverse=True)[1]
     tracklets = site.tracklets.take(sample)
-    metric = fit_metric(
-        tracklets, site.crop_scatter, groups, groups % FOLDS, FOLDS, site.pretrained
-    )
+    metric = fit_metric(tracklets, site.crop_scatter, groups, groups % FOLDS, site.pretrained)
 
     def directions(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         names, person = np.unique(people[places], return_inverse=True)

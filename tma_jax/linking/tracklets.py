@@ -14,12 +14,11 @@ DATES = -1  # The clock that all dated tracklets share.
 
 
 class Tracklets(NamedTuple):
-    """One entry for each tracklet."""
+    """Each array but the first is (tracklets,)."""
 
     means: np.ndarray  # (tracklets, width): of the vectors of its crops
     crops: np.ndarray  # how many those are; 0 if its vectors are gone
     scatter: np.ndarray  # the sum of their squared distances from the mean
-    steps: np.ndarray  # half the sum of the squared distances from each crop to the next
     cameras: np.ndarray  # integers from 0
     deliveries: np.ndarray
     times: np.ndarray  # of its middle; NaN is unknown
@@ -39,10 +38,7 @@ class Tracklets(NamedTuple):
         means = sums / crops[:, None].clip(1).astype(np.float32)
         squares = np.bincount(tracklet, np.vecdot(vectors, vectors), len(crops))
         scatter = (squares - crops * np.vecdot(means, means)).clip(0) * (crops > 1)
-        order = np.argsort(tracklet, kind="stable")
-        moves, goes_on = np.diff(vectors[order], axis=0), np.diff(tracklet[order]) == 0
-        steps = np.bincount(tracklet[order][1:], goes_on * np.vecdot(moves, moves) / 2, len(crops))
-        return cls(means, crops, scatter, steps, *map(np.asarray, (cameras, deliveries, times)))
+        return cls(means, crops, scatter, *map(np.asarray, (cameras, deliveries, times)))
 
     @property
     def size(self) -> int:
@@ -70,8 +66,8 @@ class Tracklets(NamedTuple):
 class Pairs(NamedTuple):
     """Unordered pairs of tracklets, each with a value."""
 
-    pairs: np.ndarray = np.zeros((0, 2), int)
-    values: np.ndarray = np.zeros(0)
+    pairs: np.ndarray = np.zeros((0, 2), int)  # (pairs, 2)
+    values: np.ndarray = np.zeros(0)  # (pairs,)
 
     def plus(self, later: "Pairs") -> "Pairs":
         return Pairs._make(map(np.concatenate, zip(self, later, strict=True)))
@@ -90,7 +86,9 @@ class Pairs(NamedTuple):
 
     def between(self, groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """For pairs of groups, the sum of the values between their tracklets."""
+        if not len(self.pairs):
+            return np.zeros(first.shape)
         keys, index = np.unique(pair_keys(*groups[self.pairs.T]), return_inverse=True)
         place = np.searchsorted(keys, wanted := pair_keys(first, second))
         sums = np.bincount(index, self.values, len(keys) + 1)
-        return sums[place] * (np.r_[keys, -1][place] == wanted)
+        return np.where(np.r_[keys, -1][place] == wanted, sums[place], 0)

@@ -13,8 +13,14 @@ import numpy as np
 from tma_jax.data.tracks import index_pairs
 from tma_jax.linking.tracklets import Tracklets
 
-_HALF_WINDOWS = 3 ** np.arange(5)
-_FEWEST_LINKS, _LATER_TRACKLETS, _BACKGROUND_PAIRS, _MOST_PAIRS = 4, 16, 50_000, 64
+_HALF_WINDOWS = 3 ** np.arange(5)  # in steps of a table
+_FEWEST_LINKS = 4  # for a route to get a table
+_LATER_TRACKLETS = 16  # of its group, with which each tracklet gives a gap
+_BACKGROUND_PAIRS = 50_000  # at most, for each route
+_MOST_PAIRS = 36  # of tracklets, by which two groups are compared
+_EM_STEPS = 50
+# Of more links than this, a table keeps evenly spaced quantiles, so that look-ups stay quick.
+_MOST_STEPS = 512
 # The floor keeps this share for those who linger.
 _LEAST_FLOOR = 0.1
 # All tables lie on one axis, this far apart. No arcsinh of a gap comes near half of it.
@@ -25,8 +31,9 @@ class Transit(NamedTuple):
     """A step function of the gap, for each route and fold. A fold's never saw its own links."""
 
     folds: int
-    keys: np.ndarray  # where the steps begin
-    ratios: np.ndarray
+    keys: np.ndarray  # (steps,): where they begin
+    ratios: np.ndarray  # (steps,)
+    worth: float  # the mean log of the ratios of the links that were held out
 
     def at(self, routes: np.ndarray, gaps: np.ndarray, folds: np.ndarray | int) -> np.ndarray:
         """An unknown gap lands past the last table, where the ratio is 1."""
@@ -55,15 +62,18 @@ def linked_pairs(tracklets: Tracklets, groups: np.ndarray) -> tuple[np.ndarray, 
     """Each timed tracklet with the next few of its group, on one clock."""
     timed, clocks = np.flatnonzero(np.isfinite(tracklets.times)), tracklets.clocks
     timed = timed[np.lexsort((tracklets.times[timed], clocks[timed], groups[timed]))]
-    low, ends = 1 + np.arange(len(timed)), np.searchsorted(groups[timed], groups[timed], "right")
-    first, second = (timed[x] for x in index_pairs(low, np.minimum(ends, low + _LATER_TRACKLETS)))
+    following = 1 + np.arange(len(timed))
+    group_ends = np.searchsorted(groups[timed], groups[timed], "right")
+    earlier, later = index_pairs(following, np.minimum(group_ends, following + _LATER_TRACKLETS))
+    first, second = timed[earlier], timed[later]
     comparable = clocks[first] == clocks[second]
     return first[comparable], second[comparable]
 
 
 def _background_gaps(tracklets: Tracklets, cameras: np.ndarray) -> np.ndarray:
     """Of random pairs of tracklets in these two cameras, sorted."""
-    rng, timed, clocks = np.random.default_rng(0), np.isfinite(tracklets.times), tracklets.clocks
+    rng = np.random.default_rng(0)
+    timed, clocks = np.isfinite(tracklets.times), tracklets.clocks
     here, there = (np.flatnonzero(timed & (tracklets.cameras == camera)) for camera in cameras)
     there = there[np.argsort(clocks[there], kind="stable")]
     count = min(4 * len(here) * len(there), _BACKGROUND_PAIRS)
@@ -74,21 +84,24 @@ def _background_gaps(tracklets: Tracklets, cameras: np.ndarray) -> np.ndarray:
 
 
 def _window_ratios(gaps: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """(links + 1, windows): estimates of the ratio below, between and above the sorted gaps."""
+    """(gaps + 1, windows): estimates of the ratio below, between and above the sorted gaps."""
     edges: np.ndarray = np.r_[-np.inf, gaps, np.inf]
     count = len(gaps)
     below, up_to = (background.searchsorted(edges, side) for side in ("left", "right"))
     steps = np.arange(count + 1)[:, None]
     low, high = (steps - _HALF_WINDOWS).clip(0), (steps + 1 + _HALF_WINDOWS).clip(max=count + 1)
-    return (high - low) / (count + 1) / ((up_to[high] - below[low] + 1) / len(background))
+    share_of_links = (high - low) / (count + 1)
+    share_of_all = (up_to[high] - below[low] + 1) / len(background)
+    return share_of_links / share_of_all
 
 
 def _window_weights(held_out: np.ndarray) -> np.ndarray:
     """The floor's weight, then each window's: the mixture that best predicts these links, by EM."""
     ratios = np.c_[np.ones(len(held_out)), held_out]
-    weights, prior = np.full(ratios.shape[1], 1 / ratios.shape[1]), np.zeros(ratios.shape[1])
+    weights = np.full(ratios.shape[1], 1 / ratios.shape[1])
+    prior = np.zeros_like(weights)
     prior[0] = _FEWEST_LINKS + _LEAST_FLOOR * len(ratios)
-    for _ in range(50):
+    for _ in range(_EM_STEPS):
         totals = prior + weights * ((1 / (ratios @ weights)) @ ratios)
         weights = totals / totals.sum()
     return weights
@@ -107,29 +120,45 @@ def fit_transit(
         for fold in range(count):
             held = folds[first[own]] == fold
             known = np.sort(gaps[own[~held]])
+            stride = len(known) // _MOST_STEPS + 1
+            known = known[stride // 2 :: stride]
             ratios = _window_ratios(known, background)
             tables.append((_keys(route * count + fold, np.r_[-np.inf, known]), ratios))
             held_out.append(ratios[np.searchsorted(known, gaps[own[held]], "right")])
     if not tables:
         return None
-    weights = _window_weights(np.vstack(held_out))
+    weights = _window_weights(tested := np.vstack(held_out))
+    worth = float(np.log(weights[0] + tested @ weights[1:]).mean())
+    # Each table ends with a step of 1, for the unknown gaps and routes that follow it.
     keys = [np.r_[starts, starts[0] + 0.8 * _STRIDE] for starts, _ in tables]
     steps = [np.r_[weights[0] + ratios @ weights[1:], 1] for _, ratios in tables]
-    return Transit(count, np.concatenate([[-np.inf], *keys]), np.concatenate([[1], *steps]))
+    return Transit(count, np.concatenate([[-np.inf], *keys]), np.concatenate([[1], *steps]), worth)
 
 
 def transit_log_ratios(
-    transit: Transit, tracklets: Tracklets, folds: np.ndarray, groups: np.ndarray, pairs: np.ndarray
+    transit: Transit | None,
+    tracklets: Tracklets,
+    folds: np.ndarray,
+    groups: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
 ) -> np.ndarray:
     """For pairs of groups, the log of the mean ratio over their pairs of tracklets, or some."""
+    if transit is None:
+        return np.zeros(first.shape, np.float32)
+    shape = first.shape
+    first, second = first.ravel(), second.ravel()
     sizes, members = np.bincount(groups), np.argsort(groups, kind="stable")
-    starts, total = np.cumsum(sizes) - sizes, sizes[pairs].prod(axis=1)
+    starts = np.cumsum(sizes) - sizes  # of each group, in `members`
+    total = sizes[first] * sizes[second]
     taken = np.minimum(total, _MOST_PAIRS)
     pair, number = index_pairs(np.zeros_like(taken), taken)
-    a, b = np.divmod(number * total[pair] // taken[pair], sizes[pairs[pair, 1]])
-    first, second = members[starts[pairs[pair, 0]] + a], members[starts[pairs[pair, 1]] + b]
-    ratios = transit.at(*routes_and_gaps(tracklets, first, second), folds[second])
-    return np.log(np.bincount(pair, ratios, len(pairs)) / taken)
+    # Evenly spread over the grid of the two groups' tracklets.
+    row, column = np.divmod(number * total[pair] // taken[pair], sizes[second][pair])
+    a, b = members[starts[first][pair] + row], members[starts[second][pair] + column]
+    ratios = transit.at(*routes_and_gaps(tracklets, a, b), folds[b])
+    means = np.add.reduceat(ratios, np.cumsum(taken) - taken) / taken
+    return np.where(first != second, np.log(means), 0).reshape(shape).astype(np.float32)
 
 
 def transit_curves(

@@ -1,6 +1,6 @@
 """The gallery that searches and live streams ask, kept in step with the workspace's log."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +8,12 @@ import numpy as np
 from tma_jax.data.tracks import middles
 from tma_jax.linking.known import Known, Ranking, fit_known, rankings, worth_keeping
 from tma_jax.linking.metric import Scatter
-from tma_jax.linking.motion import box_evidence
-from tma_jax.linking.tracklets import Pairs, Tracklets
+from tma_jax.linking.tracklets import Tracklets
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Bookkeeping, StoredTracklet
 from tma_jax.storage.store import Store
 from tma_jax.workspace.intake.descriptions import Descriptor
+from tma_jax.workspace.linking import is_comparable
 from tma_jax.workspace.options import stored_options
 
 _QUICK_TO_FIT = 256
@@ -63,8 +63,8 @@ class KnownPeople:
         self._first_size = len(self._unfitted.numbers) if self._unfitted else 0
 
     def _entries(self, records: Records, rows: Sequence[StoredTracklet]) -> _Entries | None:
-        people = {one.id: one.person for one in rows if one.person is not None}
-        _, owned_by, vectors = records.descriptions(people, self.descriptor.key)
+        rows = [one for one in rows if one.person is not None and is_comparable(one)]
+        _, owned_by, vectors = records.descriptions([one.id for one in rows], self.descriptor.key)
         if not len(owned_by):
             return None
         numbers, owners = np.unique(owned_by, return_inverse=True)
@@ -108,27 +108,15 @@ class KnownPeople:
             return known.nearest_camera(query.vectors[0])
         return _codes(self._cameras, [query.camera])[0]
 
-    def ranking(
-        self, query: Query, paths: Mapping[int, np.ndarray] = {}, beside: Sequence[int] = ()
-    ) -> Ranking:
-        """`paths` are those of the latest tracklets in the query's camera, by their numbers. The
-        people of the tracklets `beside` it are no candidates."""
+    def ranking(self, query: Query, beside: Sequence[int] = ()) -> Ranking:
+        """The people of the tracklets `beside` the query are no candidates."""
         if not (known := self.fit()):
             return {}
         camera, delivery = self._camera(known, query), _codes(self._deliveries, [query.delivery])
         owners = np.zeros(len(query.vectors), int)
         tracklet = Tracklets.of(query.vectors, owners, [camera], delivery, [query.time])
         known = known.put(np.array([query.number]), np.array([-1]), tracklet)
-        if query.path is None:
-            return rankings(known)[0]
-        places = np.flatnonzero(np.isin(known.numbers[:-1], list(paths)))
-        seen = [*(paths[number] for number in known.numbers[places].tolist()), query.path]
-        places = np.r_[places, len(known.numbers) - 1]
-        evidence = box_evidence(seen, np.zeros(len(seen)), since=len(seen) - 1)
-        apart, continuity = (Pairs(places[pairs], values) for pairs, values in evidence)
-        others = np.flatnonzero(np.isin(known.numbers, beside))
-        pairs = np.c_[others, np.full_like(others, places[-1])]
-        return rankings(known, apart.plus(Pairs(pairs, np.ones(len(pairs)))), continuity)[0]
+        return rankings(known, known.people[np.isin(known.numbers, beside)])[0]
 
 
 def _codes(table: dict, labels: Iterable) -> list[int]:

@@ -263,7 +263,8 @@ def vectors_from_coordinates(
     if not (memory := load_coordinates(store.coordinates_file, descriptor.name)):
         return {}
     memory = memory.take(np.flatnonzero(np.isin(memory.numbers, wanted)))
-    return dict(zip(memory.numbers.tolist(), compact_vectors(memory), strict=True))
+    vectors = compact_vectors(memory, descriptor.features)
+    return dict(zip(memory.numbers.tolist(), vectors, strict=True))
 
 
 def suspect_answers(store: Store, held: Holdings) -> list[Answer]:

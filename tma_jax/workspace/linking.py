@@ -13,6 +13,7 @@ from tma_jax.linking.tracklets import Pairs, Tracklets
 from tma_jax.numerics.compiled import blocks, pad_to
 from tma_jax.progress import Progress
 from tma_jax.storage.records import Records
+from tma_jax.storage.rows import FRAGMENT, StoredTracklet
 from tma_jax.workspace.holdings import Holdings, OpenStore, store_assignment
 from tma_jax.workspace.intake.descriptions import Descriptor, describe_all
 
@@ -26,9 +27,15 @@ def is_due(records: Records) -> bool:
     return bool(unseen or records.last_unlinked() or book.evidence != book.linked_evidence)
 
 
+def is_comparable(tracklet: StoredTracklet) -> bool:
+    """A fragment's crops mostly show whoever hides it, so nobody is linked to it by them."""
+    return not tracklet.dismissed and (tracklet.kind != FRAGMENT or bool(tracklet.name))
+
+
 def _site(store: OpenStore, held: Holdings) -> Site | None:
     """The IDs that the user has dismissed get no vectors, so nobody is linked to them."""
     wanted = ~np.isin(held.ids, held.ids[held.column("dismissed", bool)])
+    wanted &= np.array(list(map(is_comparable, held.tracklets)), bool)
     times = middles(held.column("first_time"), held.column("last_time"))
     columns = held.cameras, held.column("delivery", int), times
     parts, scatter = [], None
@@ -52,7 +59,6 @@ def _site(store: OpenStore, held: Holdings) -> Site | None:
         Tracklets._make(map(np.concatenate, zip(*parts, strict=True))),
         scatter,
         apart=Pairs(),
-        continuity=Pairs(),
         traits=np.zeros((len(times), 0), bool),
         pretrained=descriptor.pretrained,
     )

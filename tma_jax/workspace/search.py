@@ -68,7 +68,8 @@ class Search:
         if not width and not photo:
             raise InputError("This workspace describes pictures, and the queries hold none.")
         rows = describe_crops([photo], name) if photo and not width else np.array([vector])
-        ranking = self._gallery.ranking(Query(compact(rows), normal_name(camera)))
+        vectors = compact(rows, self._gallery.descriptor.features)
+        ranking = self._gallery.ranking(Query(vectors, normal_name(camera)))
         new = 1 - sum(ranking.values())
         return [self._found(*one, new) for one in list(ranking.items())[:top]]
 

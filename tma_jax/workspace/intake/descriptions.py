@@ -9,13 +9,16 @@ import numpy as np
 
 from tma_jax.features import cache
 from tma_jax.features.cache import Rows
-from tma_jax.features.compact import compact, is_pretrained
-from tma_jax.features.extractors import extractors
+from tma_jax.features.compact import compact, has_projection
 from tma_jax.progress import Progress
 from tma_jax.storage.records import Records
 from tma_jax.storage.rows import Image
 from tma_jax.storage.store import Store
 from tma_jax.workspace.options import stored_options
+
+# Earlier releases took own vectors of these widths for LOMO or DINOv2. Under another key, their
+# short vectors are made again.
+_ONCE_PROJECTED = 26_960, 18_432, 45_392
 
 
 def as_bytes(vector: np.ndarray) -> bytes:
@@ -38,11 +41,18 @@ class Descriptor(NamedTuple):
 
     @property
     def key(self) -> str:
-        return "own" if self.own_width else hashlib.sha256(self.name.encode()).hexdigest()[:12]
+        if self.own_width:
+            return "own, sketched" if self.own_width in _ONCE_PROJECTED else "own"
+        return hashlib.sha256(self.name.encode()).hexdigest()[:12]
+
+    @property
+    def features(self) -> str | None:
+        """The name of what the vectors come from. The user's own have none."""
+        return None if self.own_width else self.name
 
     @property
     def pretrained(self) -> bool:
-        return is_pretrained(self.own_width or sum(x.width for x in extractors(self.name).values()))
+        return has_projection(self.features)
 
 
 def describable(store: Store, descriptor: Descriptor, images: Iterable[Image]) -> list[Image]:
@@ -84,7 +94,7 @@ def describe_all(store: Store, progress: Progress) -> None:
         waiting = records.images_with("id", records.undescribed(descriptor.key))
     vectors = {}
     if images := describable(store, descriptor, waiting):
-        rows = compact(full_features(store, descriptor, images, progress))
+        rows = compact(full_features(store, descriptor, images, progress), descriptor.features)
         vectors = {image.id: as_bytes(row) for image, row in zip(images, rows, strict=True)}
     if (lost := [x.id for x in waiting if x.id not in vectors]) and store.coordinates_file.exists():
         from tma_jax.workspace.learning import vectors_from_coordinates

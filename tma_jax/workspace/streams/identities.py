@@ -66,7 +66,7 @@ def choose(
     )
     path = np.array([track.path[0], track.path[-1]])
     query = Query(vectors, camera.name, camera.delivery, path, track.number)
-    ranking = known.ranking(query, {}, apart)
+    ranking = known.ranking(query, apart)
     chosen = _choice(person, ranking, known.min_probability, is_new=is_new)
     return chosen, ranking.get(chosen or 0, 1 - sum(ranking.values()))
 
