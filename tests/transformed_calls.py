@@ -71,6 +71,8 @@ def cases():
         rates = tma.Rates(alpha, rho=1.0)
         return tma.epoch(state, key, problem, rates, solver=solver, steps=1000)[0].sparse
 
+    stochastic, dense = (functools.partial(one_epoch, name) for name in ("stochastic", "dense"))
+
     def terms(samples, model):
         pair = samples[::2], samples[1::2]
         alike, apart = tma.similarity(model[0], *pair), tma.dissimilarity(model[1], *pair)
@@ -121,12 +123,8 @@ def cases():
             samples,
             (identities,),
         ),
-        **{
-            f"{solver} epoch": Case(
-                (tma.epoch,), functools.partial(one_epoch, solver), strengths, (key, state, problem)
-            )
-            for solver in ("stochastic", "dense")
-        },
+        "stochastic epoch": Case((tma.epoch,), stochastic, strengths, (key, state, problem)),
+        "dense epoch": Case((tma.epoch,), dense, strengths, (key, state, problem), is_slow=True),
         "terms": Case(
             (tma.similarity, tma.dissimilarity, tma.hinge_loss), terms, samples, (state.model,)
         ),
@@ -158,6 +156,7 @@ def cases():
             graphs[:, :BATCH, :BATCH],
             (jnp.asarray(cameras[:BATCH, None] < cameras[:BATCH]),),
             has_gradient=False,
+            is_slow=True,
         ),
         "ranks": Case(
             (evaluation.match_ranks,),

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from tma_jax.errors import InputError, require_choice
 from tma_jax.learners.svm.problem import Problem
 from tma_jax.numerics.box_qp import BoxQP, Solution, cold_start, solve_box_qp
-from tma_jax.numerics.compiled import precise_jit
+from tma_jax.numerics.compiled import opaque, precise_jit
 from tma_jax.numerics.proximal import project_psd
 
 SVM_METHODS = ("pcml", "ncml", "doublet_svm", "triplet_svm")
@@ -80,7 +80,7 @@ def solve(
     [1.0, 2.0]
     """
     require_choice("method", method, SVM_METHODS)
-    constraints, signs = problem
+    constraints, signs = opaque(problem)
     if (method == "triplet_svm") == (constraints.hit_gaps is None):
         raise InputError("triplet_svm takes triplets, and the other methods take doublets.")
     cost = jnp.asarray(C, signs.dtype)
