@@ -479,6 +479,11 @@ def test_linking(binary, ward):
     assert rows["second day"]["repaired"] <= rows["second day"]["wrong_pairs"]
 
 
+def test_site_tuning__by_min_link(binary, market):
+    rows = binary(market, "--min_links=0.8")["site_tuning.json"]
+    assert rows["Links of 0.8 and up"]["f1"] == rows["LOMO"]["f1"] > 0.3  # Too few to tune.
+
+
 def test_site_tuning(binary, market):
     rows = binary(market, ANSWERS=4)["site_tuning.json"]
     assert rows["Tuned, with answers"]["f1"] >= rows["LOMO and DINOv2"]["f1"] > 0.3
@@ -511,7 +516,8 @@ def test_mot_scores_on_a_case_that_can_be_counted():
 
 def test_tracked(binary, sequences, monkeypatch):
     monkeypatch.setitem(_EXTRACTORS, "lomo", LOMO)
-    row = binary(sequences, "--parts=commands,restart")["tracked.json"]["files"]["gate.untidy"]
+    row = binary(sequences, "--files=tracked", "--offsets=0", "--parts=commands,restart")
+    row = row["tracked.json"]["files"]["gate.untidy"]
     assert (row["tracker"]["people"], row["commands"]["people"], row["truth"]["people"]) == (
         28,
         12,
@@ -523,9 +529,9 @@ def test_tracked(binary, sequences, monkeypatch):
 
 def test_tracked__perfect(binary, sequences, monkeypatch):
     monkeypatch.setitem(_EXTRACTORS, "lomo", LOMO)
-    row = binary(sequences, "--perfect", "--parts=commands")["tracked.json"]["files"]
-    assert row["gate.perfect"]["tracker"]["idf1"] == 100
-    assert row["gate.perfect"]["commands"]["idf1"] > 95
+    means = binary(sequences, "--files=perfect", "--parts=commands")["tracked.json"]["means"]
+    assert means["perfect"]["tracker"]["idf1"] == 100
+    assert means["perfect"]["commands"]["largest_loss"] < 2
 
 
 def test_true_count(binary, sequences, monkeypatch):
@@ -566,8 +572,9 @@ def test_link_weights(binary, market, tmp_path):
 
 
 def test_live_speed(binary):
-    rows = binary(KNOWN_PEOPLE=4, CROWD_SECONDS=1, LONG_SECONDS=6)["live_speed.json"]
+    rows = binary(KNOWN_PEOPLE=30, CROWD_SECONDS=1, LONG_SECONDS=6)["live_speed.json"]
     assert 0 < rows["crowd"]["p99_ms"] <= rows["crowd"]["longest_ms"]
+    assert rows["crowd"]["unshared_ids"] >= 0.9 * rows["crowd"]["tracks"] >= 18
     assert rows["hour"]["megabytes_at_the_end"] > 50
 
 

@@ -237,7 +237,7 @@ def tune_network(store: OpenStore, settings: TuningSettings | None) -> Tuned:
         tuned = tune(
             state,
             paths,
-            settings or TuningSettings(),
+            (settings or TuningSettings()).for_ids(),
             checkpoint=store.tuning_file,
             progress=store.progress,
         )
