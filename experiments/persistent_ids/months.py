@@ -43,7 +43,7 @@ def one_day(shape: tuple[int, ...], day: int, files: list[Path]) -> Site:
         crops = looks + rng.normal(0, _NOISE, _WIDTH) + rng.normal(0, _NOISE, (_CROPS, _WIDTH))
         times = _START + day * _DAY + number * _TRACK_SECONDS + np.arange(_CROPS)
         own = files[number * _CROPS : (number + 1) * _CROPS]
-        site.append(Track(f"cam{number % 2}", f"{day}.{number}", str(person), own, times, crops))
+        site.append(Track(f"cam{number % 2}", f"d{day}t{number}", str(person), own, times, crops))
     return site
 
 
