@@ -3,7 +3,7 @@
 These names, and those that the sub-packages list in `__all__`, are the public interface.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 import os
 import pkgutil

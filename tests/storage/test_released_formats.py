@@ -318,7 +318,7 @@ def test_live_track_and_progress_version_1(tmp_path):
     assert not (folder / "progress.npz").exists()
 
 
-VERSION_4 = RELEASED / "version_4"
+VERSION_4, VERSION_5 = RELEASED / "version_4", RELEASED / "version_5"
 
 
 def test_workspace_version_4(tmp_path):
@@ -330,10 +330,29 @@ def test_workspace_version_4(tmp_path):
     assert all(map(workspace.holdings().store.is_intact, workspace.holdings().images))
 
 
-def test_adapter_version_4():
-    found = tma_jax.load_adapter(VERSION_4 / "adapter.npz").identify()
-    for name, expected in np.load(VERSION_4 / "expected.npz").items():
+@pytest.mark.parametrize("folder", [VERSION_4, VERSION_5], ids=["4", "5"])
+def test_adapter_versions_4_and_5(folder):
+    found = tma_jax.load_adapter(folder / "adapter.npz").identify()
+    for name, expected in np.load(folder / "expected.npz").items():
         np.testing.assert_array_equal(getattr(found, name), expected)
+
+
+def test_workspace_version_5(tmp_path):
+    site = shutil.copytree(VERSION_5, tmp_path / "site")
+    workspace = open_workspace(site / "workspace")
+    tracks = workspace.identify(site / "again.csv")
+    for table in ("csv", "people.csv", "visits.csv", "gate.txt"):
+        assert (site / f"again.{table}").read_text() == (site / f"ids.{table}").read_text()
+    assert [track.status for track in tracks] == ["confirmed", "dismissed", "new"]
+    assert tracks[0].name == "Ann" and not workspace.changes
+
+
+def test_footage_version_1_and_tracklets_version_2(tmp_path):
+    site = shutil.copytree(VERSION_5, tmp_path / "site")
+    workspace = open_workspace(site / "workspace")
+    workspace.add(site / "crops")  # of the same footage, with the erased track 2
+    tracks = workspace.identify()
+    assert [(track.track, track.name) for track in tracks] == [("1", "Ann"), ("3", ""), ("4", "")]
 
 
 def test_tracklets_version_1(tmp_path):
