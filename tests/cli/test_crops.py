@@ -174,7 +174,7 @@ def test_a_table_with_two_cameras(crop):
         ((5, 9, "nan", 20, 40, 120), "line 34: expected frame, track and box"),
         ((5, 9, 10, 20, "inf", 120), "found 'inf'"),
         ((5, 9, 10, 2), "found too few"),
-        ((5, 9, 50, 140, -40, -120), "empty or outside the 320x160 frame"),
+        ((5, 9, 50, 140, -40, -120), "without area or outside the 320x160 frame"),
     ],
 )
 def test_a_bad_box_costs_only_itself(crop, row, note):
@@ -270,7 +270,7 @@ def write_labels(folder, boxes=BOXES, confidence=""):
 @pytest.mark.parametrize("confidence", ["", 0.8])
 def test_ultralytics_labels(crop, tmp_path, confidence):
     labels = write_labels(tmp_path / "labels", confidence=confidence)
-    assert "1 boxes that are in no track" in crop(labels)
+    assert "1 box without a track" in crop(labels)
     assert_crops(crop.day)
     (labels / "gate2_4.txt").write_text("0" + " 0.5" * 12)
     assert "gate2_4.txt, line 1: expected class" in crop(labels, fails=True)
@@ -279,7 +279,7 @@ def test_ultralytics_labels(crop, tmp_path, confidence):
 @pytest.mark.parametrize("marker", ["", "None", "nan", -2, 0, 2**32 - 1, 2**64 - 1, "1.84467E+19"])
 def test_markers_for_no_track(crop, marker):
     untracked = [(2, marker, 5, 5, 20, 40), (2, marker, 55, 5, 20, 40)]
-    assert "2 boxes that are in no track" in crop(text(untracked + BOXES))
+    assert "2 boxes without a track" in crop(text(untracked + BOXES))
     assert_crops(crop.day)
 
 
@@ -362,7 +362,7 @@ def test_a_tag_that_is_not_utf8(crop, tmp_path):
 @pytest.mark.parametrize(("name", "codec"), [("gate.avi", "mjpeg"), ("gate.nut", "mpeg4")])
 def test_a_damaged_packet_shifts_no_other_frame(crop, tmp_path, name, codec):
     said = crop(text(BOXES), video=write_video(tmp_path / name, codec, damaged=5))
-    assert "Skipped 1 frames that cannot be decoded; the first is 5" in said
+    assert "Skipped 1 frame that cannot be decoded; the first is 5" in said
     assert_crops(crop.day, [box for box in BOXES if box[0] != 5])
 
 

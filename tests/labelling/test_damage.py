@@ -79,7 +79,7 @@ def test_a_replaced_picture_is_never_taken_for_the_old(site, tmp_path):
     (site.images / first).write_bytes((site.images / other).read_bytes() + b" ")
     notes = []
     open_workspace(tmp_path / "work", note=notes.append).export(tmp_path)
-    assert notes == [f"Left out 1 missing or changed images, such as {first}"]
+    assert notes == [f"Left out 1 missing or changed image, such as {first}"]
     assert len(read_samples(tmp_path / "identities.csv")) == 11
     assert "another picture" in site.answer(
         lines=["first,second,answer", f"{first},{other},no"], fails=True

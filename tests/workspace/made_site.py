@@ -11,7 +11,7 @@ from tma_jax import open_workspace
 from tma_jax.data.crop_folders import Clock
 from tma_jax.video.clocks import write_clock
 from tma_jax.video.extents import Extent, write_extents
-from tma_jax.video.footage_file import Footage, write_footage
+from tma_jax.video.footage_file import Origin, write_footage
 from tma_jax.workspace.linking import is_due
 
 TODAY = datetime.datetime.now(datetime.UTC).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -71,7 +71,7 @@ class Site:
         (folder / "boxes.txt").write_text("\n".join(boxes))
         write_extents(folder, extents)
         write_clock(folder, Clock(None, [1, 12], [0, 2.2]))
-        write_footage(folder, Footage([f"12:{footage}"], "video.mp4", "boxes.txt", None))
+        write_footage(folder, Origin([f"12:{footage}"], "video.mp4", "boxes.txt", None))
         return self.write(rows, f"film{run}")
 
     def write(self, rows, name="day"):

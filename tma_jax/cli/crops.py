@@ -11,6 +11,7 @@ from tma_jax.features.extractors import FEATURES_HELP, resolved
 from tma_jax.progress import progress_bar
 from tma_jax.video.box_settings import BoxSettings
 from tma_jax.video.crops import write_crops
+from tma_jax.wording import counted
 from tma_jax.workspace.intake.sources import camera_folder, start_date
 
 
@@ -30,6 +31,7 @@ def run(values: flags.FlagValues) -> None:
     done = write_crops(*files, values.frames_per_track, progress_bar, *clock, settings, features)
     for note in done.notes:
         options.note(note)
-    print(f"Data: {done.boxes} boxes, {done.tracks} tracks, camera {camera}")
-    print(f"Wrote {done.images} crops of {len(done.extents)} tracklets to {folder}")
+    print(f"Data: {counted(done.boxes, 'box')}, {counted(done.tracks, 'track')}, camera {camera}")
+    crops, tracklets = counted(done.images, "crop"), counted(len(done.extents), "tracklet")
+    print(f"Wrote {crops} of {tracklets} to {folder}")
     print(f"Check that the boxes fit the people in {folder / PREVIEW_FILE}")

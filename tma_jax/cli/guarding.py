@@ -13,6 +13,7 @@ _INPUTS = re.compile(r"data|query|gallery|video|boxes|answers|model|features|(\w
 
 def require_free_outputs(values: flags.FlagValues, *files: Path) -> None:
     """`files` are those that the command writes beside the ones that its flags name."""
-    paths = {name: values[name].value for name in values if isinstance(values[name].value, str)}
+    given = values.flag_values_dict()
+    paths = {name: value for name, value in given.items() if isinstance(value, str)}
     outputs = [Path(paths[name]) for name in _OUTPUTS if name in paths]
     require_free([*outputs, *files], (paths[name] for name in paths if _INPUTS.fullmatch(name)))

@@ -18,12 +18,13 @@ from tma_jax.video.clocks import fit_clock, write_clock
 from tma_jax.video.cropper import Cropper
 from tma_jax.video.detections import is_visible
 from tma_jax.video.extents import Extent, write_extents
-from tma_jax.video.footage_file import Footage, write_footage
+from tma_jax.video.footage_file import Origin, write_footage
 from tma_jax.video.frames import DEFAULT_FPS, Frame, frame_rate, frame_size, read_frames
 from tma_jax.video.marks import footage_marks
 from tma_jax.video.preview import busiest_frame
 from tma_jax.video.subjects import of_wanted_classes
 from tma_jax.video.yolo_labels import read_labels
+from tma_jax.wording import counted
 
 
 class Cropped(NamedTuple):
@@ -43,8 +44,8 @@ def _visible(boxes: Boxes, size: tuple[int, int], source: Path) -> tuple[np.ndar
     if not len(outside):
         return visible, []
     found = (
-        f"{len(outside)} boxes that are empty or outside the {size[0]}x{size[1]} frame; the first "
-        f"is in {where(source, outside[0])}."
+        f"{counted(len(outside), 'box')} without area or outside the {size[0]}x{size[1]} frame; "
+        f"the first is in {where(source, outside[0])}."
     )
     if len(outside) > MOST_BAD * tracked.sum():
         raise InputError(f"There are {found} Check --box_format and --box_resolution.")
@@ -109,9 +110,9 @@ def write_crops(
         raise InputError(
             f"{folder} holds tracks already. Give each video its own --out, or delete it."
         )
-    size, untracked = frame_size(video), np.sum(boxes.tracks < 0)
+    size, untracked = frame_size(video), int(np.sum(boxes.tracks < 0))
     notes = [*boxes.notes, *_rate_notes(video, start, fps)]
-    notes += [f"Left out {untracked} boxes that are in no track."] if untracked else []
+    notes += [f"Left out {counted(untracked, 'box')} without a track."] if untracked else []
     boxes, class_notes = of_wanted_classes(boxes, settings.classes, boxes_file)
     boxes, pixel_notes = in_video_pixels(boxes, size, settings, boxes_file)
     timeline, frame_notes = in_video_frames(boxes, video, settings, boxes_file)
@@ -131,14 +132,15 @@ def write_crops(
             )
         if damaged := cropper.damaged:
             notes.append(
-                f"Skipped {len(damaged)} frames that cannot be decoded; the first is {damaged[0]}. "
-                "Check the crops after it, since the tracker may have counted frames differently."
+                f"Skipped {counted(len(damaged), 'frame')} that cannot be decoded; the first is "
+                f"{damaged[0]}. Check the crops after it, since the tracker may have counted "
+                "frames differently."
             )
         write_boxes(staging / BOXES_FILE, boxes)
         write_extents(staging, extents)
         write_clock(staging, fit_clock(start, seconds))
         sources = str(video.resolve()), str(boxes_file.resolve())
-        write_footage(staging, Footage(marks or footage_marks(video), *sources, fps))
+        write_footage(staging, Origin(marks or footage_marks(video), *sources, fps))
         staging.replace(folder)
     tracks = len({extent.track for extent in extents})
     return Cropped(len(boxes.frames), tracks, extents, cropper.images, notes, cropper.vectors)

@@ -60,7 +60,7 @@ def of_wanted_classes(boxes: Boxes, wanted: str | None, source: Path) -> tuple[B
         found = ", ".join(sorted(set(classes[tracked]))[:20])
         raise InputError(f"No tracked box has the class {wanted}. The file has: {found or 'none'}.")
     notes = []
-    if count := np.sum(tracked & unwanted):
+    if count := int(np.sum(tracked & unwanted)):
         notes.append(f"Left out {counted(count, 'box')} {cause}.")
     # MOT15 has a position on the ground in this column.
     if not wanted and len(counts) > 1 and not any("." in name for name in counts):

@@ -13,6 +13,7 @@ from tma_jax.errors import InputError
 from tma_jax.files import relative_path
 from tma_jax.storage.rows import Answer, Image
 from tma_jax.storage.store import Store
+from tma_jax.wording import counted
 from tma_jax.workspace.holdings import Holdings, OpenStore, grouped, person_id
 
 VOTES = {"same": 1, "different": -1, "unsure": 0}
@@ -67,9 +68,8 @@ def write_identities(store: OpenStore, held: Holdings, path: Path) -> None:
                 left_out.append(image)
     write_table(path, ["path", "identity", "camera", "name"], rows)
     if left_out:
-        store.note(
-            f"Left out {len(left_out)} missing or changed images, such as {left_out[0].name}"
-        )
+        count = counted(len(left_out), "missing or changed image")
+        store.note(f"Left out {count}, such as {left_out[0].name}")
 
 
 class Imported(NamedTuple):
