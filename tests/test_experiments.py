@@ -571,7 +571,8 @@ def test_link_weights(binary, market, tmp_path):
     assert link_weights.link_pool(fitted, pool.site(False), np.random.default_rng(0))[0] > 0.8
 
 
-def test_live_speed(binary):
+def test_live_speed(binary, monkeypatch):
+    monkeypatch.setitem(_EXTRACTORS, "lomo", LOMO)
     rows = binary(KNOWN_PEOPLE=30, CROWD_SECONDS=1, LONG_SECONDS=6)["live_speed.json"]
     assert 0 < rows["crowd"]["p99_ms"] <= rows["crowd"]["longest_ms"]
     assert rows["crowd"]["unshared_ids"] >= 0.9 * rows["crowd"]["tracks"] >= 18

@@ -398,3 +398,20 @@ def test_tensors_that_require_gradients_and_numbers_that_fill_64_bits(site):
         for second in range(12):
             features = Tensor(site.look(1)[None])
             assert gate.update(frame, Tensor(BOX), [number], second, features=features) == [1]
+
+
+def test_twins_who_were_taken_for_one_person_get_two_ids_when_they_part(site, gate):
+    gate.show({n: n for n in range(2, 8)})
+    frame, looks, shown = np.zeros((16, 200, 3), np.uint8), [site.look(1)] * 2, []
+    for step in range(1, 30):
+        left = 100 + 4 * max(step - 10, 0)
+        boxes = [[100, 0, 108, 16], [left, 0, left + 8, 16]]
+        shown.append(gate.stream.update(frame, boxes, [1, 9], gate.time + step / 5, features=looks))
+    assert shown[9][1] == -1 and shown[-1][0] == shown[9][0] and shown[-1][1] > shown[9][0]
+
+
+def test_twins_in_a_first_frame_on_the_full_minute_are_two_people(site):
+    frame, boxes = np.zeros((16, 200, 3), np.uint8), [[x, 0, x + 8, 16] for x in range(0, 80, 20)]
+    looks = [site.look(1)] * 2 + [site.look(2), site.look(3)]
+    with site.open() as workspace, workspace.live("gate") as gate:
+        assert gate.update(frame, boxes, range(4), 1.8e9, features=looks).tolist() == [1, 2, 3, 4]

@@ -103,7 +103,9 @@ def decide(beliefs: Beliefs, past: Past, seen: Seen) -> Answer:
     entry_nodes = np.r_[old + np.cumsum(cut | steps.begins) - 1, np.arange(old)]
     sums, weights = group_sums(whitened, entry_nodes), np.bincount(entry_nodes, entries.weights)
 
-    priors, together = _priors(past, pieces, beliefs.crowd), at_once(Paths.of(pieces.boxes, firsts))
+    priors = _priors(past, pieces, beliefs.crowd)
+    # A date on the full minute would be taken for one that has lost its seconds.
+    together = at_once(Paths.of(pieces.boxes - [seen.times[0], 0, 0, 0, 0], firsts))
     maybe, odds = _duplicates(beliefs, together, sums[old:], weights[old:])
     _raise(priors, nodes[together.pairs[maybe]], odds[maybe])
     apart = np.zeros(priors.shape, bool)

@@ -48,7 +48,9 @@ def choose(
 ) -> tuple[int | None, float]:
     """An ID, or None for someone new, and its probability."""
     local = track.local
-    others = [x for x in recent if x.number and x.local is not local and x.person != track.person]
+    others = [one for one in recent if one.number and one.local is not local]
+    if local.person == track.person:  # The user may have made them one person with another.
+        others = [one for one in others if one.person != track.person]
     in_view = [one for one in others if not one.has_ended]
     person = local.person if local.person not in {UNDECIDED, *(x.person for x in in_view)} else None
     if person and local.looks < local.next_question:
