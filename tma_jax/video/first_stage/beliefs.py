@@ -14,7 +14,7 @@ KINDS = 4
 CLEAN, CROWDED, BRIEFLY_LOST, LONG_LOST = range(KINDS)
 # Before a recording is seen: the log-odds of an ID switch at each, and that two boxes which overlap
 # are on one person. These rates count as much as so many switches, and so many pairs of boxes.
-_SWITCH, _DUPLICATE = np.array([-4.0, -1.4, 1.0, 1.3]), -2.0
+_SWITCH, _DUPLICATE = np.array([-4.0, -1.4, 1.0, 1.3]), -2.4
 _PRIOR_SWITCHES, _PRIOR_PAIRS = 2.0, 4.0
 # In the mean of a camera, someone with looks of this weight counts half, and nobody over once.
 # The mean of few people would be their own looks, so it is shrunk.

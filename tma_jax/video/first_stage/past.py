@@ -10,7 +10,7 @@ from tma_jax.video.first_stage.seen import Seen, clarity
 from tma_jax.video.motion import Paths
 
 _MOST_ENDS = 256
-_HIDDEN = 1.25  # A look's weight falls at this rate with the share of it that is hidden.
+_HIDDEN = 1.5  # A look's weight falls at this rate with the share of it that is hidden.
 
 
 class People(NamedTuple):
