@@ -32,7 +32,8 @@ from tma_jax.workspace.outputs.portraits import Portraits
 
 VIDEOS = flags.DEFINE_list(
     "videos",
-    "PETS09-S2L1.bytetrack,PETS09-S2L1.noisy,TUD-Stadtmitte.bytetrack,terrace",
+    "PETS09-S2L1.bytetrack,PETS09-S2L1.noisy,terrace,"
+    "TUD-Stadtmitte.bytetrack,TUD-Campus.bytetrack,KITTI-17.bytetrack",
     "Trackers' files, or terrace.",
 )
 QUESTIONS = 40

@@ -16,6 +16,7 @@ from experiments.labelling.browser import act
 from tma_jax import open_workspace
 from tma_jax.data.tables import write_table
 from tma_jax.labelling import NotebookLabeller
+from tma_jax.storage.store import Store
 
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 
@@ -363,7 +364,8 @@ def test_zoomed_in_both_sides_and_the_buttons_are_in_view(site, chromium, size):
 
 
 @pytest.mark.parametrize("view", ["questions", "auditing"])
-def test_questions_wait_for_missing_pictures(site, chromium, view):
+def test_questions_wait_for_missing_pictures(site, chromium, view, monkeypatch):
+    monkeypatch.setattr(Store, "homes", lambda store: [store.folder])  # Not the template's too.
     site.workspace.start_audit()
     away = (site.folder / "../tracks").resolve().rename(site.folder.parent / "away")
     page = chromium.new_page()

@@ -7,6 +7,7 @@ import pytest
 
 from tests.workspace.made_site import all_bytes, first_image, table, who_is_who
 from tma_jax.errors import InputError, StaleError
+from tma_jax.linking.tracklets import Pairs
 from tma_jax.storage.rows import Answer
 from tma_jax.workspace.outputs.portraits import Portraits, covered_shares
 
@@ -179,12 +180,15 @@ def test_nobody_is_shown_or_asked_about_by_pictures_of_someone_in_front(site):
             path = np.array([[start, *box], [end, *box]], float)
             records.put_tracklet(row, path)
             records.put_images([x._replace(box=f"0 {top} 40 100") for x in held.frames(place)])
+        links = Pairs(held.numbers[[[0, 1], [0, 3]]], np.array([0.6, 0.4]))
+        records.replace_links(records.links(), links)
     portraits = Portraits(held := workspace.holdings())
     assert portraits.of_people([held.ids[0]]) == [1]
     assert {image.name for image in portraits.frames(1, 4)} == {"crops/2_2.png", "crops/2_3.png"}
     assert held.ids[0] == held.ids[1]
-    asked = {image.track for pair in workspace.questions.propose(20) for image in pair}
-    assert "1" not in asked
+    for one_probe in (True, False):
+        (pair,) = workspace.questions.propose(5, one_probe=one_probe)
+        assert {image.track for image in pair} == {"2", "4"}
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,6 +1,7 @@
 """The routes of the People view, which shows the stored IDs. No edit here leads to linking."""
 
 import functools
+import itertools
 import time
 from typing import Any
 
@@ -86,6 +87,13 @@ class _Listing:
             "timelines": list(map(_timeline, captions.timelines(places, person.weakest))),
         }
 
+    def _duplicates(self) -> list[list[dict[str, Any]]]:
+        """The likeliest pairs that can be judged by their pictures."""
+        people = self._review.people
+        pairs = (self._cards([people[a], people[b]]) for a, b, _ in self._review.duplicates)
+        clear = (pair for pair in pairs if not any(card["portrait"]["unclear"] for card in pair))
+        return list(itertools.islice(clear, _DUPLICATES_SHOWN))
+
     def reply(self, search: str, only: str) -> dict[str, Any]:
         everyone = self._review.people
         people = sorted(
@@ -102,9 +110,7 @@ class _Listing:
             cards = zip(self._cards(rows), map(self._details, rows), strict=True)
             return found | paging | {"people": [card | details for card, details in cards]}
         rows, paging = api.one_page(people, _CARDS_PER_PAGE)
-        shown = 0 if only == "uncounted" or paging["page"] else _DUPLICATES_SHOWN
-        pairs = [[everyone[n] for n in pair] for *pair, _ in self._review.duplicates[:shown]]
-        duplicates = list(map(self._cards, pairs))
+        duplicates = [] if only == "uncounted" or paging["page"] else self._duplicates()
         return found | paging | {"people": self._cards(rows), "duplicates": duplicates}
 
 

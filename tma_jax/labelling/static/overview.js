@@ -64,6 +64,7 @@ function personFigure(person, frames, ...lines) {
 function card(person) {
   const lines = [element("span", {}, chooser(person), count(person.size, "track"))];
   if (person.in_view) lines.push(element("span", { className: "in-view" }, "In view"));
+  else if (person.counted && person.portrait.unclear) lines.push(element("span", {}, "Mostly hidden"));
   else if (person.remark) lines.push(element("span", { title: person.remark }, person.remark.replace(/May be person_\d+/, "Duplicate?")));
   const figure = personFigure(person, 1, ...lines);
   figure.classList.toggle("doubtful", person.doubtful);
