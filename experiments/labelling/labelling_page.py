@@ -115,7 +115,8 @@ def _large_workspace(folder: Path) -> Workspace:
 def replies(folder: Path) -> dict[str, Any]:
     """Each is the first reply after a write by another program."""
     workspace, other = _large_workspace(folder), open_workspace(folder)
-    page, found = create_app(workspace, Updater(workspace)).test_client(), {}
+    page = create_app(workspace, Updater(workspace)).test_client()
+    found: dict[str, float] = {}
     page.get("/api/question")
     gc.freeze()  # As `tma label` does.
     for route in ("status", "question", "people"):

@@ -49,7 +49,7 @@ def videos() -> Iterator[tuple[str, Path, Path, np.ndarray]]:
             truth = read_rows(folder / "truth.txt")
             yield name, folder / "video.mp4", folder / "bytetrack.txt", truth
         else:
-            folder = Path(SEQUENCES.value, name.split(".")[0])
+            folder = Path(SEQUENCES.value or "", name.split(".")[0])
             truth = read_truth(folder, ignored_too=True)
             yield name, folder, data_folder("tracked") / f"{name}.txt", truth
 
