@@ -24,6 +24,7 @@ from tma_jax.progress import progress_bar
 from tma_jax.storage import rows
 from tma_jax.storage.store import Store
 from tma_jax.workspace.intake.descriptions import as_bytes
+from tma_jax.workspace.options import change_options
 
 DAYS = flags.DEFINE_multi_integer("days", [10, 60], "The days to measure.")
 SITES = flags.DEFINE_list("sites", ["quiet", "busy"], "Which sites to run.")
@@ -102,6 +103,8 @@ def store_as_linked(folder: Path, site: Site, ids: dict[str, int]) -> None:
         records.put_descriptions(vectors, "own")
         records.assign(assigned, anchors)
         records.note(linked_up_to=records.last_image())
+        change_options(store, records, self_link=True)
+        records.note(linked_evidence=records.book.evidence)
 
 
 def busy_site(folder: Path) -> dict[str, dict[str, float]]:
