@@ -133,9 +133,6 @@ def gaussian_people(rng: Random, count: int) -> Pool:
     """Users' own embeddings are narrower and cleaner than descriptors of pictures."""
     width = rng.choice([16, 32, 64, 64, 128, 256])
     visits = 1 + rng.poisson(_between(rng, 0.7, 6) + _between(rng, 1, 30) / count, count)
-    if rng.random() < 0.25:  # Some are regulars.
-        regulars = min(rng.choice([1, 3, 8, 20]), count)
-        visits[:regulars] += _visit_count(rng) // regulars
     who, looks = np.arange(count).repeat(visits), rng.normal(size=(count, width))
     own = 1.0  # How far apart the most similar people are.
     if rng.random() < 0.4:  # Some people look alike.
@@ -307,7 +304,7 @@ def random_pool(source: Source, rng: Random) -> Pool:
         whole = source.parts[rng.integers(len(source.parts))]
     else:
         whole = gaussian_people(rng, min(count, 200))
-    cameras = rng.permutation(np.unique(whole.cameras))[: rng.choice([1, 1, 2, 3, 3, 6, 6, 6])]
+    cameras = rng.permutation(np.unique(whole.cameras))[: rng.choice([1, 2, 3, 3, 6, 6])]
     seen = np.isin(whole.cameras, cameras) | large
     people = rng.permutation(np.unique(whole.people[seen]))[:count]
     pool = whole.take(seen & np.isin(whole.people, people))

@@ -58,6 +58,9 @@ class Literal:
     def side(self, group, other, cosine, transit):
         (middle, spread), near = self.impostors(group), self.standings(group)
         last, rivals = min(near.values()), {n: near[n] for n in list(near)[:10] if n != other}
+        rivals = {
+            n: last if min(cosine, self.cosines[group, n]) > 0.9 else rivals[n] for n in rivals
+        }
         alongside = [x for n, x in rivals.items() if self.camera(n) == self.camera(other)]
         looks = (cosine - middle) / spread
         margins = looks + transit / 2 - np.array([max([last, *alongside]), max(rivals.values())])

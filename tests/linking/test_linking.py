@@ -188,7 +188,9 @@ def test_stated_probabilities_are_true_rates_and_joint_decisions_find_more(open_
         right, match = found.candidate == np.arange(300) - 60, found.status == "match"
         assert found.probability.mean() == pytest.approx(right.mean(), abs=0.08)
         assert right[match].mean() == pytest.approx(found.probability[match].mean(), abs=0.08)
-        assert found.absent[:60].mean() > 1.5 * found.absent[60:].mean()
+        # A third of those present do not rank their match first, and look absent when they are
+        # decided one by one. So only the joint decision can part the two kinds by a factor of 2.
+        assert found.absent[:60].mean() > (2 if joint else 1.75) * found.absent[60:].mean()
         matched.append(np.sum(match & right))
     assert len(set(found.candidate[match])) == match.sum()
     assert 50 < matched[0] < matched[1] - 20

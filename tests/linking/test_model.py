@@ -38,8 +38,11 @@ def test_more_of_any_evidence_never_lowers_the_odds(cues, step):
     assert (log_odds(shipped_weights(), raised) >= log_odds(shipped_weights(), cues) - 1e-9).all()
 
 
-def odds_of_two_halves(rng, sizes, others, noise):
-    """Of two groups of one person, at each pair of sizes, on one site of visitors and regulars."""
+def odds_of_two_halves(rng, sizes, others, noise, pieces=1):
+    """Of two groups of one person, at each pair of sizes, on a site of others with three tracklets.
+
+    The first half is dealt into so many `pieces`, of which one is asked about.
+    """
     most = max(map(max, sizes))
     people = np.r_[np.zeros(2 * most, int), 1 + np.arange(3 * others) // 3]
     looks = rng.normal(size=(others + 1, 64))[people] + noise * rng.normal(size=(len(people), 64))
@@ -52,10 +55,11 @@ def odds_of_two_halves(rng, sizes, others, noise):
     for first, second in sizes:
         kept = np.r_[:first, most : most + second, 2 * most : len(people)]
         some = site._replace(tracklets=tracklets.take(kept), traits=traits[kept])
-        groups, known = np.where(kept < most, 0, people[kept] + 1), np.ones(others + 2, bool)
+        groups = np.where(kept < most, kept % pieces, people[kept] + pieces)
+        known = np.ones(others + pieces + 1, bool)
         asked = gallery.of_others(some, people[kept] % 3)
         scores = score(shipped_weights(), asked, groups, np.array([0]), known)
-        found.append(scores.log_odds[scores.groups == 1].item())
+        found.append(scores.log_odds[scores.groups == pieces].item())
     return np.array(found)
 
 
@@ -69,6 +73,11 @@ def test_more_tracklets_of_one_person_raise_the_odds_at_any_size(rng, others, no
         assert (growing > np.maximum.accumulate(growing) - 0.25).all()
         assert growing[-1] > growing[0]
     assert odds[:, 3:7].min() > 2
+
+
+@pytest.mark.parametrize("pieces", [2, 5])
+def test_a_regulars_other_groups_do_not_count_against_a_match(rng, pieces):
+    assert odds_of_two_halves(rng, [(60, 30), (300, 300)], 100, 0.5, pieces).min() > 1.5
 
 
 @seeded

@@ -9,7 +9,6 @@ from tma_jax.data import draw_scene, read_samples
 from tma_jax.evaluation import evaluate_identities
 from tma_jax.features import describe_images, sample_features
 from tma_jax.features.compact import compact
-from tma_jax.identity.decision import ABSENT
 from tma_jax.linking.known import fit_known, rankings
 from tma_jax.linking.metric import Scatter, fit_metric
 from tma_jax.linking.tracklets import Tracklets
@@ -89,7 +88,7 @@ def test_a_search_finds_those_who_are_known_and_calls_most_strangers_absent():
 
     strangers = [search(photo) for photo in compact(drawn(72, shots=1, first_identity=12), "lomo")]
     assert max(sum(ranking.values()) for ranking in strangers) <= 1 + 1e-6
-    assert np.mean([sum(ranking.values()) <= 1 - ABSENT for ranking in strangers]) > 0.5
+    assert np.mean([max(ranking.values()) < 0.05 for ranking in strangers]) > 0.5
     assert np.mean([search(photo)[n] > 0.7 for n, photo in enumerate(crops[:, 8])]) > 0.8
 
 

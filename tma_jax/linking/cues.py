@@ -29,6 +29,7 @@ CUES = EVIDENCE + CONTEXT
 
 # Of a group's nearest NEIGHBOURS by appearance, the best CANDIDATES with transit times are scored.
 NEIGHBOURS, CANDIDATES = 24, 10
+_ALL_BUT_EQUAL = 0.9  # a cosine
 _CLOSEST = 5  # So many neighbours of two groups are compared.
 # Impostors' cosines are sampled from this many groups.
 _REFERENCES = 256
@@ -131,6 +132,9 @@ def _margins(
     standings = near.standing(near.cosines, near.transit).clip(0)
     names, last = near.groups[rows, :CANDIDATES], standings[rows, -1:]
     rivals = np.where(names != other[:, None], standings[rows, :CANDIDATES], last)
+    # Further groups of the same regular are no rivals.
+    alike = np.minimum(near.cosines[rows, :CANDIDATES], pairs.cosine[:, None]) > _ALL_BUT_EQUAL
+    rivals = np.where(alike, last, rivals)
     in_camera = np.where(camera[names] == camera[other, None], rivals, last)
     looks = (pairs.cosine - near.middle[rows, 0]) / near.spread[rows, 0]
     own = looks + _TRANSIT_IN_SPREADS * pairs.transit
