@@ -7,6 +7,18 @@ import pytest
 
 from tests.workspace.made_site import Camera, table, who_is_who
 from tma_jax import InputError, open_workspace
+from tma_jax.workspace.outputs import report
+
+
+def test_a_large_sites_report_shows_those_who_came_last_and_counts_all(site, monkeypatch):
+    monkeypatch.setattr(report, "MAX_PICTURES", 5)
+    workspace = site.open()
+    workspace.add(site.write(site.rows([*range(8), 0, 7])))
+    ids = [track.identity for track in workspace.identify(site.folder / "ids.csv")]
+    page = (site.folder / "ids.html").read_text()
+    assert {one for one in ids if f">{one}<" in page} == {ids[0], ids[6], ids[7]}
+    assert "About 8 people" in page and "Only the 3 who came last" in page
+    assert len(table(site.folder / "ids.people.csv")) == 8
 
 
 def test_erasing_names_the_outputs_of_every_day(site):

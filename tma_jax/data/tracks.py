@@ -18,13 +18,14 @@ _DATES = (1e9, 1e10)
 _MOST_AT_ONCE = 500
 
 
-def is_date(times: np.ndarray) -> np.ndarray:
+def is_date(times: np.ndarray | float) -> Any:
     """Other times are frame numbers, or come from a clock with an unknown start."""
     return (times > _DATES[0]) & (times < _DATES[1])
 
 
 def date_text(seconds: float) -> str:
-    return datetime.datetime.fromtimestamp(seconds, datetime.UTC).strftime("%Y-%m-%d %H:%M:%S")
+    date = datetime.datetime.fromtimestamp(seconds, datetime.UTC)
+    return date.isoformat(" ", "seconds").removesuffix("+00:00")
 
 
 def date_cell(time: float | None) -> str:

@@ -18,7 +18,7 @@ from tma_jax.workspace.intake.descriptions import Descriptor, forget_unheld
 from tma_jax.workspace.intake.repeats import Repeat, repeats
 from tma_jax.workspace.options import change_options, stored_options
 
-MAX_TRACKS = 60_000
+MAX_TRACKS = 200_000
 
 
 def require_room(store: Store, tracks: int) -> None:

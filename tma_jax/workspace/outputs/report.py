@@ -8,7 +8,15 @@ import numpy as np
 
 from tma_jax.data.tracks import is_date, middles
 from tma_jax.evaluation.plots import Curve, small_multiples
-from tma_jax.evaluation.report import Cell, Figure, Overview, Row, without_folders, write_report
+from tma_jax.evaluation.report import (
+    MAX_PICTURES,
+    Cell,
+    Figure,
+    Overview,
+    Row,
+    without_folders,
+    write_report,
+)
 from tma_jax.evaluation.sheet import write_sheet
 from tma_jax.evaluation.timeline import Sighting, duration_text, span_text, time_text, timelines
 from tma_jax.files import relative_path
@@ -30,9 +38,17 @@ _GAP_UNITS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60}
 Visits = Mapping[int, list[Visit]]
 
 
+def _shown(held: Holdings) -> list[int]:
+    """The IDs that came last, for as long as the report has room for their tracks."""
+    latest = sorted(held.members, key=lambda person: -max(held.members[person]))
+    tracks = np.cumsum([len(held.members[person]) for person in latest])
+    return sorted(latest[: max(int(np.sum(tracks <= MAX_PICTURES)), 1)])
+
+
 def track_pictures(held: Holdings) -> dict[int, Path]:
-    """For each track, its clearest frame that is still on disk."""
-    portraits, places = Portraits(held), range(len(held.tracklets))
+    """For each track that the report shows, its clearest frame that is still on disk."""
+    portraits = Portraits(held)
+    places = sorted(place for person in _shown(held) for place in held.members[person])
     portraits.read(places)
     return {n: held.store.file(image) for n in places for image in portraits.frames(n, 1)}
 
@@ -42,7 +58,8 @@ def write_picture(held: Holdings, pictures: dict[int, Path], path: Path) -> None
     for track, file in pictures.items():
         if (person := int(held.ids[track])) not in held.not_people:
             rows.setdefault(person_id(person), []).append(file)
-    write_sheet(path, rows, "people, one picture per track")
+    who = "people" if len(held.tracklets) <= MAX_PICTURES else "people who came last"
+    write_sheet(path, rows, f"{who}, one picture per track")
 
 
 def _stays(visits: Sequence[Visit]) -> list[Stay]:
@@ -173,7 +190,7 @@ def write_people_report(
 ) -> None:
     """A table of people, and then each with a picture of each track. It links to the `videos`."""
     found, captions, arrivals = held.identities, Captions(held), collections.defaultdict(list)
-    review, people = Review(held), list(held.members)
+    review, people = Review(held), _shown(held)
     portraits = dict(zip(people, Portraits(held).of_people(people), strict=True))
     faces = {person: pictures.get(track) for person, track in portraits.items()}
     for change in changes:
@@ -191,7 +208,7 @@ def write_people_report(
         labels = {"doubtful": person.is_doubtful, "changed": news}
         own = [held.tracklets[track] for track in tracks]
         figures = [figure(track, person) for track in tracks]
-        if (other := person.duplicate) is not None:
+        if (other := person.duplicate) is not None and other in faces:
             caption = [person.remark, *captions.of(portraits[other])]
             figures.append(Figure(faces[other], caption, "suggested"))
         return Row(
@@ -204,7 +221,14 @@ def write_people_report(
             timelines=captions.timelines(tracks, person.weakest),
         )
 
-    rows = list(map(row, sorted(review.people.values(), key=lambda person: person.urgency)))
+    shown = [person for number, person in review.people.items() if number in faces]
+    rows = list(map(row, sorted(shown, key=lambda person: person.urgency)))
+    listed = {person: own for person, own in visits.items() if person in faces}
+    sentences = _sentences(visits, review, visit_gap)
+    if len(listed) < len(visits):
+        sentences.append(
+            f"Only the {len(listed):,} who came last are shown; the CSV files have all."
+        )
     data = f"{held.store.folder.name}: {counted(len(held.tracklets), 'track')}"
     if held.not_people:
         data += f". Not counted as people: {counted(len(held.not_people), 'ID')}."
@@ -222,8 +246,8 @@ def write_people_report(
     folder = path.resolve().parent
     overview = Overview(
         f"About {headline(visits)}",
-        _sentences(visits, review, visit_gap),
+        sentences,
         {f"Watch {video.name}": relative_path(video.resolve(), folder) for video in videos},
-        *_table(held, visits, review, faces),
+        *_table(held, listed, review, faces),
     )
     write_report(path, "People", about, rows, progress, _transit_plots(held), overview)

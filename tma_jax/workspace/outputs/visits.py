@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.data.tables import write_table
-from tma_jax.data.tracks import date_cell
+from tma_jax.data.tracks import date_cell, is_date
 from tma_jax.wording import counted
 from tma_jax.workspace.holdings import Holdings, person_id
 
@@ -38,13 +38,13 @@ def _stay(held: Holdings, place: int) -> Stay:
         start, end = np.round(row.seconds, 2).tolist()
     else:
         start, end = held.span(place) or (math.nan, math.nan)
-    return Stay(start, end, bool(row.seconds or date_cell(start)), row.camera, row.delivery)
+    return Stay(start, end, bool(row.seconds or is_date(start)), row.camera, row.delivery)
 
 
 def visits_of(held: Holdings, person: int, gap: float) -> list[Visit]:
     """Dates share one clock. Without them, each delivery begins a new visit."""
     stays = [_stay(held, n) for n in held.members[person] if not held.tracklets[n].is_photo]
-    dated = {stay.delivery for stay in stays if date_cell(stay.start)}
+    dated = {stay.delivery for stay in stays if is_date(stay.start)}
     visits: list[dict[str, Stay]] = []
     latest: dict[int, float] = {}
     clocks = [-1 if stay.delivery in dated else stay.delivery for stay in stays]
@@ -105,13 +105,13 @@ def write_visits(held: Holdings, visits: Mapping[int, list[Visit]], path: Path) 
 
 def _person_row(held: Holdings, person: int, visits: Sequence[Visit]) -> list:
     stays = [stay for visit in visits for stay in visit]
-    dates = sorted(filter(None, (date_cell(time) for stay in stays for time in stay[:2]))) or [""]
+    dates = sorted(time for stay in stays for time in stay[:2] if is_date(time)) or [math.nan]
     tracks = [held.tracklets[n] for n in held.members[person] if not held.tracklets[n].is_photo]
     came = [held.deliveries[n] for n in sorted(row.delivery for row in tracks)] or [""]
     cameras = " | ".join(sorted({stay.camera for stay in stays} - {""}))
     status = ("enrolled", "new", "returning")[min(len(visits), 2)]
     who = person_id(person), held.names.get(person, "")
-    when = dates[0], dates[-1], came[0], came[-1]
+    when = date_cell(dates[0]), date_cell(dates[-1]), came[0], came[-1]
     return [*who, *when, cameras, len(tracks), len(visits), status, seconds_on_site(visits)]
 
 
