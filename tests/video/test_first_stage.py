@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tma_jax.video.first_stage import windows
-from tma_jax.video.first_stage.beliefs import BRIEFLY_LOST, Beliefs
+from tma_jax.video.first_stage.beliefs import BRIEFLY_LOST, LONG_LOST, Beliefs
 from tma_jax.video.first_stage.folders import sort_out_tracks
 from tma_jax.video.first_stage.local_people import weigh
 from tma_jax.video.first_stage.past import Past, counts_of_looks, settled
@@ -72,7 +72,7 @@ def test_perfect_tracks_stay_as_they_are_however_noisy(noise):
 @pytest.mark.parametrize("noise", [0, 0.7, 3])
 def test_someone_alone_stays_whole(noise):
     tracklets, verdicts = whole_recording(watched(walk(1, 0, 0, 300), noise)[0])
-    assert not tracklets.any() and verdicts == [(0, 1.0, 0, "")]
+    assert not tracklets.any() and verdicts == [(0, 1.0, -1, "")]
 
 
 def test_someone_who_returns_is_one_person_in_two_tracklets():
@@ -112,6 +112,18 @@ def test_a_tracker_is_believed_as_far_as_it_has_earned():
         return weigh(Past.none(WIDTH), watched(rows, 0.4)[0])[1].stays[BRIEFLY_LOST]
 
     assert belief(switching=False) > 2 and belief(switching=True) < -2
+
+
+def test_a_good_record_counts_for_a_long_gap_before_any_has_been_seen():
+    def belief(frames):
+        return weigh(Past.none(WIDTH), watched(bystanders(frames))[0])[1].stays[LONG_LOST]
+
+    assert belief(frames=9) < 0 and belief(frames=900) > 2
+
+
+def test_two_people_alone_are_left_for_the_second_stage_to_compare():
+    rows = walk(1, 0, 0, 40) + walk(2, 1, 90, 130)
+    assert [one.window for one in whole_recording(watched(rows)[0])[1]] == [-1, -1]
 
 
 def test_how_often_two_boxes_are_one_person_is_learned():

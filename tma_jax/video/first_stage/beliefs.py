@@ -16,6 +16,7 @@ CLEAN, CROWDED, BRIEFLY_LOST, LONG_LOST = range(KINDS)
 # are on one person. These rates count as much as so many switches, and so many pairs of boxes.
 _SWITCH, _DUPLICATE = np.array([-4.0, -1.4, 1.0, 1.3]), -2.4
 _PRIOR_SWITCHES, _PRIOR_PAIRS = 2.0, 4.0
+_PRIOR_RECORD = 3.0  # switches, with which every tracker's whole record starts
 # In the mean of a camera, someone with looks of this weight counts half, and nobody over once.
 # The mean of few people would be their own looks, so it is shrunk.
 _HALF, _PRIOR_PEOPLE = 10.0, 2.0
@@ -56,6 +57,16 @@ def _whitening(counts: Counts) -> tuple[np.ndarray, float]:
     return whitening, float(left / counts.freedom)
 
 
+def _stays(tracker: TrackerCounts) -> np.ndarray:
+    """Long gaps are too rare to learn from, so a good record elsewhere counts for them too."""
+    expected = tracker.places @ expit(_SWITCH)
+    record = (tracker.switches.sum() + _PRIOR_RECORD) / (expected + _PRIOR_RECORD)
+    prior_switches = np.full(KINDS, _PRIOR_SWITCHES)
+    prior_switches[LONG_LOST] *= min(record, 1)
+    prior_places = _PRIOR_SWITCHES / expit(_SWITCH)
+    return -logit((tracker.switches + prior_switches) / (tracker.places + prior_places))
+
+
 class Beliefs(NamedTuple):
     centre: np.ndarray  # (width,): mostly the camera's background and light
     whitening: np.ndarray  # (width, width)
@@ -77,13 +88,10 @@ class Beliefs(NamedTuple):
         between = max(float(shares @ spreads), 0.0)
         signal = between / (between + within + 1e-30)
 
-        prior_places = _PRIOR_SWITCHES / expit(_SWITCH)
-        switch = (counts.tracker.switches + _PRIOR_SWITCHES) / (
-            counts.tracker.places + prior_places
-        )
-        duplicates = counts.tracker.duplicates + _PRIOR_PAIRS * expit(_DUPLICATE)
-        duplicate = duplicates / (counts.tracker.overlaps + _PRIOR_PAIRS)
-        return cls(centre, whitening, signal, max(len(means), 1), -logit(switch), logit(duplicate))
+        tracker = counts.tracker
+        duplicates = tracker.duplicates + _PRIOR_PAIRS * expit(_DUPLICATE)
+        duplicate = logit(duplicates / (tracker.overlaps + _PRIOR_PAIRS))
+        return cls(centre, whitening, signal, max(len(means), 1), _stays(tracker), duplicate)
 
     def whitened(self, sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """`sums` (n, width) are weighted sums of vectors, and so is the result."""

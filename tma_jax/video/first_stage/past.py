@@ -9,7 +9,7 @@ from tma_jax.video.first_stage.beliefs import KINDS, Counts, TrackerCounts
 from tma_jax.video.first_stage.seen import Seen, clarity
 from tma_jax.video.motion import Paths
 
-_MOST_ENDS = 256
+_MOST_ENDS, _FEWEST_PEOPLE = 256, 4
 _HIDDEN = 1.5  # A look's weight falls at this rate with the share of it that is hidden.
 
 
@@ -91,6 +91,11 @@ class Answer(NamedTuple):
     fragments: np.ndarray  # the people who have too few clear looks to be counted
     at_once: np.ndarray  # (pairs, 2): the first boxes of pieces that share some time
     overlap: np.ndarray  # (pairs,): whether their boxes overlap
+
+    @property
+    def tells_apart(self) -> bool:
+        """Among very few people, the camera's mean is unknown, so two of them may yet be one."""
+        return len(self.totals.numbers) >= _FEWEST_PEOPLE
 
 
 def counts_of_looks(looks: People, people: np.ndarray, totals: People) -> Counts:

@@ -64,11 +64,12 @@ class Windows:
             zip(past.people.numbers.tolist(), answer.renamed.tolist(), strict=True)
         )
         people = answer.totals.numbers
-        is_fragment = np.isin(people, answer.fragments)
+        has_box = np.isfinite(seen.paths[:, 1])
+        is_fragment = np.isin(people, answer.fragments) & has_box.all()
         self._is_fragment.update(zip(people.tolist(), is_fragment.tolist(), strict=True))
         windows = self._next_window + ((times[:boxes] - times[0]) // WINDOW).astype(int)
         self._next_window = int(windows[-1]) + 1
-        windows[np.isnan(seen.paths[:boxes, 1])] = NOT_WEIGHED
+        windows[~(has_box[:boxes] & answer.tells_apart)] = NOT_WEIGHED
 
         tracklets = np.zeros(boxes, int)
         for own in frames_in_order(seen.tracks[:boxes], times[:boxes]):
@@ -90,8 +91,9 @@ class Windows:
         numbers = np.unique(people, return_inverse=True)[1].tolist()
         found = []
         for one, person, number in zip(self._verdicts, people, numbers, strict=True):
-            is_fragment = one.window != NOT_WEIGHED and self._is_fragment[person]
-            found.append(one._replace(person=number, kind=FRAGMENT if is_fragment else ""))
+            found.append(
+                one._replace(person=number, kind=FRAGMENT if self._is_fragment[person] else "")
+            )
         return found
 
 

@@ -118,7 +118,7 @@ class Following:
                     local = self._people[number] = dataclasses.replace(other)
             # The first tracklet gives the local person its number in the workspace.
             local.tracklets = [group[0], *group[1:][-_MOST_TRACKLETS:]]
-            local.is_fragment = number in fragments
+            local.is_fragment, local.is_weighed = number in fragments, answer.tells_apart
             kept.update(local.tracklets)
             for track in group:
                 track.local = local

@@ -59,6 +59,7 @@ def choose(
 
     # Someone whom the first stage has weighed is no candidate, if nothing else is known of them.
     weighed = [x for x in others if x.local.is_new and track.start - x.end < WINDOW]
+    weighed = weighed if local.is_weighed else []
     apart = [one.number for one in in_view + weighed if one.person != person]
     # Nor is an ID that rests on the very crops that are shown.
     is_new, mates = bool(person) and local.is_new, [x for x in local.tracklets if x is not track]

@@ -21,6 +21,7 @@ from tma_jax.storage.store import Store
 from tma_jax.video.background import Background, is_object, is_still
 from tma_jax.video.first_stage.present import NOBODY
 from tma_jax.video.first_stage.seen import clearest
+from tma_jax.video.first_stage.windows import NOT_WEIGHED
 from tma_jax.video.motion import thinned_path
 from tma_jax.workspace.intake.descriptions import as_bytes
 
@@ -52,6 +53,7 @@ class LocalPerson:
 
     tracklets: list["LiveTrack"] = dataclasses.field(default_factory=list)  # the oldest first
     is_fragment: bool = False
+    is_weighed: bool = False  # against enough others to be told from them
     person: int = UNDECIDED
     is_new: bool = False  # Their ID was made for them.
     looks: int = 0  # while they have been in view
@@ -173,6 +175,8 @@ def store_crops(camera: Camera, records: Records, track: LiveTrack) -> None:
 
 def store_row(camera: Camera, records: Records, track: LiveTrack, window: int) -> None:
     """`window` is for a tracklet that has none yet."""
+    if track.row.window != NOT_WEIGHED or not track.local.is_weighed:
+        window = track.row.window
     path = thinned_path(np.array(track.path), _STORED_PATH)
     if track.looks:
         best = min(track.looks, key=lambda look: look.hidden)
@@ -187,7 +191,7 @@ def store_row(camera: Camera, records: Records, track: LiveTrack, window: int) -
         in_view_until=0 if track.has_ended else time.time() + LEASE,
         local_person=track.local_person,
         local_probability=track.local_probability,
-        window=track.row.window if track.row.id else window,
+        window=window,
     )
     records.put_tracklet(track.row, path)
     track.stored_at = time.monotonic()
