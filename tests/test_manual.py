@@ -107,14 +107,16 @@ def test_the_workspace_example(tmp_path, monkeypatch, capsys):
     assert names["best"].identity == f"person_{names['people'][0]}" == tracks[-1].identity
 
 
-def test_the_live_example(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize(("shown", "said"), [(0, "person_1 Ann"), (1, "person_2 ")])
+def test_the_live_example(tmp_path, monkeypatch, capsys, shown, said):
     monkeypatch.chdir(tmp_path)
-    first, *later = draw_scene(1, cameras=1, shots=4).images
-    Image.fromarray(first).save("ann.png")
+    pictures = draw_scene(2, cameras=1, shots=4).images.reshape(2, 4, 128, 48, 3)
+    Image.fromarray(pictures[0, 0]).save("ann.png")
+    later = pictures[shown, 1:]
     frames = [(image[..., ::-1], [[0, 0, 48, 128]], [1], n) for n, image in enumerate(later)]
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs/live.md").read_text(), re.DOTALL)
     exec(example[1], {"my_tracker": lambda: frames})
-    assert capsys.readouterr().out.splitlines()[-1] == "person_1 Ann 2.0 False"
+    assert capsys.readouterr().out.splitlines()[-1] == f"{said} 2.0 False"
 
 
 def test_the_example_with_supervision(tmp_path):

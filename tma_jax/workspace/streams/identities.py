@@ -12,7 +12,9 @@ from tma_jax.video.first_stage.local_people import WINDOW
 from tma_jax.workspace.known_people import KnownPeople, Query
 from tma_jax.workspace.streams.live_tracks import UNDECIDED, Camera, LiveTrack
 
-_TO_SWITCH = 3  # Another ID must be this many times as likely as the one on the screen.
+# Another ID must be so many times as likely as the one on the screen. The first is a guess from one
+# crop, and so has no such lead until someone has more looks than these.
+_TO_SWITCH, _FIRST_LOOKS = 3, 3
 _GROWTH = 3  # The second stage is asked again when someone's looks have grown this many times.
 _MATES_SHOWN = 3
 
@@ -24,7 +26,9 @@ def is_due(track: LiveTrack) -> bool:
     return track.local.looks >= track.local.next_question or track.local.person != track.offered
 
 
-def _choice(person: int | None, ranking: Ranking, least: float, *, is_new: bool) -> int | None:
+def _choice(
+    person: int | None, ranking: Ranking, least: float, lead: float, *, is_new: bool
+) -> int | None:
     """An ID, or None for someone new. `is_new` says that `person` was made for them.
 
     As in linking, an ID competes with someone new. Two IDs of one person would otherwise share
@@ -33,7 +37,7 @@ def _choice(person: int | None, ranking: Ranking, least: float, *, is_new: bool)
     best, chance = next(iter(ranking.items()), (None, 0.0))
     new = max(1 - sum(ranking.values()), 1e-9)
     own = new if is_new else ranking.get(person or 0, 0.0)
-    if own / (own + new) >= LEAST_LINK and chance < _TO_SWITCH * own:
+    if own / (own + new) >= LEAST_LINK and chance < lead * own:
         return person
     if chance / (chance + new) >= least:
         return best
@@ -70,7 +74,8 @@ def choose(
     path = np.array([track.path[0], track.path[-1]])
     query = Query(vectors, camera.name, camera.delivery, path, track.number)
     ranking = known.ranking(query, apart)
-    chosen = _choice(person, ranking, known.min_probability, is_new=is_new)
+    lead = _TO_SWITCH if local.looks > _FIRST_LOOKS else 1
+    chosen = _choice(person, ranking, known.min_probability, lead, is_new=is_new)
     return chosen, ranking.get(chosen or 0, 1 - sum(ranking.values()))
 
 
