@@ -56,7 +56,7 @@ def test_a_report_says_what_it_cuts(crops, tmp_path, monkeypatch):
 
 
 def test_identify_reports_the_doubtful_people_first(tma, tmp_path):
-    draw_scene(20, time=0.8, shots=4).save_tracks(tmp_path / "day", 2)
+    draw_scene(40, time=1, shots=2).save_tracks(tmp_path / "day", 2)
     tma(
         "identify",
         "--workspace",

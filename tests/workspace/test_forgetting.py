@@ -138,7 +138,7 @@ def test_forgetting_and_erasing_need_no_pictures_features_or_data(
     tma, tmp_path, monkeypatch, days_pass
 ):
     monkeypatch.setenv("TMA_CACHE", str(tmp_path / "cache"))
-    draw_scene(6, shots=2).save_tracks(tmp_path / "day", 2)
+    draw_scene(6, first_identity=6, shots=2).save_tracks(tmp_path / "day", 2)
     at, out = ("--workspace", tmp_path / "work"), ("--out", tmp_path / "ids.csv")
     tma("identify", *at, *out, "--data", tmp_path / "day")
     for folder in ("day", "cache/features"):
