@@ -29,7 +29,7 @@ from experiments.persistent_ids.mot_scores import mot_scores
 from experiments.svm_paper import verification
 from experiments.tma_paper import departures, projection_head, table_3
 from tma_jax import LearnerSettings, TMASettings
-from tma_jax.benchmark import Experiment, Protocol, run_benchmark
+from tma_jax.benchmark import Experiment, Protocol, run_benchmark, runner
 from tma_jax.data import draw_scene
 from tma_jax.features.extractors import _EXTRACTORS, Extractor
 from tma_jax.linking.model import Weights, shipped_weights
@@ -335,7 +335,7 @@ def test_stream(binary):
 
 def test_accelerator(binary, market):
     solver = TMASettings(solver="stochastic", epochs=2)
-    parts = (f"--parts={name}" for name in ("sweep", "first_stage", "identify"))
+    parts = (f"--measures={name}" for name in ("sweep", "first_stage", "identify"))
     written = binary(market, *parts, "--grid_side=2", BATCHES=1, PAPERS_SOLVER=solver)
     sweep, first_stage, identify = written["accelerator.json"]["rows"].values()
     assert sweep["settings"] == 4
@@ -427,8 +427,8 @@ def test_whole_runs_in_miniature_beat_euclidean_distance(people):
 
 
 def test_a_remembered_run_is_used_only_for_the_same_data(people, tmp_path, monkeypatch):
-    runs = []
-    monkeypatch.setattr(common, "run_benchmark", lambda *a: runs.append(1) or run_benchmark(*a))
+    runs, run_trial = [], runner._run_trial
+    monkeypatch.setattr(runner, "_run_trial", lambda *a, **k: runs.append(1) or run_trial(*a, **k))
     flags.FLAGS.mark_as_parsed()
     with flagsaver.flagsaver(out=str(tmp_path), trials=1):
         for seed in (0, 0, 1):
@@ -473,9 +473,9 @@ def test_stopping(binary, ward):
 
 
 def test_linking(binary, ward):
-    rows = binary(f"--ward={ward}", ANSWERS=12)["linking.json"]["WARD"]
+    rows = binary(f"--ward={ward}", ANSWERS=4)["linking.json"]["WARD"]
     assert len(rows) == 7
-    assert rows["12 answers, best_first"]["f1"] >= rows["Default"]["f1"] > 0.5
+    assert rows["4 answers, best_first"]["f1"] >= rows["Default"]["f1"] > 0.5
     assert rows["second day"]["repaired"] <= rows["second day"]["wrong_pairs"]
 
 

@@ -39,8 +39,8 @@ from tma_jax.numerics.compiled import blocks
 from tma_jax.numerics.sharding import over_devices, pictures_at_once
 from tma_jax.progress import progress_bar
 
-_PARTS = ["sweep", "first_stage", "bfloat16", "identify"]
-PARTS = flags.DEFINE_multi_enum("parts", _PARTS, _PARTS, "What to measure.")
+_MEASURES = ["sweep", "first_stage", "bfloat16", "identify"]
+MEASURES = flags.DEFINE_multi_enum("measures", _MEASURES, _MEASURES, "What to measure.")
 GRID_SIDE = flags.DEFINE_integer("grid_side", 10, "The sweep's values of α = β, and of ε.")
 BATCHES = 4
 PAPERS_SOLVER = TMASettings(solver="stochastic", schedule="paper")
@@ -128,7 +128,7 @@ def run() -> None:
     available += [identify] if MARKET.value else []
     rows = {}
     for part in available:
-        if (name := part.__name__) in PARTS.value:
+        if (name := part.__name__) in MEASURES.value:
             rows[name] = part()
             show(name, rows[name])
     if not rows:

@@ -35,13 +35,13 @@ def test_the_cache_goes_by_content_and_settings(tmp_path, monkeypatch):
     first = sample_features(read_samples(tmp_path / "one"))
     expected = describe_images(scene.images[[0, 2, 1, 3]])
     np.testing.assert_allclose(first, expected, atol=1e-6)
-    computed, original = [], extractors.Extractor.__call__
+    computed, original = [], extractors.Extractor.start
 
     def counting(self, pixels):
         computed.extend(pixels)
         return original(self, pixels)
 
-    monkeypatch.setattr(extractors.Extractor, "__call__", counting)
+    monkeypatch.setattr(extractors.Extractor, "start", counting)
     samples = read_samples(shutil.copytree(tmp_path / "one", tmp_path / "two"))
     sample_features(samples)
     assert not computed

@@ -114,7 +114,7 @@ def test_the_model_follows_the_log_when_answers_are_undone(label_round, folder, 
     label_round("--data", images)
     workspace = open_workspace(folder)
     first = load_model(workspace.model_file)
-    questions.answer(workspace, "slip", [1, 2, 3, 4], 1)
+    questions.answer(workspace, "slip", 1, {2: 1, 3: -1, 4: -1})
     assert workspace.model() and questions.undo(workspace) and workspace.model()
     assert workspace.model_file.name == "0003.npz"
     refitted = load_model(workspace.model_file)

@@ -40,7 +40,7 @@ def test_a_workspace_and_an_adapter_give_the_same_ids(site, seed):
 
 
 def test_they_agree_on_pictures_too_while_the_subspace_grows(tmp_path):
-    adapter = tma_jax.Adapter()
+    adapter = tma_jax.Adapter(descriptor="lomo")
     for day in range(2):
         folder = tmp_path / f"day{day}"
         draw_scene(4, first_identity=2 * day, time=day / 5, shots=4).save_tracks(folder, 2, day)

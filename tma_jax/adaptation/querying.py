@@ -13,9 +13,9 @@ from tma_jax.adaptation.learning import (
 )
 from tma_jax.adaptation.linking import has_new_samples, relinked, tracklet_view
 from tma_jax.adaptation.state import State
-from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN
+from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN, pair_keys
 from tma_jax.errors import InputError, require_positive
-from tma_jax.identity.log import Log, Source, pair_keys
+from tma_jax.identity.log import Log, Source
 from tma_jax.learners import Model, TrainingSet
 from tma_jax.learners.calibration import PLATT_PEOPLE, calibrate
 from tma_jax.linking import questions

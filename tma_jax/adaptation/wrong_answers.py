@@ -20,10 +20,9 @@ from scipy.special import expit, log_expit
 
 from tma_jax.adaptation.memory import Memory
 from tma_jax.adaptation.state import State
-from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN, group_sums
+from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN, group_sums, pair_keys
 from tma_jax.embedding import fit_whitening
 from tma_jax.identity import Log, People, Source
-from tma_jax.identity.log import pair_keys
 from tma_jax.identity.merging import connected
 from tma_jax.numerics.compiled import blocks
 from tma_jax.numerics.proximal import unit_length

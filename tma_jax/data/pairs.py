@@ -101,3 +101,12 @@ class PairLabels(NamedTuple):
         totals = np.bincount(self.groups, weights, len(self.relation))
         both_ways = totals @ (self.relation == label) @ totals - (label == SAME) * weights @ weights
         return 2 * self.scatter(samples, label) / both_ways
+
+
+def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One integer for each unordered pair."""
+    return np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
+
+
+def key_pairs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return keys >> 32, keys & 0xFFFFFFFF

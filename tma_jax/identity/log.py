@@ -60,12 +60,3 @@ class Log(NamedTuple):
 
 
 EMPTY_LOG = Log.of([], [], [], [])
-
-
-def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """One integer for each unordered pair."""
-    return np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
-
-
-def key_pairs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return keys >> 32, keys & 0xFFFFFFFF

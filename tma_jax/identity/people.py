@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN, PairLabels
-from tma_jax.identity.log import EMPTY_LOG, OUTRIGHT, Log, Source, key_pairs, pair_keys
+from tma_jax.data.pairs import DIFFERENT, SAME, UNKNOWN, PairLabels, key_pairs, pair_keys
+from tma_jax.identity.log import EMPTY_LOG, OUTRIGHT, Log, Source
 from tma_jax.identity.merging import connected, merged
 
 # Two people merge once the answers alone put the odds of their being one above this.

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tma_jax.data.pairs import pair_keys
 from tma_jax.evaluation import audit
 from tma_jax.identity import Identities, People
-from tma_jax.identity.log import pair_keys
 from tma_jax.linking.assignment import merge_order
 from tma_jax.linking.known import Known, rankings
 from tma_jax.linking.tracklets import Pairs

@@ -13,10 +13,9 @@ import numpy as np
 import scipy.sparse
 from scipy.special import expit, logit
 
-from tma_jax.data.pairs import UNKNOWN
+from tma_jax.data.pairs import UNKNOWN, pair_keys
 from tma_jax.identity import People, Source
 from tma_jax.identity.ids import LEAST_LINK
-from tma_jax.identity.log import pair_keys
 from tma_jax.identity.merging import connected
 from tma_jax.linking.assignment import merge_order
 from tma_jax.linking.rounds import disjoint

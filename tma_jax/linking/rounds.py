@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from tma_jax.data.pairs import pair_keys
 from tma_jax.identity.ids import LEAST_LINK, MIN_PROBABILITY
-from tma_jax.identity.log import pair_keys
 from tma_jax.identity.merging import connected
 from tma_jax.linking.gallery import Gallery, Shortlist, Site, fit_gallery, score
 from tma_jax.linking.metric import FOLDS

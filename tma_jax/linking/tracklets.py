@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tma_jax.data.pairs import group_sums
+from tma_jax.data.pairs import group_sums, pair_keys
 from tma_jax.data.tracks import is_date
-from tma_jax.identity.log import pair_keys
-from tma_jax.numerics.compiled import pad_to
 
 DATES = -1  # The clock that all dated tracklets share.
 
@@ -34,7 +32,8 @@ class Tracklets(NamedTuple):
     ) -> "Tracklets":
         """`tracklet` numbers each vector's tracklet from 0. The rest is given by tracklet."""
         crops = np.bincount(tracklet, minlength=len(cameras))
-        sums = pad_to(group_sums(vectors, tracklet), len(crops))
+        sums = group_sums(vectors, tracklet)
+        sums = np.pad(sums, ((0, len(crops) - len(sums)), (0, 0)))
         means = sums / crops[:, None].clip(1).astype(np.float32)
         squares = np.bincount(tracklet, np.vecdot(vectors, vectors), len(crops))
         scatter = (squares - crops * np.vecdot(means, means)).clip(0) * (crops > 1)

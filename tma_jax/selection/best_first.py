@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from tma_jax.identity.log import key_pairs, pair_keys
+from tma_jax.data.pairs import key_pairs, pair_keys
 from tma_jax.identity.people import Evidence, People
 from tma_jax.selection.pool import Pool, Shortlist
 
