@@ -122,3 +122,14 @@ def test_regulars_keep_one_id_each_among_daily_visitors():
         ids_of_regulars |= set(found.ids[people[: 100 * day] < 20].tolist())
     assert len(ids_of_regulars) <= 22 and evaluate_identities(found.ids, people).f1 > 0.995
     assert abs(len(set(found.ids)) - 1220) < 25
+
+
+@pytest.mark.parametrize(("cameras", "count"), [([3], 1), ([0, 1], 5), ([-1], 5)])
+def test_links_within_one_known_camera_do_not_teach_the_metric(cameras, count):
+    site, shown = site_of(np.arange(20) // 2), []
+    site = site._replace(tracklets=site.tracklets._replace(cameras=np.resize(cameras, 20)))
+    nobody, none = np.zeros(20, bool), np.full(20, -1)
+    constraints = Constraints(People(none, Log.of([], [], [], [])), nobody, none, none, none)
+    so_far = Assignment().plus(np.arange(20))
+    link(site, constraints, so_far, Request(~nobody), lambda steps, _: shown.extend(steps) or steps)
+    assert len(shown) == count

@@ -117,6 +117,8 @@ class _Task(NamedTuple):
     units: np.ndarray  # the local people; any other tracklet is a unit of its own
     windows: np.ndarray
     warm_start: Pairs  # earlier links that the first round learns from
+    # Wrong links in one view share a pose or a background, and a metric would learn just that.
+    is_one_view: bool
 
 
 def _link_part(
@@ -134,8 +136,10 @@ def _link_part(
     lessons = task.warm_start.among(_places(np.arange(len(fixed)), chosen))
     if 2 * len(part) < len(chosen):
         count = 1  # The known people teach the metric.
+    elif len(lessons.pairs):
+        count = _ROUNDS_WITH_LINKS
     else:
-        count = _ROUNDS_WITH_LINKS if len(lessons.pairs) else _ROUNDS
+        count = 1 if task.is_one_view else _ROUNDS
     results = rounds(weights, pool, start, new, Links(lessons))
     for _ in progress(range(count), "Linking"):
         gallery, result = next(results)
@@ -200,8 +204,12 @@ def link(
     if not (request.unseen.any() or request.new_features):
         likely = people.joined(merge_order(earlier, links), surest_first(links, LEAST_LINK)).person
         warm_start = links.take(inside(links, likely))
+    cameras = np.unique(site.tracklets.cameras[described])
+    is_one_view = len(cameras) == 1 and bool(cameras[0] >= 0)  # -1 is unknown, so it may be many.
     site = site._replace(tracklets=site.tracklets.renumbered())
-    task = _Task(site, request, assignment.numbers, earlier, units, windows, warm_start)
+    task = _Task(
+        site, request, assignment.numbers, earlier, units, windows, warm_start, is_one_view
+    )
     known, probabilities = described & ~new, assignment.probabilities.copy()
     for part in _parts(np.flatnonzero(described & new), fixed.person):
         fixed, found, stated = _link_part(task, fixed, np.flatnonzero(known), part, progress)
