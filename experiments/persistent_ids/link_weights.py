@@ -39,7 +39,7 @@ from tma_jax.features import describe_images, sample_features
 from tma_jax.features.compact import Projection, as_grids, compact, shipped_projection
 from tma_jax.identity.ids import MIN_PROBABILITY
 from tma_jax.linking.cues import CONTEXT, CUES, EVIDENCE
-from tma_jax.linking.gallery import Shortlist, Site, score
+from tma_jax.linking.gallery import Comparison, Site, score
 from tma_jax.linking.metric import Scatter
 from tma_jax.linking.model import Weights, as_member, log_odds, posterior
 from tma_jax.linking.rounds import Links, gallery_of, held_out_scores, joined, rounds
@@ -167,7 +167,7 @@ def _shares(groups: np.ndarray, people: np.ndarray) -> np.ndarray:
 
 
 def _pairs(
-    groups: np.ndarray, queries: np.ndarray, scores: Shortlist, people: np.ndarray, rng: Random
+    groups: np.ndarray, queries: np.ndarray, scores: Comparison, people: np.ndarray, rng: Random
 ) -> Examples:
     """Pairs that are far from being linked are many, and say little, so few of them are drawn."""
     allowed = np.isfinite(scores.log_odds)
@@ -230,7 +230,7 @@ def link_pool(weights: Weights, labelled: Labelled, rng: Random) -> tuple:
     known = np.flatnonzero(~held | (np.arange(len(held)) == held.argmin()))
     linked, start, own = _part(site, known), codes(start[known]), people[known]
 
-    def observe(groups: np.ndarray, queries: np.ndarray, scores: Shortlist) -> None:
+    def observe(groups: np.ndarray, queries: np.ndarray, scores: Comparison) -> None:
         pairs.append(_pairs(groups, queries, scores, own, rng))
 
     turns = rounds(weights, linked, start, start >= 0, Links(), observe)

@@ -151,7 +151,7 @@ def descriptor(values: flags.FlagValues, *, download: bool = True) -> str:
                 "--features FILE.onnx."
             )
         return values.features
-    request = networks.Request(values.features)
+    request = networks.UnreadNetwork(values.features)
     request.arguments = {name: value for name, value in given.items() if value}
     return resolved(request) if download or not hub.is_address(request) else request
 

@@ -77,7 +77,7 @@ def resolved(features: str, held: str = "") -> str:
     """
     if not networks.names_onnx(features):
         return features
-    arguments = features.arguments if isinstance(features, networks.Request) else {}
+    arguments = features.arguments if isinstance(features, networks.UnreadNetwork) else {}
     if networks.is_held(features, arguments, held):
         return held
     return networks.onnx_features(features, **arguments)

@@ -37,7 +37,7 @@ class Network(str):
     content: bytes
 
 
-class Request(str):
+class UnreadNetwork(str):
     """The name of an ONNX file that has not been read yet, with arguments for `onnx_features`."""
 
     arguments: dict[str, Any]

@@ -14,7 +14,7 @@ from tma_jax.linking.tracklets import Pairs
 _LINKED_SHARE, _MOST_IDS = 0.65, 400
 
 
-class Candidates(NamedTuple):
+class LikelyRepeats(NamedTuple):
     """For all IDs or a random sample, the likeliest larger ID that may be the same person."""
 
     pairs: np.ndarray  # a tracklet of each of the two IDs
@@ -23,7 +23,7 @@ class Candidates(NamedTuple):
 
 def candidates(
     people: People, found: Identities, known: Known, rng: np.random.Generator
-) -> Candidates:
+) -> LikelyRepeats:
     """Only larger IDs count, so that a person with n IDs has n − 1 that repeat them."""
     ids, tracks = found.identity, np.unique(found.track)
     typical = tracks[np.argsort(-found.probability[tracks], kind="stable")]
@@ -43,10 +43,10 @@ def candidates(
         )
         pairs.append((leader[person], other))
         chances.append(chance)
-    return Candidates(np.array(pairs), np.array(chances))
+    return LikelyRepeats(np.array(pairs), np.array(chances))
 
 
-class Plan(NamedTuple):
+class Draw(NamedTuple):
     """The IDs as they were when the questions were drawn. Pairs are of tracklets."""
 
     tracks: int
@@ -57,7 +57,7 @@ class Plan(NamedTuple):
     probabilities: np.ndarray  # of the candidates, followed by those that are not asked about
 
 
-def plan(found: Identities, likely: Candidates, count: int, rng: np.random.Generator) -> Plan:
+def plan(found: Identities, likely: LikelyRepeats, count: int, rng: np.random.Generator) -> Draw:
     tracks = np.unique(found.track)
     ids, wanted = found.identity[tracks], round(_LINKED_SHARE * count)
     linked = tracks[audit.linked_sample(ids, found.probability[tracks], wanted, rng)]
@@ -65,7 +65,7 @@ def plan(found: Identities, likely: Candidates, count: int, rng: np.random.Gener
     chances = np.r_[likely.probabilities[asked], np.delete(likely.probabilities, asked)]
     sizes = np.unique(ids, return_counts=True)[1]
     pairs = int(sizes @ (sizes - 1) // 2)
-    return Plan(len(tracks), len(sizes), pairs, linked, likely.pairs[asked], chances)
+    return Draw(len(tracks), len(sizes), pairs, linked, likely.pairs[asked], chances)
 
 
 def votes(people: People, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +79,7 @@ def votes(people: People, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def estimates(
-    drawn: Plan, linked: np.ndarray, repeated: np.ndarray
+    drawn: Draw, linked: np.ndarray, repeated: np.ndarray
 ) -> tuple[audit.Estimate, audit.Estimate]:
     """The precision and the number of people, from the votes on the plan's two lists."""
     right, asked = int(np.sum(linked > 0)), int(np.count_nonzero(linked))

@@ -56,7 +56,7 @@ def fit_gallery(site: Site, groups: np.ndarray, loose: np.ndarray, folds: np.nda
     return Gallery(site, metric, transit, embedded, levels)
 
 
-class Shortlist(NamedTuple):
+class Comparison(NamedTuple):
     """For each query, its candidates."""
 
     groups: np.ndarray  # (queries, candidates)
@@ -77,7 +77,7 @@ def score(
     queries: np.ndarray,
     known: np.ndarray,
     pooled: Groups | None = None,
-) -> Shortlist:
+) -> Comparison:
     """Compares some groups of tracklets with the known ones. Every question comes down to this.
 
     Args:
@@ -96,4 +96,4 @@ def score(
     traits = group_sums(site.traits.astype(np.float32), groups) > 0
     impossible = (own == others) | (traits[own] & traits[others]).any(axis=-1)
     odds = np.where(impossible, -np.inf, log_odds(weights, cues))
-    return Shortlist(others, cues, odds, site.apart.between(groups, own, others) > 0)
+    return Comparison(others, cues, odds, site.apart.between(groups, own, others) > 0)

@@ -13,7 +13,7 @@ import scipy.sparse
 from tma_jax.data.pairs import pair_keys
 from tma_jax.identity.ids import LEAST_LINK, MIN_PROBABILITY
 from tma_jax.identity.merging import connected
-from tma_jax.linking.gallery import Gallery, Shortlist, Site, fit_gallery, score
+from tma_jax.linking.gallery import Comparison, Gallery, Site, fit_gallery, score
 from tma_jax.linking.metric import FOLDS
 from tma_jax.linking.model import Weights, as_member, posterior
 from tma_jax.linking.tracklets import Pairs
@@ -32,7 +32,7 @@ _HELD_OUT_PARTS = 4
 
 
 # Sees each tracklet's group, the queries and their candidates. Fitting the weights needs that.
-Observer = Callable[[np.ndarray, np.ndarray, Shortlist], None]
+Observer = Callable[[np.ndarray, np.ndarray, Comparison], None]
 
 
 class Links(NamedTuple):

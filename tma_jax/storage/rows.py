@@ -92,7 +92,7 @@ class Tuning(TypedDict):
 
 
 class StoredAudit(TypedDict):
-    """An `audit.Plan`, whose pairs are of images. Its answers are among the others."""
+    """An `audit.Draw`, whose pairs are of images. Its answers are among the others."""
 
     tracks: int
     ids: int

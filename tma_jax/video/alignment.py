@@ -48,7 +48,7 @@ def in_video_pixels(
     return boxes._replace(places=boxes.places * np.tile(size / seen, 2)), notes
 
 
-class Timeline(NamedTuple):
+class Numbering(NamedTuple):
     """Crops are numbered by the video's frames, from 0 or 1 as the boxes show."""
 
     frames: np.ndarray  # of each box
@@ -84,7 +84,7 @@ def _assumed(boxes: Boxes, first: int, opening: str, settings: BoxSettings) -> l
 
 def _in_file(
     boxes: Boxes, video: Path, settings: BoxSettings, source: Path
-) -> tuple[Timeline, list[str]]:
+) -> tuple[Numbering, list[str]]:
     if source.is_dir() and label_files(source).seconds is not None:
         raise InputError(
             f"The files in {source} are named by several times, and not by the frames of one "
@@ -107,7 +107,7 @@ def _in_file(
     notes += _assumed(boxes, first, opening, settings)
     if settings.frame_step is None:
         notes += _step_notes(int(indices.max()) + 1, video, unshown)
-    return Timeline(start + indices, start), notes
+    return Numbering(start + indices, start), notes
 
 
 def _by_labels_names(boxes: Boxes, files: dict[int, Path], labels: Path) -> np.ndarray | None:
@@ -137,7 +137,7 @@ def _counts_files(places: np.ndarray, claimed: np.ndarray, numbers: np.ndarray) 
 
 def _in_folder(
     boxes: Boxes, video: Path, settings: BoxSettings, source: Path
-) -> tuple[Timeline, list[str]]:
+) -> tuple[Numbering, list[str]]:
     files, step = frame_files(video).files, settings.frame_step or 1
     numbers, start = np.array(list(files)), first_frame(boxes)
     lowest, opening = int(numbers[0]), files[numbers[0]].name
@@ -145,7 +145,7 @@ def _in_folder(
     if lowest > 1 and settings.first_frame is None:
         start = lowest  # An excerpt keeps its frames' numbers.
     if source.is_dir() and (named := _by_labels_names(boxes, files, source)) is not None:
-        return Timeline(start + named - lowest, start), []
+        return Numbering(start + named - lowest, start), []
     first = lowest if source.is_dir() else start
     if settings.first_frame is not None:
         first = settings.first_frame
@@ -172,15 +172,15 @@ def _in_folder(
         )
     if settings.frame_step is None:
         notes += _step_notes(int(indices.max()) + 1, video, 0)
-    return Timeline(start + indices, start), notes
+    return Numbering(start + indices, start), notes
 
 
 def in_video_frames(
     boxes: Boxes, video: Path, settings: BoxSettings, source: Path
-) -> tuple[Timeline, list[str]]:
+) -> tuple[Numbering, list[str]]:
     place = _in_folder if video.is_dir() else _in_file
-    timeline, notes = place(boxes, video, settings, source)
-    if timeline.start == 0 and timeline.frames.min() > 0:
+    numbering, notes = place(boxes, video, settings, source)
+    if numbering.start == 0 and numbering.frames.min() > 0:
         # Nothing would show a later reader that they count from 0.
-        timeline = Timeline(timeline.frames + 1, 1)
-    return timeline, notes
+        numbering = Numbering(numbering.frames + 1, 1)
+    return numbering, notes

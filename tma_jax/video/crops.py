@@ -115,14 +115,14 @@ def write_crops(
     notes += [f"Left out {counted(untracked, 'box')} without a track."] if untracked else []
     boxes, class_notes = of_wanted_classes(boxes, settings.classes, boxes_file)
     boxes, pixel_notes = in_video_pixels(boxes, size, settings, boxes_file)
-    timeline, frame_notes = in_video_frames(boxes, video, settings, boxes_file)
-    boxes = boxes._replace(frames=timeline.frames)
+    numbering, frame_notes = in_video_frames(boxes, video, settings, boxes_file)
+    boxes = boxes._replace(frames=numbering.frames)
     visible, edge_notes = _visible(boxes, size, boxes_file)
     notes += class_notes + pixel_notes + frame_notes + edge_notes
 
     with staging_folder(folder) as staging:
         frames = progress(read_frames(video, fps), "Cutting frames")
-        numbered = (frame._replace(number=timeline.start + frame.number) for frame in frames)
+        numbered = (frame._replace(number=numbering.start + frame.number) for frame in frames)
         cropper = Cropper(boxes, size, staging, frames_per_track, features)
         seconds, extents = _crop(numbered, boxes, visible, cropper), cropper.finish()
         if cropper.damaged and not extents:

@@ -199,7 +199,7 @@ class Workspace(Corrections):
         Args:
             photo: one person's crop, as a file or as (height, width, 3) RGB pixels of uint8.
             camera: the one that took it, if that is one of the workspace's.
-            top: the most people to return.
+            top: the most people to return, up to 10.
             features: its vector, if the workspace holds your own vectors.
             bgr: the pixels have blue first, as OpenCV gives them.
         """

@@ -122,7 +122,7 @@ def _result(held: Holdings, stored: StoredAudit | None) -> Audit | None:
         return None
     sizes, nothing = (stored["tracks"], stored["ids"]), np.zeros((0, 2), int)
     chances = np.array(stored["probabilities"])
-    plan = auditing.Plan(*sizes, stored["linked_pairs"], nothing, nothing, chances)
+    plan = auditing.Draw(*sizes, stored["linked_pairs"], nothing, nothing, chances)
     return Audit(*auditing.estimates(plan, linked, repeated), *sizes, answers, stored["date"])
 
 
