@@ -8,7 +8,7 @@ from tma_jax.data.pairs import group_sums
 from tma_jax.numerics.proximal import unit_length
 from tma_jax.video.first_stage import evidence
 from tma_jax.video.first_stage.beliefs import Beliefs, TrackerCounts
-from tma_jax.video.first_stage.past import Answer, Past, People, counted, counts_of_looks
+from tma_jax.video.first_stage.past import Grouping, Past, Tallies, counted, counts_of_looks
 from tma_jax.video.first_stage.seen import LOST, Seen
 from tma_jax.video.first_stage.steps import Steps
 from tma_jax.video.motion import DUPLICATE, AtOnce, Paths, at_once, in_turn
@@ -80,7 +80,7 @@ def _duplicates(
     return maybe, priors
 
 
-def _fragments(totals: People, owners: np.ndarray) -> np.ndarray:
+def _fragments(totals: Tallies, owners: np.ndarray) -> np.ndarray:
     """`owners` are the people of the tracklets, so one who stays for long counts only once."""
     usual = np.median(totals.clear[totals.numbers.searchsorted(owners)])
     enough = totals.clear >= min(_ENOUGH, _OF_THE_USUAL * usual)
@@ -88,7 +88,7 @@ def _fragments(totals: People, owners: np.ndarray) -> np.ndarray:
     return totals.numbers[~(enough | glimpsed)]
 
 
-def decide(beliefs: Beliefs, past: Past, seen: Seen) -> Answer:
+def group_boxes(beliefs: Beliefs, past: Past, seen: Seen) -> Grouping:
     """Cuts and joins once."""
     steps, old = Steps.of(past, seen), len(past.people.numbers)
     entries = past.as_people(seen, steps.rows).plus(past.people)
@@ -127,7 +127,7 @@ def decide(beliefs: Beliefs, past: Past, seen: Seen) -> Answer:
     places[steps.rows] = np.where(is_place & ~(steps.first & (steps.before < 0)), steps.kinds, -1)
     totals = entries.pooled(people[entry_nodes])
     owners = people[np.r_[past.places(past.owners), box_nodes[begins]]]
-    return Answer(
+    return Grouping(
         people=people[box_nodes],
         probabilities=chances[box_nodes],
         begins=begins,
@@ -141,9 +141,9 @@ def decide(beliefs: Beliefs, past: Past, seen: Seen) -> Answer:
     )
 
 
-def _learned(past: Past, seen: Seen, answer: Answer) -> Beliefs:
-    counts = counted(past, seen, answer, seen.size)
-    return Beliefs.of(counts, answer.totals.sums, answer.totals.weights)
+def _learned(past: Past, seen: Seen, grouping: Grouping) -> Beliefs:
+    counts = counted(past, seen, grouping, seen.size)
+    return Beliefs.of(counts, grouping.totals.sums, grouping.totals.weights)
 
 
 def _runs(seen: Seen) -> np.ndarray:
@@ -173,9 +173,9 @@ def first_beliefs(past: Past, seen: Seen, tracker: TrackerCounts) -> Beliefs:
     return Beliefs.of(counts, people.sums, people.weights)
 
 
-def weigh(past: Past, seen: Seen) -> tuple[Answer, Beliefs]:
-    """Decides, learns from the answer how far the tracker can be believed, and decides again."""
-    answer = decide(beliefs := first_beliefs(past, seen, TrackerCounts()), past, seen)
+def weigh(past: Past, seen: Seen) -> tuple[Grouping, Beliefs]:
+    """Decides, learns from the grouping how far the tracker can be believed, and decides again."""
+    grouping = group_boxes(beliefs := first_beliefs(past, seen, TrackerCounts()), past, seen)
     for _ in range(_ROUNDS - 1):
-        answer = decide(beliefs := _learned(past, seen, answer), past, seen)
-    return answer, beliefs
+        grouping = group_boxes(beliefs := _learned(past, seen, grouping), past, seen)
+    return grouping, beliefs

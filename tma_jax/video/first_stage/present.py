@@ -1,4 +1,4 @@
-"""The first stage's answer so far, for a stream. It is given again whenever there is a new look."""
+"""The first stage for a stream. It decides again whenever there is a new look."""
 
 import math
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tma_jax.video.first_stage.beliefs import Beliefs, TrackerCounts
-from tma_jax.video.first_stage.local_people import decide, first_beliefs
-from tma_jax.video.first_stage.past import Answer, Past, settled, tracker_counts
+from tma_jax.video.first_stage.local_people import first_beliefs, group_boxes
+from tma_jax.video.first_stage.past import Grouping, Past, settled, tracker_counts
 from tma_jax.video.first_stage.seen import Seen
 
 # In seconds: how long a box stays open to hindsight, and how often boxes are settled and the
@@ -21,19 +21,19 @@ class Decision(NamedTuple):
 
     past: Past
     seen: Seen
-    answer: Answer
+    grouping: Grouping
 
     def people(self, boxes: np.ndarray) -> np.ndarray:
         """A settled box must be given by its person's number. NOBODY has been forgotten."""
-        past, answer = self.past, self.answer
+        past, grouping = self.past, self.grouping
         known = np.r_[past.people.numbers, past.boxes + np.arange(self.seen.size)]
         places = known.searchsorted(boxes)
-        people = np.r_[answer.renamed, answer.people][places]
+        people = np.r_[grouping.renamed, grouping.people][places]
         return np.where(known[places] == boxes, people, NOBODY)
 
 
 class Present:
-    """Each answer takes one round, which learns of the tracker from the answer before it."""
+    """Each grouping takes one round, which learns of the tracker from the grouping before it."""
 
     def __init__(self, width: int):
         self.past = Past.none(width)
@@ -49,11 +49,11 @@ class Present:
         past, seen, now = self.past, Seen.joined(self._waiting), frame.times[0]
         if not self._beliefs or now - self._learned_at > _LEARN_EVERY:
             self._beliefs, self._learned_at = first_beliefs(past, seen, self._tracker), now
-        answer = decide(self._beliefs, past, seen)
+        grouping = group_boxes(self._beliefs, past, seen)
         boxes = 0
         if now - seen.times[0] > _HINDSIGHT + _SETTLE_EVERY:
             boxes = int(seen.times.searchsorted(now - _HINDSIGHT))
-            self.past = settled(past, seen, answer, boxes)
-        self._tracker = tracker_counts(answer, boxes, seen.size)
+            self.past = settled(past, seen, grouping, boxes)
+        self._tracker = tracker_counts(grouping, boxes, seen.size)
         self._waiting = [seen.take(np.arange(seen.size) >= boxes) if boxes else seen]
-        return Decision(past, seen, answer)
+        return Decision(past, seen, grouping)

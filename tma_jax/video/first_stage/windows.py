@@ -52,32 +52,32 @@ class Windows:
         if not (seen := Seen.joined(self._waiting)).size:
             return np.zeros(0, int)
         past = self._past or Past.none(seen.vectors.shape[1])
-        (answer, _), times = weigh(past, seen), seen.times
+        (grouping, _), times = weigh(past, seen), seen.times
         # At least half is settled, so that even a dense crowd takes linear time.
         until = max(times[-1] - hindsight, times[len(times) // 2])
         boxes = int(times.searchsorted(until, "right"))
-        self._past = settled(past, seen, answer, boxes)
+        self._past = settled(past, seen, grouping, boxes)
         rest = seen.take(np.arange(len(times)) >= boxes)
         self._waiting, self._looks, self._tracks = [rest], len(rest.vectors), set()
 
         self._renamed.update(
-            zip(past.people.numbers.tolist(), answer.renamed.tolist(), strict=True)
+            zip(past.people.numbers.tolist(), grouping.renamed.tolist(), strict=True)
         )
-        people = answer.totals.numbers
+        people = grouping.totals.numbers
         has_box = np.isfinite(seen.paths[:, 1])
-        is_fragment = np.isin(people, answer.fragments) & has_box.all()
+        is_fragment = np.isin(people, grouping.fragments) & has_box.all()
         self._is_fragment.update(zip(people.tolist(), is_fragment.tolist(), strict=True))
         windows = self._next_window + ((times[:boxes] - times[0]) // WINDOW).astype(int)
         self._next_window = int(windows[-1]) + 1
-        windows[~(has_box[:boxes] & answer.tells_apart)] = NOT_WEIGHED
+        windows[~(has_box[:boxes] & grouping.tells_apart)] = NOT_WEIGHED
 
         tracklets = np.zeros(boxes, int)
         for own in frames_in_order(seen.tracks[:boxes], times[:boxes]):
             track = int(seen.tracks[own[0]])
-            for rows in np.split(own, 1 + np.flatnonzero(answer.begins[own[1:]])):
-                if answer.begins[first := rows[0]]:
+            for rows in np.split(own, 1 + np.flatnonzero(grouping.begins[own[1:]])):
+                if grouping.begins[first := rows[0]]:
                     self._current[track] = len(self._verdicts)
-                    person, chance = int(answer.people[first]), answer.probabilities[rows].max()
+                    person, chance = int(grouping.people[first]), grouping.probabilities[rows].max()
                     self._verdicts.append(Verdict(person, float(chance), int(windows[first])))
                 tracklets[rows] = self._current[track]
         return tracklets

@@ -1,4 +1,4 @@
-"""Keeps a stream's tracklets in line with the first stage's present answer. It stores nothing."""
+"""Keeps a stream's tracklets in line with the first stage's present grouping. It stores nothing."""
 
 import collections
 import dataclasses
@@ -77,14 +77,14 @@ class Following:
 
     def _cut(self, decision: Decision, boxes: int) -> None:
         """Looks for ID switches in the tracks of the last so many boxes."""
-        past, seen, answer = decision
+        past, seen, grouping = decision
         rows = np.arange(seen.size - boxes, seen.size)
         tracks = [self.tracks[name] for name in seen.tracks[rows].tolist()]
         so_far = decision.people(np.array([track.box for track in tracks]))
         for row, track, person in zip(rows.tolist(), tracks, so_far, strict=True):
-            if person == answer.people[row]:
+            if person == grouping.people[row]:
                 continue
-            since = seen.times[answer.begins & (seen.tracks == track.name)].max(initial=-np.inf)
+            since = seen.times[grouping.begins & (seen.tracks == track.name)].max(initial=-np.inf)
             # A tracklet that mostly shows the later person just changes hands.
             if person != NOBODY and since - track.start > track.end - since:
                 self.end([track.name])
@@ -94,21 +94,21 @@ class Following:
             track.box = past.boxes + row
 
     def _group(self, decision: Decision, settled: int) -> None:
-        past, _, answer = decision
+        past, _, grouping = decision
         people = decision.people(np.array([track.box for track in self.recent])).tolist()
         groups = collections.defaultdict(list)
         for track, person in zip(self.recent, people, strict=True):
             if person != NOBODY:
                 groups[person].append(track)
             if track.box >= past.boxes:
-                track.local_probability = float(answer.probabilities[track.box - past.boxes])
+                track.local_probability = float(grouping.probabilities[track.box - past.boxes])
             if track.box < settled or person == NOBODY:
                 track.box = person
 
         # Someone who has been joined to another may return, for as long as that can be taken back.
         staying = {one for number, one in self._people.items() if number in groups}
         self._people = {n: one for n, one in self._people.items() if n in groups or n >= past.boxes}
-        fragments, kept = set(answer.fragments.tolist()), set(self.tracks.values())
+        fragments, kept = set(grouping.fragments.tolist()), set(self.tracks.values())
         for number, group in groups.items():
             local = self._people.setdefault(number, LocalPerson())
             for other in dict.fromkeys(
@@ -118,7 +118,7 @@ class Following:
                     local = self._people[number] = dataclasses.replace(other)
             # The first tracklet gives the local person its number in the workspace.
             local.tracklets = [group[0], *group[1:][-_MOST_TRACKLETS:]]
-            local.is_fragment, local.is_weighed = number in fragments, answer.tells_apart
+            local.is_fragment, local.is_weighed = number in fragments, grouping.tells_apart
             kept.update(local.tracklets)
             for track in group:
                 track.local = local
