@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from tma_jax.storage.progress import Start, save_start
 from tma_jax.storage.spool import Spooled, write_track
 
 from tma_jax.data import draw_scene
 from tma_jax.data.images import jpeg
-from tma_jax.storage.progress import Start, save_start
 
 FOLDER = Path(__file__).with_name("live_1")
 
