@@ -5,7 +5,6 @@ import unicodedata
 
 import av
 import numpy as np
-import pandas as pd
 import pytest
 from PIL import Image
 
@@ -394,17 +393,22 @@ def test_the_columns_after_a_mot_header_stay_as_written(tmp_path):
     assert (boxes.places.tolist(), boxes.rest) == ([[10, 20, 30, 40]], [["0.5", "-1", "2", "3"]])
 
 
+@pytest.fixture
+def pd():
+    return pytest.importorskip("pandas")  # The run on the newest Python goes without it.
+
+
 @pytest.mark.parametrize("further", [(), (0.9, -1, -1, -1)])
 @pytest.mark.parametrize("index", [False, True])
 @pytest.mark.parametrize("names", [None, "V{}"])
-def test_a_header_of_numbered_columns(crop, further, index, names):
+def test_a_header_of_numbered_columns(crop, pd, further, index, names):
     table = pd.DataFrame([(*box, *further) for box in BOXES])
     table = table.rename(columns=lambda n: names.format(n + 1) if names else n)
     assert "Left out" not in crop(table.to_csv(index=index))
     assert_crops(crop.day)
 
 
-def test_an_index_without_a_header_is_not_taken_for_the_frame(crop):
+def test_an_index_without_a_header_is_not_taken_for_the_frame(crop, pd):
     assert "number the rows" in crop(pd.DataFrame(BOXES).to_csv(header=False), fails=True)
     alone = [(*box, 1) for box in BOXES if box[1] == 1]
     crop(text(alone))
