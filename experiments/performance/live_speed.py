@@ -1,11 +1,10 @@
 """Time and memory of `Live.update` on generated traffic: a crowd, and an hour of passers-by.
 
 The crowd comes at the camera's own pace, so that the linking in the background runs as it would
-for a user. Only the updates are timed. With --released, that checkout then meets the same crowd.
+for a user. Only the updates are timed.
 """
 
 import itertools
-import json
 import os
 import tempfile
 import time
@@ -15,9 +14,8 @@ from pathlib import Path
 import numpy as np
 from absl import flags
 
-from experiments.common import RELEASED, launch, output, show
+from experiments.common import launch, output, show
 from experiments.performance.many_tracks import draw_delivery
-from experiments.performance.versions import checkouts, run_python
 from tma_jax import open_workspace
 from tma_jax.benchmark.results import write_json
 from tma_jax.data import draw_scene
@@ -111,12 +109,6 @@ def run() -> None:
         show(name, rows[name])
         means = [part.mean() for part in np.array_split(times, _WINDOWS)]
         curves[name] = range(1, _WINDOWS + 1), means
-    if RELEASED.value:
-        with tempfile.TemporaryDirectory() as folder:
-            words = "-m", __spec__.name, "--runs=crowd", f"--out={folder}"
-            run_python(*words, checkout=checkouts()["released"])
-            rows["released"] = json.loads(Path(folder, "live_speed.json").read_text())["crowd"]
-        show("released, crowd", rows["released"])
     write_json(output("live_speed.json"), rows)
     labels = {"xlabel": "Twelfth of the run", "ylabel": "Milliseconds per update", "title": "Live"}
     plot_curves(output("live_speed.png"), curves, **labels)
