@@ -415,3 +415,13 @@ def test_twins_in_a_first_frame_on_the_full_minute_are_two_people(site):
     looks = [site.look(1)] * 2 + [site.look(2), site.look(3)]
     with site.open() as workspace, workspace.live("gate") as gate:
         assert gate.update(frame, boxes, range(4), 1.8e9, features=looks).tolist() == [1, 2, 3, 4]
+
+
+def test_an_id_that_a_track_was_about_to_take_does_not_outlive_its_erasure(site, gate):
+    (ann,) = gate.show({1: 1}, 10)
+    gate.wait(30)
+    (own,) = gate.show({2: 2}, 20)
+    # As after the first stage has joined the two, while the erasure keeps that from being stored.
+    gate.stream._stream.tracks[2].local.person = ann
+    site.open().erase(f"person_{ann}")
+    assert [gate.show({2: 2}, 1) for _ in range(6)] == [[own]] * 6

@@ -47,6 +47,8 @@ class Following:
         self._people = {}
         for track in self.recent:
             track.box, track.local = NOBODY, dataclasses.replace(track.local, tracklets=[track])
+            if track.local.person != track.person:  # It may have been about to take an erased ID.
+                track.local.person, track.local.is_new = track.person, False
             track.row = StoredTracklet()  # So that it moves to a new window.
 
     def with_due_looks(self, now: float, frame: Seen) -> Seen:
